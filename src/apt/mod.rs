@@ -1,0 +1,1 @@
+//! Debian repositories: their configuration, their signed indexes, and dependency resolution.

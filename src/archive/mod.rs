@@ -1,0 +1,1 @@
+//! Archives, known by their content and streamed into units.

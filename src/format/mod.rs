@@ -1,0 +1,1 @@
+//! Image formats, which know only the tree.

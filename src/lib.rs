@@ -1,0 +1,30 @@
+//! Builds verified, reproducible system extensions that add container runtimes to immutable
+//! Kubernetes nodes.
+//!
+//! The stable interface is the command line, its JSON and the files that it reads and writes.
+
+mod apt;
+mod arch;
+mod archive;
+mod audit;
+mod base;
+mod check;
+mod cli;
+mod digest;
+mod disk;
+mod error;
+mod format;
+mod lock;
+mod manifest;
+mod names;
+mod net;
+mod output;
+mod parallel;
+mod pipeline;
+mod progress;
+mod recipe;
+mod source;
+mod store;
+mod text;
+mod tree;
+mod wiring;

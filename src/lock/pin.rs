@@ -1,0 +1,35 @@
+//! What a remote source resolved to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{Checksum, Sha256, Sha512};
+use crate::manifest::Package;
+
+/// One source on one architecture.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub version: Option<String>,
+    pub files: Vec<PinnedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PinnedFile {
+    /// Upstream's URL with no credential, or a package's path in its repository. Never a mirror's.
+    pub address: String,
+    pub size: u64,
+    pub sha256: Sha256,
+    /// Kept where the recipe or upstream vouched for the file with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha512: Option<Sha512>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<Package>,
+}
+
+impl PinnedFile {
+    pub fn checksum(&self) -> Checksum {
+        Checksum {
+            size: self.size,
+            sha256: self.sha256,
+        }
+    }
+}

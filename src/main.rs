@@ -1,0 +1,3 @@
+//! The `nodegraft` command.
+
+fn main() {}

@@ -1,0 +1,145 @@
+//! Addresses without their credentials, and mirrors that stand in for them.
+
+use std::str::FromStr;
+
+use url::Url;
+
+use crate::error::{Error, Result, error};
+
+/// Whether a query parameter's name suggests a credential, as in a signed or tokened link.
+pub fn is_secret_parameter(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    [
+        "token",
+        "secret",
+        "password",
+        "credential",
+        "signature",
+        "auth",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
+        || name.ends_with("key")
+        || name.ends_with("keyid")
+        || name == "sig"
+}
+
+/// The form of an address that messages, locks and outputs may show.
+pub fn public(url: &Url) -> Url {
+    let mut shown = url.clone();
+    // These fail only for an address that cannot have credentials.
+    let _ = shown.set_password(None).and(shown.set_username(""));
+    let is_plain = |pair: &&str| !is_secret_parameter(pair.split('=').next().unwrap_or(pair));
+    let query: Vec<_> = url
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter(is_plain)
+        .collect();
+    shown.set_query(
+        Some(query.join("&"))
+            .filter(|query| !query.is_empty())
+            .as_deref(),
+    );
+    shown
+}
+
+/// `base` with a relative path after it. Unlike [`Url::join`], it keeps the last part of `base`.
+pub fn append(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!(
+        "{}/{}",
+        base.path().trim_end_matches('/'),
+        path.trim_start_matches('/')
+    ));
+    url
+}
+
+/// One `--mirror FROM=TO`.
+#[derive(Clone, Debug)]
+pub struct Mirror {
+    from: String,
+    to: Url,
+}
+
+impl FromStr for Mirror {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (from, to) = text
+            .split_once('=')
+            .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+            .ok_or_else(|| {
+                error!("write a mirror as FROM=TO, where TO is an address or a folder")
+            })?;
+        let to = match to.contains("://") {
+            true => Url::parse(to)
+                .map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?,
+            false => Url::from_file_path(std::path::absolute(to)?)
+                .map_err(|()| error!("the mirror's TO is not a folder's name"))?,
+        };
+        let from = match Url::parse(from) {
+            Ok(url) if url.has_host() => public(&url).to_string(),
+            _ => from.to_owned(),
+        };
+        let from = from.trim_end_matches('/').to_owned();
+        Ok(Self { from, to })
+    }
+}
+
+/// `url` as the mirror with the longest matching prefix serves it. Its credentials stay behind.
+pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
+    let address = public(url);
+    let (mirror, rest) = mirrors
+        .iter()
+        .filter_map(|mirror| Some((mirror, address.as_str().strip_prefix(&mirror.from)?)))
+        // A prefix may end inside a path, but not inside a host's name or port.
+        .filter(|(mirror, rest)| {
+            rest.is_empty() || rest.starts_with('/') || mirror.from.matches('/').count() > 2
+        })
+        .max_by_key(|(mirror, _)| mirror.from.len())?;
+    let (path, query) = rest
+        .split_once('?')
+        .map_or((rest, None), |(path, query)| (path, Some(query)));
+    let mut url = mirror.to.clone();
+    match path.starts_with('/') {
+        true => url = append(&url, path),
+        false => url.set_path(&format!("{}{path}", mirror.to.path())),
+    }
+    url.set_query(mirror.to.query().or(query));
+    Some(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_dropped() {
+        let url = "https://me:pw@example.org/a?v=1&X-Amz-Signature=s&access_token=t"
+            .parse()
+            .unwrap();
+        assert_eq!(public(&url).as_str(), "https://example.org/a?v=1");
+    }
+
+    #[test]
+    fn the_longest_prefix_wins() {
+        let mirrors = [
+            "https://example.org/=http://127.0.0.1/all/",
+            "https://example.org/b=/srv/a b",
+        ]
+        .map(|text| text.parse().unwrap());
+        for (address, expected) in [
+            (
+                "https://me:pw@example.org/a/x?v=1",
+                Some("http://127.0.0.1/all/a/x?v=1"),
+            ),
+            ("https://example.org/b/x", Some("file:///srv/a%20b/x")),
+            ("https://example.org.test/a", None),
+            ("https://example.org:8443/a", None),
+        ] {
+            let found = mirrored(&mirrors, &address.parse().unwrap());
+            assert_eq!(found.as_ref().map(Url::as_str), expected);
+        }
+    }
+}

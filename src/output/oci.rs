@@ -1,0 +1,1 @@
+//! `oci/`: the overlay image, as an OCI layout.

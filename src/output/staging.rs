@@ -1,0 +1,143 @@
+//! An output folder that appears whole or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rustix::fs::{CWD, RenameFlags};
+
+use crate::digest::Checksum;
+use crate::disk;
+use crate::error::{Error, Result, error};
+use crate::manifest;
+use crate::progress::Progress;
+
+/// A hidden folder beside the destination, which takes its place on [`Staging::commit`].
+/// Files are named by their paths within it.
+pub struct Staging {
+    destination: PathBuf,
+    root: PathBuf,
+    recorded: Mutex<BTreeMap<String, Checksum>>,
+    /// Keeps a second process waiting until this one is done.
+    _lock: File,
+}
+
+impl Staging {
+    pub fn begin(destination: &Path, progress: &dyn Progress) -> Result<Self> {
+        let parent = disk::parent(destination);
+        disk::create_dir_all(parent)?;
+        let waiting = || {
+            progress.note(&format!(
+                "waiting for another run that writes to {}",
+                parent.display()
+            ))
+        };
+        let lock = disk::lock_folder(parent, waiting)?;
+        let root = disk::partial(destination);
+        let displaced = disk::partial(&root);
+        if displaced.exists() && !destination.exists() {
+            fs::rename(&displaced, destination)
+                .map_err(|cause| disk::failure("restore", destination, cause))?;
+        }
+        refuse_foreign(destination)?;
+        disk::remove(&displaced)?;
+        disk::remove(&root)?;
+        disk::create_dir_all(&root)?;
+        Ok(Self {
+            destination: destination.to_owned(),
+            root,
+            recorded: Mutex::default(),
+            _lock: lock,
+        })
+    }
+
+    /// Where a file is until the commit.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Creates a file, open for reading too. The caller must [`Staging::record`] it under its last name.
+    pub fn create(&self, name: &str) -> Result<File> {
+        let path = self.path(name);
+        disk::create_dir_all(disk::parent(&path))?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .open(path);
+        file.map_err(|cause| self.write_failure(name, cause))
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<Checksum> {
+        self.create(name)?
+            .write_all(bytes)
+            .map_err(|cause| self.write_failure(name, cause))?;
+        self.record(name, Checksum::of(bytes))
+    }
+
+    /// Notes a finished file's checksum, so that nothing has to read it again.
+    pub fn record(&self, name: &str, checksum: Checksum) -> Result<Checksum> {
+        self.files()?.insert(name.to_owned(), checksum);
+        Ok(checksum)
+    }
+
+    /// The recorded files.
+    pub fn files(&self) -> Result<std::sync::MutexGuard<'_, BTreeMap<String, Checksum>>> {
+        self.recorded
+            .lock()
+            .map_err(|_| error!("a writer thread crashed"))
+    }
+
+    pub fn write_failure(&self, name: &str, cause: io::Error) -> Error {
+        disk::failure("write", &self.destination.join(name), cause)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let Self {
+            root, destination, ..
+        } = &self;
+        let exchange =
+            || rustix::fs::renameat_with(CWD, root, CWD, destination, RenameFlags::EXCHANGE);
+        let committed = if fs::symlink_metadata(destination).is_err() {
+            fs::rename(root, destination)
+        } else if exchange().is_ok() {
+            Ok(())
+        } else {
+            // Some file systems cannot exchange. If this is cut short, the next run puts the old folder back.
+            let displaced = disk::partial(root);
+            fs::rename(destination, &displaced)
+                .and_then(|()| fs::rename(root, destination))
+                .and_then(|()| fs::remove_dir_all(displaced))
+        };
+        committed.map_err(|cause| disk::failure("replace", destination, cause))
+    }
+}
+
+/// Removes an unfinished folder, or the one that a commit displaced.
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // What cannot be removed now is removed by the next run.
+        let _ = disk::remove(&self.root);
+    }
+}
+
+/// A commit deletes what was at the destination, which therefore has to be an output of ours.
+fn refuse_foreign(destination: &Path) -> Result<()> {
+    let is_ours = [manifest::FILE_NAME, super::SUMS_FILE]
+        .iter()
+        .any(|name| destination.join(name).is_file());
+    if !destination.exists()
+        || is_ours
+        || disk::list(destination).is_ok_and(|files| files.is_empty())
+    {
+        return Ok(());
+    }
+    Err(error!(
+        "{} exists, and is not an output folder of nodegraft",
+        destination.display()
+    )
+    .hint("move it away, or name another place with `-o`"))
+}

@@ -1,0 +1,1 @@
+//! `ARCH/NAME.raw`: the system extension.

@@ -1,0 +1,45 @@
+//! How the stages tell the user what is going on without printing.
+
+use crate::error::Error;
+
+/// Receives messages and tasks from any thread.
+pub trait Progress: Send + Sync {
+    /// Something that the user should see, unless they asked for quiet.
+    fn note(&self, text: &str);
+    /// Something that only `-v` shows.
+    fn detail(&self, text: &str);
+    fn warn(&self, warning: &Error);
+    /// Starts a long step of `total` bytes, which ends when the result is dropped.
+    fn task(&self, label: &str, total: Option<u64>) -> Box<dyn Task>;
+}
+
+pub trait Task: Send + Sync {
+    fn advance(&self, bytes: u64);
+}
+
+/// Shows nothing.
+pub struct Silent;
+
+impl Progress for Silent {
+    fn note(&self, _: &str) {}
+    fn detail(&self, _: &str) {}
+    fn warn(&self, _: &Error) {}
+    fn task(&self, _: &str, _: Option<u64>) -> Box<dyn Task> {
+        Box::new(Silent)
+    }
+}
+
+impl Task for Silent {
+    fn advance(&self, _: u64) {}
+}
+
+/// A reader that advances a task.
+pub struct Tracked<'a, R>(pub R, pub &'a dyn Task);
+
+impl<R: std::io::Read> std::io::Read for Tracked<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.advance(count as u64);
+        Ok(count)
+    }
+}

@@ -1,0 +1,5 @@
+//! The recipe: YAML in, validated types with source positions out.
+
+mod model;
+
+pub use model::*;

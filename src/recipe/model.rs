@@ -1,0 +1,288 @@
+//! A recipe once it is merged and validated.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::arch::Arch;
+use crate::digest::Digest;
+use crate::error::{Located, Location};
+use crate::names::{
+    ExtensionName, HandlerName, LabelKey, Labels, Quantity, RuntimeClassName, SourceName, Taint,
+    Version,
+};
+use crate::tree::{ImagePath, LinkTarget, Mode};
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// The file that was named, then those that it extends.
+    pub files: Vec<PathBuf>,
+    pub name: ExtensionName,
+    pub version: Option<Version>,
+    /// Sorted, without repeats, never empty.
+    pub arch: Vec<Arch>,
+    pub base: BaseSpec,
+    /// In order of name, so that the order of keys never changes a build.
+    pub sources: Vec<Source>,
+    /// In order of name.
+    pub handlers: Vec<Handler>,
+    /// Names of shipped units to start at boot.
+    pub units: Vec<Located<String>>,
+    pub containerd: Containerd,
+    pub nodes: Nodes,
+    /// Names of waived checks.
+    pub allow: Vec<Located<String>>,
+    pub outputs: Outputs,
+}
+
+impl Recipe {
+    pub fn allows(&self, check: &str) -> bool {
+        self.allow.iter().any(|name| name.value == check)
+    }
+
+    pub fn source(&self, name: &SourceName) -> Option<&Source> {
+        self.sources.iter().find(|source| source.name == *name)
+    }
+}
+
+/// A file or folder of the building machine that a recipe names.
+#[derive(Clone, Debug)]
+pub struct LocalPath {
+    /// As the recipe has it, with placeholders filled in. Outputs may show this.
+    pub written: String,
+    /// Where it is on this machine. No output may show this.
+    pub resolved: PathBuf,
+    pub at: Location,
+}
+
+/// A value for each of the recipe's architectures, with `{arch}` and `{version}` filled in.
+pub type PerArch<T> = BTreeMap<Arch, T>;
+
+#[derive(Clone, Debug)]
+pub struct BaseSpec {
+    pub kind: Located<BaseKind>,
+    pub release: Option<Located<String>>,
+    /// Such as `1.7` or `2.0.5`.
+    pub containerd: Option<Located<String>>,
+    pub cgroup_driver: Option<CgroupDriver>,
+}
+
+#[derive(Clone, Debug)]
+pub enum BaseKind {
+    /// A profile's name or `any`, in lower case.
+    Distro(String),
+    /// A folder or a tar archive.
+    Rootfs(PerArch<LocalPath>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CgroupDriver {
+    Systemd,
+    Cgroupfs,
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: SourceName,
+    /// The source's name in the recipe.
+    pub at: Location,
+    pub definitions: PerArch<SourceDefinition>,
+}
+
+/// A source as it applies to one architecture.
+#[derive(Clone, Debug)]
+pub struct SourceDefinition {
+    pub kind: SourceKind,
+    /// The source's own `version`, which fills `{version}` in place of the recipe's.
+    pub version: Option<String>,
+    /// Whether an archive is opened. The default is true.
+    pub unpack: bool,
+    /// Empty means that everything lands at `/` as it is.
+    pub files: Vec<Located<FileRule>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum SourceKind {
+    Gvisor(GvisorSource),
+    Url(UrlSource),
+    Apt(AptSource),
+    Path(PathSource),
+}
+
+impl SourceKind {
+    /// The recipe key that selects this kind.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Gvisor(_) => "gvisor",
+            Self::Url(_) => "url",
+            Self::Apt(_) => "apt",
+            Self::Path(_) => "path",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GvisorSource {
+    /// `YYYYMMDD.N`, or `None` for `latest`.
+    pub release: Option<String>,
+    pub digest: Option<Digest>,
+    pub prefix: ImagePath,
+    pub keyring: Option<LocalPath>,
+}
+
+#[derive(Clone, Debug)]
+pub struct UrlSource {
+    /// May hold a password: see `net::public`.
+    pub url: Url,
+    pub digest: Option<Digest>,
+    pub checksums: Option<Url>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AptSource {
+    /// As written: `name`, or `name=version`.
+    pub packages: Vec<Located<String>>,
+    pub repository: Option<Located<AptRepository>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AptRepository {
+    pub url: Url,
+    pub suite: String,
+    /// `main` unless given; empty for a flat repository, whose suite ends in `/`.
+    pub components: Vec<String>,
+    /// Without one, the base's keys are used.
+    pub keyring: Option<LocalPath>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PathSource {
+    pub path: LocalPath,
+    pub digest: Option<Digest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileRule {
+    pub what: FileOrigin,
+    pub to: ImagePath,
+    /// `to` ended in `/`.
+    pub into_folder: bool,
+    pub mode: Option<Mode>,
+}
+
+#[derive(Clone, Debug)]
+pub enum FileOrigin {
+    /// What a glob matches in the source, or all of it. The glob has no leading `/` or `./`.
+    Source {
+        from: Option<String>,
+        unpack: bool,
+    },
+    Content(String),
+    Link(LinkTarget),
+}
+
+#[derive(Clone, Debug)]
+pub struct Handler {
+    pub name: HandlerName,
+    /// The handler's name in the recipe.
+    pub at: Location,
+    pub kind: HandlerKind,
+    /// Known to be one of the recipe's sources.
+    pub source: Option<Located<SourceName>>,
+    pub binary: Option<Located<ImagePath>>,
+    pub shim: Option<Located<ImagePath>>,
+    /// runsc's flags, without dashes. Each value is as typed, and its location is that of its key.
+    pub flags: BTreeMap<String, Located<String>>,
+    /// Passed to the shim. Each location is that of the key.
+    pub options: BTreeMap<String, Located<toml::Value>>,
+    /// Other keys of the handler's runtime table. Each location is that of the key.
+    pub containerd: BTreeMap<String, Located<toml::Value>>,
+    pub runtime_class: RuntimeClass,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HandlerKind {
+    Gvisor,
+    Runc,
+    /// A containerd runtime type other than those of the two above.
+    Other(String),
+}
+
+impl HandlerKind {
+    pub fn runtime_type(&self) -> &str {
+        match self {
+            Self::Gvisor => "io.containerd.runsc.v1",
+            Self::Runc => "io.containerd.runc.v2",
+            Self::Other(runtime_type) => runtime_type,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RuntimeClass {
+    pub name: RuntimeClassName,
+    pub overhead: BTreeMap<LabelKey, Quantity>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Containerd {
+    pub dropins: Vec<LocalPath>,
+    pub enable_selinux: Option<Located<bool>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nodes {
+    /// Sorted, without repeats, never empty.
+    pub roles: Vec<Role>,
+    /// Keys that kubelet accepts.
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Worker,
+    ControlPlane,
+}
+
+/// At least one is present.
+#[derive(Clone, Debug)]
+pub struct Outputs {
+    pub sysext: Option<SysextOutput>,
+    pub oci: Option<OciOutput>,
+}
+
+/// What is `None` is left to the base's profile.
+#[derive(Clone, Debug, Default)]
+pub struct SysextOutput {
+    pub format: Option<Located<FileSystem>>,
+    pub compression: Option<Located<Compression>>,
+    pub verity: Option<Located<bool>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OciOutput {
+    /// zstd, gzip or none.
+    pub compression: Option<Located<Compression>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileSystem {
+    Squashfs,
+    Erofs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    Zstd,
+    Gzip,
+    Xz,
+    Lz4,
+    None,
+}

@@ -1,0 +1,1 @@
+//! The `apt` source: packages with their dependencies, less what the base has.

@@ -1,0 +1,1 @@
+//! Resolves `latest` through gVisor's signed apt index.

@@ -1,0 +1,3 @@
+//! The `gvisor` source: one release of upstream gVisor.
+
+mod latest;

@@ -1,0 +1,1 @@
+//! Turns handlers and drop-ins into the files that wire them into containerd.
