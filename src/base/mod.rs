@@ -1,10 +1,22 @@
 //! Facts about the target system.
 
+pub mod os_release;
+mod profile;
+mod rootfs;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use os_release::OsRelease;
+pub use profile::{Profile, Release, SysextDefaults, profile_names};
+pub use rootfs::elf_machine;
+
 use crate::arch::Arch;
-use crate::tree::View;
+use crate::error::{Context, Result, error};
+use crate::progress::Progress;
+use crate::recipe::{BaseKind, Recipe};
+use crate::store::Store;
+use crate::tree::{Entry, ImagePath, View};
 
 /// The base of one recipe on one architecture.
 #[derive(Clone)]
@@ -12,10 +24,18 @@ pub struct Base {
     pub arch: Arch,
     /// The profile's name, the root file system's `ID`, or `any`.
     pub distro: String,
-    /// The recipe's `release`, or the root file system's `VERSION_ID`.
+    /// The version that the recipe's `release` means, or the root file system's `VERSION_ID`.
     pub release: Option<String>,
     /// The target's own files, where the recipe gives them.
     pub root: Option<Arc<dyn View>>,
+    /// The programs and libraries in `root` are for another architecture than `arch`.
+    pub root_is_foreign: bool,
+    /// The os-release in `root`.
+    pub os_release: Option<OsRelease>,
+    /// That of `any`, for a root file system of a distribution that has none.
+    pub profile: &'static Profile,
+    /// The version of systemd that the release came with, where the profile knows it.
+    pub systemd: Option<u32>,
     /// For a profile of a distribution that uses apt.
     pub apt: Option<AptProfile>,
     /// The extension-release fields that decide which nodes accept the image, such as `ID`.
@@ -30,4 +50,143 @@ pub struct AptProfile {
     /// The codename of the base's release, if the recipe names a release.
     pub codename: Option<String>,
     pub components: Vec<String>,
+}
+
+impl Base {
+    pub fn load(
+        recipe: &Recipe,
+        arch: Arch,
+        store: &Store,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let spec = &recipe.base;
+        match &spec.kind.value {
+            BaseKind::Distro(name) => {
+                let profile = Profile::named(name).at(&spec.kind.at)?;
+                match &spec.release {
+                    Some(release) => Self::of_profile(profile, Some(release), arch).at(&release.at),
+                    None => Self::of_profile(profile, None, arch),
+                }
+            }
+            BaseKind::Rootfs(paths) => {
+                let path = (paths.get(&arch))
+                    .ok_or_else(|| error!("the base has no root file system for {arch}"))
+                    .at(&spec.kind.at)?;
+                rootfs::open(path, store, progress)
+                    .and_then(|root| Self::of_root(root, arch))
+                    .context(|| format!("cannot use `{}` as the base", path.written))
+                    .at(&path.at)
+            }
+        }
+    }
+
+    /// The nodes of a distribution, or of one release of it.
+    pub fn of_profile(
+        profile: &'static Profile,
+        release: Option<&str>,
+        arch: Arch,
+    ) -> Result<Self> {
+        if profile.id.is_none() && release.is_some() {
+            return Err(error!("the base `{}` has no releases", profile.name)
+                .hint("remove `release`, or name the distribution in `distro`"));
+        }
+        let release = release.map(|text| profile.release(text)).transpose()?;
+        // A host that has a version passes over an image with its `ID` and no version.
+        let is_narrowed = release.is_some() || profile.sysext_level.is_some();
+        let id = profile.id.as_deref().filter(|_| is_narrowed);
+        let id = id.unwrap_or(os_release::WILDCARD);
+        let level = profile.sysext_level.as_deref();
+        Ok(Self::new(
+            profile,
+            id,
+            level,
+            release.unwrap_or_default(),
+            arch,
+        ))
+    }
+
+    /// The nodes that boot from a root file system.
+    pub fn of_root(root: Arc<dyn View>, arch: Arch) -> Result<Self> {
+        const HINT: &str = "give the top of the node's root file system, which holds `usr`";
+        let own = OsRelease::of_root(&*root)?.ok_or_else(|| {
+            error!("it has neither /etc/os-release nor /usr/lib/os-release").hint(HINT)
+        })?;
+        let id = own.get("ID").ok_or_else(|| {
+            error!("its os-release has no `ID`, so systemd would merge no extension")
+                .hint("add a line such as `ID=debian` to that file")
+        })?;
+        let profile = Profile::for_id(id).unwrap_or(Profile::any());
+        let version = own.get("VERSION_ID");
+        let known = version.and_then(|version| profile.release(version).ok());
+        let known = known.unwrap_or_default();
+        let codename = own.get("VERSION_CODENAME").map(str::to_owned);
+        let release = Release {
+            version: version.map(str::to_owned),
+            codename: codename.or(known.codename),
+            systemd: known.systemd,
+        };
+        let base = Self::new(profile, id, own.get("SYSEXT_LEVEL"), release, arch);
+        Ok(Self {
+            distro: id.to_owned(),
+            root_is_foreign: rootfs::is_foreign(&*root, arch),
+            root: Some(root),
+            os_release: Some(own),
+            ..base
+        })
+    }
+
+    fn new(
+        profile: &'static Profile,
+        id: &str,
+        level: Option<&str>,
+        release: Release,
+        arch: Arch,
+    ) -> Self {
+        let version = release.version.as_deref();
+        let fields = [
+            ("ID", Some(id)),
+            ("SYSEXT_LEVEL", level),
+            ("VERSION_ID", version.filter(|_| level.is_none())),
+            ("ARCHITECTURE", Some(arch.systemd_name())),
+        ];
+        let matches = (fields.into_iter())
+            .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
+            .collect();
+        let apt = profile.id.clone().zip(profile.apt_components.clone());
+        Self {
+            arch,
+            distro: profile.name.clone(),
+            root: None,
+            root_is_foreign: false,
+            os_release: None,
+            profile,
+            systemd: release.systemd,
+            apt: apt.map(|(id, components)| AptProfile {
+                id,
+                codename: release.codename.clone(),
+                components,
+            }),
+            release: release.version.or(release.codename),
+            matches,
+        }
+    }
+
+    /// What the base is known to have at a path that leads through no link.
+    pub fn entry(&self, path: &ImagePath) -> Result<Entry> {
+        match &self.root {
+            Some(root) => root.entry(path),
+            None => {
+                Ok((self.profile.links.get(path).cloned()).map_or(Entry::Absent, Entry::Symlink))
+            }
+        }
+    }
+
+    pub fn sysext_defaults(&self) -> SysextDefaults {
+        self.profile.sysext
+    }
+
+    /// Whether the base's containerd is known to give pods SELinux labels.
+    pub fn has_selinux_labels(&self) -> bool {
+        self.profile.selinux_labels
+    }
 }

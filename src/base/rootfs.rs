@@ -1,0 +1,51 @@
+//! Opening a base's own root file system, and telling what it runs on.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use crate::arch::Arch;
+use crate::disk;
+use crate::error::{Result, error};
+use crate::progress::Progress;
+use crate::recipe::LocalPath;
+use crate::store::Store;
+use crate::tree::view::Folder;
+use crate::tree::{ImagePath, View};
+
+pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<Arc<dyn View>> {
+    const HINT: &str = "`rootfs` is a folder or a tar archive, relative to the file that names it";
+    let metadata = std::fs::metadata(&path.resolved)
+        .map_err(|cause| disk::failure("read", &path.resolved, cause).hint(HINT))?;
+    if metadata.is_dir() {
+        return Ok(Arc::new(Folder(path.resolved.clone())));
+    }
+    let _ = (store, progress);
+    Err(error!("it is not a folder").hint(HINT))
+}
+
+/// Whether the root's own programs are built for another architecture.
+pub fn is_foreign(root: &dyn View, arch: Arch) -> bool {
+    const PROGRAMS: [&str; 4] = [
+        "/usr/lib/systemd/systemd",
+        "/usr/bin/env",
+        "/usr/bin/sh",
+        "/bin/sh",
+    ];
+    let machine = |program: &&'static str| {
+        let mut header = [0; 20];
+        let mut file = root.open(&ImagePath::fixed(program)).ok()??;
+        file.read_exact(&mut header).ok()?;
+        let is_elf = header.starts_with(b"\x7fELF");
+        is_elf.then(|| u16::from_le_bytes([header[18], header[19]]))
+    };
+    let found = PROGRAMS.iter().find_map(machine);
+    found.is_some_and(|machine| machine != elf_machine(arch))
+}
+
+/// An architecture's number in an ELF header.
+pub fn elf_machine(arch: Arch) -> u16 {
+    match arch {
+        Arch::Amd64 => 62,
+        Arch::Arm64 => 183,
+    }
+}
