@@ -1,1 +1,243 @@
 //! `oci/`: the overlay image, as an OCI layout.
+
+use std::{fs, io};
+
+use oci_spec::image::{
+    ANNOTATION_CREATED, ANNOTATION_DESCRIPTION, ANNOTATION_TITLE, ANNOTATION_VERSION,
+    ConfigBuilder, Descriptor, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os,
+    RootFsBuilder,
+};
+
+use super::{Build, Image, Staging};
+use crate::digest::{Checksum, Sha256};
+use crate::disk;
+use crate::error::{Context, Result, error};
+use crate::format::layer::{Encoding, Layer};
+use crate::format::oci::{self, Annotations, Document};
+use crate::manifest::{Artifact, Manifest};
+use crate::parallel;
+use crate::progress::{Silent, Task};
+use crate::recipe::{Compression, OciOutput};
+use crate::text;
+use crate::tree::Origin;
+
+/// Each layer under way holds a window of blocks, so this bounds the memory.
+const LAYERS_AT_ONCE: usize = 4;
+
+pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+    let Some(output) = &build.recipe.outputs.oci else {
+        return Ok(Vec::new());
+    };
+    let writer = Writer {
+        build,
+        folder,
+        encoding: encoding(output)?,
+        created: jiff::Timestamp::from_second(build.manifest.epoch.into())?.to_string(),
+    };
+    let images = build.images.iter().map(|image| writer.image(image));
+    let index = Document::index(images.collect::<Result<_>>()?, Some(writer.annotations()))?;
+    let tag = oci::tag(build.manifest.version.as_ref());
+    let tags = Document::layout_index(tag, writer.document(&index)?)?;
+    folder.write(&in_layout(oci::MARKER_FILE), oci::MARKER)?;
+    let path = in_layout(oci::INDEX_FILE);
+    let checksum = folder.write(&path, &tags.bytes)?;
+    Ok(vec![Artifact::new("oci", path, None, checksum)])
+}
+
+fn in_layout(path: &str) -> String {
+    format!("oci/{path}")
+}
+
+fn encoding(output: &OciOutput) -> Result<Encoding> {
+    let Some(compression) = &output.compression else {
+        return Ok(Encoding::Zstd);
+    };
+    match compression.value {
+        Compression::Zstd => Ok(Encoding::Zstd),
+        Compression::Gzip => Ok(Encoding::Gzip),
+        Compression::None => Ok(Encoding::Plain),
+        Compression::Xz | Compression::Lz4 => {
+            Err(error!("OCI layers cannot have this compression")
+                .at(&compression.at)
+                .hint("use `zstd`, `gzip` or `none`"))
+        }
+    }
+}
+
+struct Writer<'a> {
+    build: Build<'a>,
+    folder: &'a Staging,
+    encoding: Encoding,
+    /// The build's time, as RFC 3339 has it.
+    created: String,
+}
+
+struct WrittenLayer {
+    origin: Origin,
+    blob: Checksum,
+    /// The digest of the tar before it is compressed.
+    diff_id: Sha256,
+}
+
+impl Writer<'_> {
+    /// Writes one architecture's layers, config and manifest.
+    fn image(&self, image: &Image) -> Result<Descriptor> {
+        let layers = self.layers(image)?;
+        let config = self.document(&self.config(image, &layers)?)?;
+        let describe =
+            |layer: &WrittenLayer| oci::descriptor(oci::layer_type(self.encoding), layer.blob);
+        let layers = layers.iter().map(describe).collect::<Result<_>>()?;
+        let mut descriptor =
+            self.document(&Document::manifest(config, layers, self.annotations())?)?;
+        descriptor.set_platform(Some(oci::platform(image.base.arch)?));
+        Ok(descriptor)
+    }
+
+    fn layers(&self, image: &Image) -> Result<Vec<WrittenLayer>> {
+        let Build {
+            recipe,
+            manifest,
+            progress,
+            ..
+        } = self.build;
+        let sources = recipe.sources.iter();
+        let layers: Vec<_> = sources
+            .map(|source| Origin::Source(source.name.clone()))
+            .chain([Origin::Wiring])
+            .filter_map(|origin| Some((Layer::of(&image.tree, &origin, manifest.epoch)?, origin)))
+            .collect();
+        let total = layers.iter().map(|(layer, _)| layer.payload_size()).sum();
+        let label = format!("writing the {} OCI image", image.base.arch);
+        let task = progress.task(&label, Some(total));
+        let threads = parallel::jobs().min(LAYERS_AT_ONCE);
+        parallel::map(
+            layers.into_iter().enumerate(),
+            threads,
+            |(number, (layer, origin))| {
+                let (blob, diff_id) = self.layer(&layer, number, &*task)?;
+                Ok(WrittenLayer {
+                    origin,
+                    blob,
+                    diff_id,
+                })
+            },
+        )
+    }
+
+    /// Writes a layer's blob, while another thread finds its `diff_id`.
+    fn layer(
+        &self,
+        layer: &Layer<'_>,
+        number: usize,
+        task: &dyn Task,
+    ) -> Result<(Checksum, Sha256)> {
+        if self.encoding == Encoding::Plain {
+            return self
+                .blob(layer, number, task)
+                .map(|blob| (blob, blob.sha256));
+        }
+        std::thread::scope(|scope| {
+            let diff_id = scope.spawn(|| self.diff_id(layer));
+            let blob = self.blob(layer, number, task)?;
+            let diff_id = diff_id
+                .join()
+                .map_err(|_| error!("a writer thread crashed"))?;
+            Ok((blob, diff_id?))
+        })
+    }
+
+    fn blob(&self, layer: &Layer<'_>, number: usize, task: &dyn Task) -> Result<Checksum> {
+        let folder = self.folder;
+        let unnamed = in_layout(&format!("layer-{number}"));
+        let checksum = layer
+            .write(self.encoding, folder.create(&unnamed)?, task)
+            .map_err(|cause| folder.write_failure(&unnamed, cause))?;
+        let name = in_layout(&oci::blob_path(checksum.sha256));
+        let path = folder.path(&name);
+        disk::create_dir_all(disk::parent(&path))?;
+        fs::rename(folder.path(&unnamed), path)
+            .map_err(|cause| folder.write_failure(&name, cause))?;
+        folder.record(&name, checksum)
+    }
+
+    /// Remembered, so that a rebuild has nothing to decompress.
+    fn diff_id(&self, layer: &Layer<'_>) -> Result<Sha256> {
+        let version = env!("CARGO_PKG_VERSION");
+        let question = format!("{version} diff_id {}", layer.fingerprint()?);
+        if let Some(known) = self.build.store.recall(&question) {
+            return Ok(known);
+        }
+        let tar = layer.write(Encoding::Plain, io::sink(), &Silent);
+        let diff_id = tar.context(|| "cannot read a file in the cache")?.sha256;
+        self.build.store.remember(&question, diff_id)?;
+        Ok(diff_id)
+    }
+
+    fn config(&self, image: &Image, layers: &[WrittenLayer]) -> Result<Document> {
+        let step = |layer: &WrittenLayer| {
+            HistoryBuilder::default()
+                .created(&self.created)
+                .created_by(history_line(&image.manifest, &layer.origin))
+                .build()
+        };
+        let diff_ids = layers
+            .iter()
+            .map(|layer| format!("sha256:{}", layer.diff_id));
+        let rootfs = RootFsBuilder::default()
+            .typ("layers")
+            .diff_ids(diff_ids.collect::<Vec<_>>());
+        let config = ImageConfigurationBuilder::default()
+            .created(&self.created)
+            .os(Os::Linux)
+            .architecture(image.base.arch.name())
+            .config(
+                ConfigBuilder::default()
+                    .labels(self.annotations())
+                    .build()?,
+            )
+            .rootfs(rootfs.build()?)
+            .history(layers.iter().map(step).collect::<Result<Vec<_>, _>>()?)
+            .build()?;
+        Document::new(MediaType::ImageConfig, &config)
+    }
+
+    fn annotations(&self) -> Annotations {
+        let manifest = self.build.manifest;
+        let description = match manifest.handlers.as_slice() {
+            [] => "A system extension for Kubernetes nodes".to_owned(),
+            handlers => {
+                let names = text::list(handlers.iter().map(|handler| &handler.name));
+                format!("Runtime handlers for Kubernetes nodes: {names}")
+            }
+        };
+        let version = manifest.version.as_ref();
+        [
+            (ANNOTATION_TITLE, manifest.name.to_string()),
+            (ANNOTATION_DESCRIPTION, description),
+            (ANNOTATION_CREATED, self.created.clone()),
+        ]
+        .into_iter()
+        .chain(version.map(|version| (ANNOTATION_VERSION, version.to_string())))
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
+    }
+
+    fn document(&self, document: &Document) -> Result<Descriptor> {
+        let name = in_layout(&oci::blob_path(Sha256::of(&document.bytes)));
+        self.folder.write(&name, &document.bytes)?;
+        document.descriptor()
+    }
+}
+
+/// Such as `nodegraft: source runsc (gvisor 20260817.0)`.
+fn history_line(manifest: &Manifest, origin: &Origin) -> String {
+    let Origin::Source(name) = origin else {
+        return "nodegraft: wiring".to_owned();
+    };
+    let source = manifest.sources.iter().find(|source| source.name == *name);
+    let detail = source.map(|source| match &source.version {
+        Some(version) => format!(" ({} {version})", source.kind),
+        None => format!(" ({})", source.kind),
+    });
+    format!("nodegraft: source {name}{}", detail.unwrap_or_default())
+}
