@@ -28,3 +28,5 @@ mod store;
 mod text;
 mod tree;
 mod wiring;
+
+pub use cli::run;

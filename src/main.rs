@@ -1,3 +1,5 @@
 //! The `nodegraft` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    nodegraft::run()
+}
