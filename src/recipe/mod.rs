@@ -1,5 +1,29 @@
 //! The recipe: YAML in, validated types with source positions out.
+//!
+//! Each file is parsed (`yaml`) and held to the table of keys (`keys`, `shape`). The files are then
+//! merged (`extends`) and decoded into the model (`decode`).
 
+mod decode;
+mod extends;
+mod findings;
+mod keys;
+mod local;
 mod model;
+mod node;
+mod schema;
+mod secrets;
+mod shape;
+mod yaml;
+
+use std::path::Path;
 
 pub use model::*;
+pub use schema::json_schema;
+
+use crate::error::Result;
+
+/// Reads a recipe and those that it extends. No other file that it names is opened.
+pub fn load(path: &Path) -> Result<Recipe> {
+    let (root, files) = extends::read_merged(path)?;
+    decode::recipe(&root, files)
+}

@@ -1,0 +1,231 @@
+//! Turns the merged nodes into the model, and judges each value.
+//!
+//! A function here gives `None`, or leaves a value out, only once the fault is among the findings.
+
+mod files;
+mod handler;
+mod nodes;
+mod overhead;
+mod placeholders;
+mod source;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::de::{DeserializeOwned, value::StrDeserializer};
+
+use self::placeholders::Placeholders;
+use super::findings::Findings;
+use super::keys::RECIPE;
+use super::local::local_path;
+use super::model::{
+    BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput,
+};
+use super::node::{Node, Value};
+use crate::arch::Arch;
+use crate::error::{Located, Result, error};
+
+pub fn recipe(root: &Node, files: Vec<PathBuf>) -> Result<Recipe> {
+    let mut findings = Findings::default();
+    RECIPE.require(root, &root.at, "", &mut findings);
+    let recipe = decode(root, files, &mut findings);
+    findings.finish()?;
+    let recipe = recipe.ok_or_else(|| error!("the recipe is incomplete").at(&root.at))?;
+    if recipe.sources.is_empty()
+        && recipe.handlers.is_empty()
+        && recipe.containerd.dropins.is_empty()
+    {
+        return Err(error!("the recipe adds nothing to a node")
+            .at(&root.at)
+            .hint("give it at least one of `sources`, `handlers` and `containerd.dropins`"));
+    }
+    Ok(recipe)
+}
+
+fn decode(root: &Node, files: Vec<PathBuf>, findings: &mut Findings) -> Option<Recipe> {
+    let name = findings.field(root, "name", Node::parse);
+    let version = findings.field(root, "version", Node::parse);
+    let arch = architectures(root, findings);
+    let placeholders = |&arch: &Arch| (arch, Placeholders::new(root, arch));
+    let placeholders: PerArch<_> = arch.iter().map(placeholders).collect();
+    let base = root
+        .get("base")
+        .and_then(|node| base(node, &placeholders, findings));
+    let sources = root
+        .entries_of("sources")
+        .filter_map(|(name, entry)| source::source(name, entry, &placeholders, findings))
+        .collect();
+    let handlers = handler::handlers(root, findings);
+    let mut units = findings.items(root, "units", unit);
+    let mut seen = BTreeSet::new();
+    units.retain(|unit| seen.insert(unit.value.clone()));
+    let containerd = root
+        .get("containerd")
+        .map(|node| containerd(node, findings));
+    let nodes = nodes::nodes(root, findings);
+    let allow = findings.items(root, "allow", |item| {
+        Ok(item.locate(item.text().to_ascii_lowercase()))
+    });
+    let outputs = outputs(root.get("outputs"), findings);
+    Some(Recipe {
+        files,
+        name: name?,
+        version,
+        arch,
+        base: base?,
+        sources,
+        handlers,
+        units,
+        containerd: containerd.unwrap_or_default(),
+        nodes,
+        allow,
+        outputs,
+    })
+}
+
+fn architectures(root: &Node, findings: &mut Findings) -> Vec<Arch> {
+    if root.get("arch").is_none() {
+        return findings.keep(Arch::host()).into_iter().collect();
+    }
+    set_of(root, "arch", Node::parse, findings)
+}
+
+/// The sorted values of a list that must not be empty.
+fn set_of<T: Ord>(
+    table: &Node,
+    key: &str,
+    decode: impl FnMut(&Node) -> Result<T>,
+    findings: &mut Findings,
+) -> Vec<T> {
+    refuse_empty(table, key, findings);
+    let set = BTreeSet::from_iter(findings.items(table, key, decode));
+    set.into_iter().collect()
+}
+
+fn refuse_empty(table: &Node, key: &str, findings: &mut Findings) {
+    if let Some(entry) = table.entry(key)
+        && table.items_of(key).is_empty()
+    {
+        let error = error!("`{key}` is an empty list").hint("give it an item, or remove it");
+        findings.add(error.at(&entry.key_at));
+    }
+}
+
+/// The variant that a fixed word names.
+fn word<T: DeserializeOwned>(node: &Node) -> Result<T> {
+    let text = StrDeserializer::<serde::de::value::Error>::new(node.text());
+    Ok(T::deserialize(text)?)
+}
+
+fn located_word<T: DeserializeOwned>(node: &Node) -> Result<Located<T>> {
+    Ok(node.locate(word(node)?))
+}
+
+fn switch(table: &Node, key: &str) -> Option<Located<bool>> {
+    table.get(key).map(|node| node.locate(node.is_true()))
+}
+
+/// Whether `text` is not empty, and has only ASCII letters, digits and `others`.
+fn is_made_of(text: &str, others: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
+    !text.is_empty() && text.chars().all(is_allowed)
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn base(
+    table: &Node,
+    placeholders: &PerArch<Placeholders>,
+    findings: &mut Findings,
+) -> Option<BaseSpec> {
+    let distro = table
+        .get("distro")
+        .map(|node| node.locate(BaseKind::Distro(node.text().to_ascii_lowercase())));
+    let rootfs = findings.field(table, "rootfs", |node| {
+        let paths = placeholders
+            .iter()
+            .map(|(&arch, placeholders)| Ok((arch, placeholders.local_path(node)?)));
+        Ok(node.locate(BaseKind::Rootfs(paths.collect::<Result<_>>()?)))
+    });
+    let release = findings.field(table, "release", release);
+    let containerd = findings.field(table, "containerd", containerd_version);
+    let cgroup_driver = findings.field(table, "cgroup_driver", |node| match node.text() {
+        "auto" => Ok(None),
+        _ => word(node).map(Some),
+    });
+    Some(BaseSpec {
+        kind: distro.or(rootfs)?,
+        release,
+        containerd,
+        cgroup_driver: cgroup_driver.flatten(),
+    })
+}
+
+fn release(node: &Node) -> Result<Located<String>> {
+    match node.text() {
+        text if is_made_of(text, "._-+~^") => Ok(node.locate(text.to_owned())),
+        text => Err(error!("`{text}` is not a release")
+            .hint("give the `VERSION_ID` of the nodes' /etc/os-release, such as `13` or `24.04`")),
+    }
+}
+
+fn containerd_version(node: &Node) -> Result<Located<String>> {
+    let written = node.text();
+    let version = written.strip_prefix(['v', 'V']).unwrap_or(written);
+    let numbers = version.split(['-', '+', '~']).next().unwrap_or(version);
+    if !numbers.split('.').all(is_number) || !is_made_of(version, ".-+~") {
+        return Err(error!("`{written}` is not a version of containerd")
+            .hint("write it like `1.7` or `2.0.5`"));
+    }
+    Ok(node.locate(version.to_owned()))
+}
+
+fn unit(node: &Node) -> Result<Located<String>> {
+    const TYPES: [&str; 9] = [
+        "service", "socket", "target", "timer", "path", "mount", "automount", "swap", "slice",
+    ];
+    let name = node.text();
+    let (stem, suffix) = name.rsplit_once('.').unwrap_or_default();
+    if !is_made_of(stem, ":-_.\\@") || !TYPES.contains(&suffix) || name.len() > 255 {
+        return Err(error!("`{name}` is not the name of a systemd unit")
+            .hint("give the name with its type and no folder, such as `example.service`"));
+    }
+    if stem.ends_with('@') {
+        return Err(error!("`{name}` is a template, which cannot be started")
+            .hint(format!("name an instance, such as `{stem}main.{suffix}`")));
+    }
+    Ok(node.locate(name.to_owned()))
+}
+
+fn containerd(table: &Node, findings: &mut Findings) -> Containerd {
+    Containerd {
+        dropins: findings.items(table, "dropins", |item| local_path(item.text(), &item.at)),
+        enable_selinux: switch(table, "enable_selinux"),
+    }
+}
+
+fn outputs(table: Option<&Node>, findings: &mut Findings) -> Outputs {
+    let named = |key| Some(&table?.map()?.get(key)?.node);
+    // A bare `oci:` asks for that output.
+    let is_on = |node: &Node| !matches!(node.value, Value::Null) && node.text() != "false";
+    let is_made = |key, other| named(key).map_or(!named(other).is_some_and(is_on), is_on);
+    let sysext = named("sysext").map(|node| SysextOutput {
+        format: findings.field(node, "format", located_word),
+        compression: findings.field(node, "compression", located_word),
+        verity: switch(node, "verity"),
+    });
+    let oci = named("oci").map(|node| OciOutput {
+        compression: findings.field(node, "compression", located_word),
+    });
+    let outputs = Outputs {
+        sysext: is_made("sysext", "oci").then(|| sysext.unwrap_or_default()),
+        oci: is_made("oci", "sysext").then(|| oci.unwrap_or_default()),
+    };
+    if let (Some(table), None, None) = (table, &outputs.sysext, &outputs.oci) {
+        let error = error!("every output is turned off").hint("keep `sysext`, `oci` or both");
+        findings.add(error.at(&table.at));
+    }
+    outputs
+}

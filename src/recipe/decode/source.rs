@@ -1,0 +1,202 @@
+//! Decodes a source, once for each architecture.
+
+use std::str::FromStr;
+
+use super::placeholders::Placeholders;
+use super::{files, is_made_of, is_number, refuse_empty};
+use crate::arch::Arch;
+use crate::digest::Digest;
+use crate::error::{Context, Error, Located, Result, error};
+use crate::recipe::findings::Findings;
+use crate::recipe::local::local_path;
+use crate::recipe::model::{
+    AptRepository, AptSource, GvisorSource, LocalPath, PathSource, PerArch, Source,
+    SourceDefinition, SourceKind, UrlSource,
+};
+use crate::recipe::node::{Entry, Node};
+use crate::tree::ImagePath;
+
+type DecodeKind = fn(&Node, &Placeholders, &mut Findings) -> Option<SourceKind>;
+
+const KINDS: [(&str, DecodeKind); 4] = [
+    ("gvisor", gvisor),
+    ("url", url),
+    ("apt", apt),
+    ("path", path),
+];
+
+pub fn source(
+    name: &str,
+    entry: &Entry,
+    placeholders: &PerArch<Placeholders>,
+    findings: &mut Findings,
+) -> Option<Source> {
+    let table = &entry.node;
+    let name = findings.keep(name.parse().at(&entry.key_at));
+    let definitions = placeholders.iter().filter_map(|(&arch, placeholders)| {
+        Some((arch, definition(table, &placeholders.within(table), findings)?))
+    });
+    Some(Source {
+        definitions: definitions.collect(),
+        name: name?,
+        at: entry.key_at.clone(),
+    })
+}
+
+fn definition(
+    table: &Node,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<SourceDefinition> {
+    let version = findings.field(table, "version", |node| match node.text() {
+        text if is_made_of(text, ".-_+~:") => Ok(text.to_owned()),
+        text => Err(error!("`{text}` is not a valid version")
+            .hint("use letters, digits, `.`, `-`, `_`, `+`, `~` and `:`")),
+    });
+    let rules = table.items_of("files").iter();
+    let files = rules
+        .filter_map(|rule| files::rule(rule, placeholders, findings))
+        .collect();
+    let unpack = findings.keep(files::opens_source(table));
+    let (_, decode) = KINDS.iter().find(|(key, _)| table.get(key).is_some())?;
+    Some(SourceDefinition {
+        kind: decode(table, placeholders, findings)?,
+        version,
+        unpack: unpack?,
+        files,
+    })
+}
+
+fn gvisor(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+    let release = findings.field(table, "gvisor", |node| release(&placeholders.fill(node)?));
+    let prefix = findings.field(table, "prefix", |node| placeholders.fill(node)?.parse());
+    Some(SourceKind::Gvisor(GvisorSource {
+        digest: digest(table, placeholders.arch, findings),
+        prefix: prefix.unwrap_or_else(|| ImagePath::fixed("/usr/bin")),
+        keyring: findings.field(table, "keyring", keyring),
+        release: release?,
+    }))
+}
+
+fn release(written: &str) -> Result<Option<String>> {
+    let lower = written.to_ascii_lowercase();
+    let release = lower.strip_prefix("release-").unwrap_or(&lower);
+    let is_date = |text: &str| text.len() == 8 && is_number(text);
+    match release.split_once('.') {
+        Some((date, point)) if is_date(date) && is_number(point) => Ok(Some(release.to_owned())),
+        None if lower == "latest" => Ok(None),
+        None if is_date(release) => Err(error!(
+            "`{written}` names no one gVisor release: it moves with each point release of that day"
+        )
+        .hint(format!("add the point number, as in `{release}.0`"))),
+        _ => Err(error!("`{written}` is not a gVisor release")
+            .hint("write `YYYYMMDD.N`, such as `20260817.0`, or `latest`")),
+    }
+}
+
+fn url(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+    Some(SourceKind::Url(UrlSource {
+        digest: digest(table, placeholders.arch, findings),
+        checksums: findings.field(table, "checksums", |node| placeholders.url(node)),
+        url: findings.field(table, "url", |node| placeholders.url(node))?,
+    }))
+}
+
+fn path(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+    Some(SourceKind::Path(PathSource {
+        digest: digest(table, placeholders.arch, findings),
+        path: findings.field(table, "path", |node| placeholders.local_path(node))?,
+    }))
+}
+
+fn apt(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+    refuse_empty(table, "apt", findings);
+    let packages = findings.items(table, "apt", package);
+    let repository = table
+        .entry("repository")
+        .and_then(|entry| Some(entry.locate(repository(&entry.node, placeholders, findings)?)));
+    Some(SourceKind::Apt(AptSource {
+        packages,
+        repository,
+    }))
+}
+
+fn package(node: &Node) -> Result<Located<String>> {
+    match node.text() {
+        text if is_made_of(text, ".-_+~:=*") => Ok(node.locate(text.to_owned())),
+        text => Err(error!("`{text}` does not name one package")
+            .hint("write a list of `NAME` or `NAME=VERSION`, such as `[socat, crun]`")),
+    }
+}
+
+fn repository(
+    table: &Node,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<AptRepository> {
+    let url = findings.field(table, "url", |node| placeholders.url(node));
+    let keyring = findings.field(table, "keyring", keyring);
+    let suite = findings.field(table, "suite", |node| match placeholders.fill(node)? {
+        suite if suite.is_empty() || suite.contains(char::is_whitespace) => {
+            Err(error!("`{suite}` is not a suite")
+                .hint("give one word, such as `trixie`; components go in `components`"))
+        }
+        suite => Ok(suite),
+    })?;
+    let written = table.items_of("components").iter();
+    let mut components: Vec<_> = written
+        .flat_map(|item| item.text().split([' ', ',']))
+        .filter(|component| !component.is_empty())
+        .map(str::to_owned)
+        .collect();
+    match (suite.ends_with('/'), components.is_empty()) {
+        (false, true) => components.push("main".to_owned()),
+        (true, false) => findings.add(
+            error!("a flat repository has no components")
+                .at(&table.entry("components")?.key_at)
+                .hint("remove `components`, or the `/` at the end of `suite`"),
+        ),
+        _ => {}
+    }
+    Some(AptRepository {
+        url: url?,
+        suite,
+        components,
+        keyring,
+    })
+}
+
+fn keyring(node: &Node) -> Result<LocalPath> {
+    local_path(node.text(), &node.at)
+}
+
+fn digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
+    let sha256 = digest_under(table, "sha256", arch, findings).map(Digest::Sha256);
+    let sha512 = digest_under(table, "sha512", arch, findings).map(Digest::Sha512);
+    if sha256.is_some() && sha512.is_some() {
+        let error = error!("the source has both `sha256` and `sha512`").hint("keep one of the two");
+        findings.add(error.at(&table.entry("sha512")?.key_at));
+    }
+    sha256.or(sha512)
+}
+
+/// Digests of architectures that are not built are judged too, as they will be one day.
+fn digest_under<T: FromStr<Err = Error>>(
+    table: &Node,
+    key: &str,
+    arch: Arch,
+    findings: &mut Findings,
+) -> Option<T> {
+    let node = table.get(key)?;
+    if node.map().is_none() {
+        return findings.keep(node.parse());
+    }
+    let mut found = None;
+    for (name, entry) in node.entries() {
+        let digest = findings.keep(entry.node.parse());
+        if name == arch.name() {
+            found = digest;
+        }
+    }
+    found
+}

@@ -1,0 +1,112 @@
+//! Gathers a recipe's faults, so that one run shows them all.
+
+use super::node::Node;
+use super::secrets::mask;
+use crate::error::{Context, Error, Result, error};
+use crate::text;
+
+/// More would bury the first ones, and a file that is no recipe could have very many.
+const MAX_FINDINGS: usize = 30;
+
+#[derive(Default)]
+pub struct Findings {
+    errors: Vec<Error>,
+    is_cut_short: bool,
+}
+
+impl Findings {
+    pub fn add(&mut self, error: Error) {
+        let error = without_credentials(error);
+        // A source is decoded for each architecture, and an anchor for each alias.
+        let is_same = |known: &Error| {
+            place(known) == place(&error) && known.report().message == error.report().message
+        };
+        if self.errors.iter().any(is_same) {
+            return;
+        }
+        match self.errors.len() < MAX_FINDINGS {
+            true => self.errors.push(error),
+            false => self.is_cut_short = true,
+        }
+    }
+
+    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.add(error)).ok()
+    }
+
+    /// Decodes the value under `key`. `None` if there is none, or if it is at fault.
+    pub fn field<T>(
+        &mut self,
+        table: &Node,
+        key: &str,
+        decode: impl FnOnce(&Node) -> Result<T>,
+    ) -> Option<T> {
+        let node = table.get(key)?;
+        self.keep(decode(node).at(&node.at))
+    }
+
+    /// Decodes each item of the list under `key`.
+    pub fn items<T>(
+        &mut self,
+        table: &Node,
+        key: &str,
+        mut decode: impl FnMut(&Node) -> Result<T>,
+    ) -> Vec<T> {
+        let items = table.items_of(key).iter();
+        items
+            .filter_map(|item| self.keep(decode(item).at(&item.at)))
+            .collect()
+    }
+
+    /// Fails with all that was found, in the order of the files' lines.
+    pub fn finish(mut self) -> Result<()> {
+        self.errors.sort_by(|a, b| place(a).cmp(&place(b)));
+        let count = self.errors.len();
+        if count <= 1 {
+            return self.errors.pop().map_or(Ok(()), Err);
+        }
+        let more = if self.is_cut_short { "more than " } else { "" };
+        Err(error!("the recipe has {more}{count} errors").with_findings(self.errors))
+    }
+}
+
+fn place(error: &Error) -> Option<(&std::path::Path, usize)> {
+    let at = error.report().location.as_ref()?;
+    Some((&at.file.path, at.span.start))
+}
+
+/// Messages quote what was written, and an address may have been written under any key.
+pub fn without_credentials(error: Error) -> Error {
+    let message = error.to_string();
+    let masked = mask(&message);
+    if masked == message {
+        return error;
+    }
+    let mut clean = Error::new(masked);
+    if let Some(at) = &error.report().location {
+        clean = clean.at(at);
+    }
+    if let Some(hint) = &error.report().hint {
+        clean = clean.hint(mask(hint));
+    }
+    clean
+}
+
+/// A hint that names the nearest of `known`, or else all of them.
+pub fn suggestion(word: &str, known: &[&str]) -> String {
+    match text::nearest(word, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("use {}", alternatives(known)),
+    }
+}
+
+/// Such as "`a`, `b` or `c`".
+pub fn alternatives(words: &[&str]) -> String {
+    let quoted = |word: &&str| format!("`{word}`");
+    match words {
+        [first @ .., last] if !first.is_empty() => {
+            format!("{} or `{last}`", text::list(first.iter().map(quoted)))
+        }
+        _ => words.iter().map(quoted).collect(),
+    }
+}

@@ -1,0 +1,218 @@
+//! Every key of a recipe. The loader, the JSON Schema and the reference all read this table.
+
+use super::shape::Role::{Kind, Optional, Required, With};
+use super::shape::Shape::{Any, Either, List, Map, Switch, Table, Text, Word};
+use super::shape::{Key, Role, Shape};
+use crate::arch::Arch;
+use crate::error::{Result, error};
+
+/// The version of the recipe format.
+pub const SCHEMA: &str = "1";
+
+const TEXT: Shape = Text(&[]);
+const TEXTS: Shape = List(&TEXT);
+const BY_ARCH: Shape = Map(arch_name, &TEXT);
+const DIGEST: Shape = Either(&TEXT, &BY_ARCH);
+const PINNED: Role = With(&["gvisor", "url", "path"]);
+
+#[rustfmt::skip]
+pub const RECIPE: Shape = Table(&[
+    key("schema", Required, TEXT,
+        "The version of the recipe format: `1`."),
+    key("name", Required, TEXT,
+        "A DNS label that names the extension and its output folder."),
+    key("version", Optional, TEXT,
+        "The extension's version, as typed. It tags the OCI image and fills `{version}`."),
+    key("extends", Optional, TEXT,
+        "A recipe file that this one is laid over. Maps merge by key, lists and single values are replaced, and `null` removes a key."),
+    key("arch", Optional, List(&Text(&["amd64", "arm64"])),
+        "The architectures to build for: `amd64`, `arm64`, or another spelling such as `x86_64`. Default: the building machine's."),
+    key("base", Required, Table(BASE),
+        "The system that the nodes run, such as `{distro: any}`."),
+    key("sources", Optional, Map(as_written, &Table(SOURCE)),
+        "Where the image's files come from, by name."),
+    key("handlers", Optional, Map(as_written, &Table(HANDLER)),
+        "The runtimes to add to containerd, by name. A name is a DNS label."),
+    key("units", Optional, TEXTS,
+        "Units in the image to start at boot, such as `example.service`. No other starts."),
+    key("containerd", Optional, Table(CONTAINERD),
+        "Settings for the whole of the node's containerd."),
+    key("nodes", Optional, Table(NODES),
+        "The nodes that get the extension."),
+    key("allow", Optional, TEXTS,
+        "The checks to waive, by name."),
+    key("outputs", Optional, Table(OUTPUTS),
+        "The images to make. Default: both. To make only one, name only that one, or set the other to `false`."),
+]);
+
+#[rustfmt::skip]
+const BASE: &[Key] = &[
+    key("distro", Kind, Text(&["any", "debian", "ubuntu", "flatcar"]),
+        "A built-in profile, or `any` for an image that every distribution accepts."),
+    key("rootfs", Kind, TEXT,
+        "A folder or tar archive with the nodes' root file system."),
+    key("release", With(&["distro", "rootfs"]), TEXT,
+        "The distribution's release, such as `13` or `24.04`. It narrows which nodes accept the image."),
+    key("containerd", Optional, TEXT,
+        "The nodes' version of containerd, such as `1.7` or `2.0.5`, for checks to warn about."),
+    key("cgroup_driver", Optional, Word(&["auto", "systemd", "cgroupfs"]),
+        "The handlers' cgroup driver. Default: `auto`, the one that the node's containerd uses."),
+];
+
+#[rustfmt::skip]
+const SOURCE: &[Key] = &[
+    key("gvisor", Kind, Text(&["latest"]),
+        "A gVisor release: `YYYYMMDD.N`, `release-YYYYMMDD.N` or `latest`."),
+    key("url", Kind, TEXT,
+        "The `https`, `http` or `file` address of an archive or a plain file."),
+    key("apt", Kind, TEXTS,
+        "Debian packages, each `NAME` or `NAME=VERSION`. They come with their dependencies, less what the base has."),
+    key("path", Kind, TEXT,
+        "A local folder, archive or plain file."),
+    Key { replaces: &["sha512", "checksums"], ..key("sha256", PINNED, DIGEST,
+        "The file's SHA-256 digest, or a map from architecture to digest.") },
+    Key { replaces: &["sha256", "checksums"], ..key("sha512", PINNED, DIGEST,
+        "The file's SHA-512 digest, or a map from architecture to digest.") },
+    Key { replaces: &["sha256", "sha512"], ..key("checksums", With(&["url"]), TEXT,
+        "The address of a sums file that lists the file's digest.") },
+    key("prefix", With(&["gvisor"]), TEXT,
+        "The folder for runsc, its shim and all else in the release. Default: `/usr/bin`."),
+    key("keyring", With(&["gvisor"]), TEXT,
+        "A local file with the keys that sign gVisor's apt index, for `latest`. Default: gVisor's key, held to a built-in fingerprint."),
+    key("repository", With(&["apt"]), Table(REPOSITORY),
+        "Where the packages come from. Default: the base's own apt sources."),
+    key("version", Optional, TEXT,
+        "This source's version, as typed. It fills `{version}` here in place of the recipe's."),
+    key("arch", Optional, BY_ARCH,
+        "How this source spells `{arch}`, such as `{amd64: x86_64}`."),
+    key("unpack", Optional, Switch,
+        "`false` keeps an archive whole. Default: `true`."),
+    key("files", Optional, List(&Table(FILE)),
+        "What goes where in the image. Default: a folder or archive lands at `/` as it is."),
+];
+
+#[rustfmt::skip]
+const REPOSITORY: &[Key] = &[
+    key("url", Required, TEXT,
+        "The repository's address."),
+    key("suite", Required, TEXT,
+        "The suite, such as `trixie`. That of a flat repository ends in `/`, such as `./`."),
+    key("components", Optional, TEXTS,
+        "The components. Default: `main`, or none for a flat repository."),
+    key("keyring", Optional, TEXT,
+        "A local file with the keys that sign the repository. Default: the base's keys."),
+];
+
+#[rustfmt::skip]
+const FILE: &[Key] = &[
+    key("from", Optional, TEXT,
+        "A glob that picks files from the source. Default, without `content` or `link`: all of the source."),
+    key("content", Optional, TEXT,
+        "The text of a new file, in place of `from`."),
+    key("link", Optional, TEXT,
+        "The target of a new symbolic link, in place of `from`."),
+    key("to", Required, TEXT,
+        "The path in the image. One that ends in `/` is a folder."),
+    key("mode", Optional, TEXT,
+        "The permissions, always in octal: `0755`, `755` or `0o755`."),
+    key("unpack", Optional, Switch,
+        "`true` opens an archive that `from` picks. `false` without `from` keeps the source's own archive whole."),
+];
+
+#[rustfmt::skip]
+const HANDLER: &[Key] = &[
+    key("type", Required, Text(&["gvisor", "runc"]),
+        "`gvisor`, `runc`, or a containerd runtime type such as `io.containerd.kata.v2`."),
+    key("source", Optional, TEXT,
+        "The source that gives its binaries and version. It is needed only where several could."),
+    key("binary", Optional, TEXT,
+        "The runtime's path on the node, such as `/usr/bin/crun`. Default for `runc`: the node's runc."),
+    key("shim", Optional, TEXT,
+        "The shim's path on the node. Default: the shim that the type names."),
+    key("flags", Optional, Map(flag_name, &TEXT),
+        "runsc's own flags, such as `{platform: systrap}`. Only for `type: gvisor`."),
+    key("options", Optional, Map(as_written, &Any),
+        "Options that containerd passes to the shim, such as `{NoNewKeyring: true}`."),
+    key("containerd", Optional, Map(as_written, &Any),
+        "Other keys of the handler's runtime table, such as `pod_annotations`."),
+    key("runtime_class", Optional, Either(&TEXT, &Table(RUNTIME_CLASS)),
+        "The handler's RuntimeClass, or just its name."),
+];
+
+#[rustfmt::skip]
+const RUNTIME_CLASS: &[Key] = &[
+    key("name", Optional, TEXT,
+        "What pods give as `runtimeClassName`. Default: the handler's name."),
+    key("overhead", Optional, Map(as_written, &TEXT),
+        "What each pod costs beyond its containers, such as `{cpu: 50m, memory: 30Mi}`."),
+];
+
+#[rustfmt::skip]
+const CONTAINERD: &[Key] = &[
+    key("dropins", Optional, TEXTS,
+        "Local containerd configuration files to lay over the node's own."),
+    key("enable_selinux", Optional, Switch,
+        "containerd's `enable_selinux`, for every pod on the node. gVisor needs `false` where the base has it on."),
+];
+
+#[rustfmt::skip]
+const NODES: &[Key] = &[
+    key("roles", Optional, List(&Word(&["worker", "control-plane"])),
+        "The kinds of node that the extension is for. Default: `worker`."),
+    key("labels", Optional, Map(as_written, &TEXT),
+        "Node labels, beside each handler's `runtime.feature.node.kubernetes.io/HANDLER=true`. kubelet must accept them."),
+    key("taints", Optional, TEXTS,
+        "Node taints, each `KEY=VALUE:EFFECT` or `KEY:EFFECT`. The RuntimeClasses tolerate them."),
+];
+
+#[rustfmt::skip]
+const OUTPUTS: &[Key] = &[
+    key("sysext", Optional, Either(&Switch, &Table(SYSEXT)),
+        "The systemd system extension."),
+    key("oci", Optional, Either(&Switch, &Table(OCI)),
+        "The OCI overlay image."),
+];
+
+#[rustfmt::skip]
+const SYSEXT: &[Key] = &[
+    key("format", Optional, Word(&["squashfs", "erofs"]),
+        "The file system. Default: `squashfs`, unless the base's profile needs another."),
+    key("compression", Optional, Word(&["zstd", "gzip", "xz", "lz4", "none"]),
+        "Default: `zstd`, unless the base's profile needs another."),
+    key("verity", Optional, Switch,
+        "Whether the image carries dm-verity hashes."),
+];
+
+#[rustfmt::skip]
+const OCI: &[Key] = &[
+    key("compression", Optional, Word(&["zstd", "gzip", "none"]),
+        "The layers' compression. Default: `zstd`."),
+];
+
+const fn key(name: &'static str, role: Role, shape: Shape, doc: &'static str) -> Key {
+    Key {
+        name,
+        shape,
+        role,
+        replaces: &[],
+        doc,
+    }
+}
+
+fn as_written(name: &str) -> Result<String> {
+    Ok(name.to_owned())
+}
+
+fn arch_name(name: &str) -> Result<String> {
+    Ok(name.parse::<Arch>()?.to_string())
+}
+
+fn flag_name(written: &str) -> Result<String> {
+    let name = written.trim_start_matches('-');
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if name.is_empty() || !name.chars().all(is_allowed) {
+        return Err(error!("`{written}` is not a flag's name")
+            .hint("write each flag as `NAME: VALUE`, such as `platform: systrap`"));
+    }
+    Ok(name.to_owned())
+}

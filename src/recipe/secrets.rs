@@ -1,0 +1,72 @@
+//! Hides the credentials of addresses in text that a message may show.
+
+use std::ops::Range;
+
+use crate::net::is_secret_parameter;
+
+/// `text` with a `*` for each byte of a credential, so that every span still fits.
+///
+/// It works on the text, because an address that does not parse may hold a password too.
+pub fn mask(text: &str) -> String {
+    let mut masked = String::with_capacity(text.len());
+    for word in text.split_inclusive(char::is_whitespace) {
+        let mut word = word.to_owned();
+        for range in credentials(word.trim_end()) {
+            word.replace_range(range.clone(), &"*".repeat(range.len()));
+        }
+        masked.push_str(&word);
+    }
+    masked
+}
+
+fn credentials(word: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let mut start = 0;
+    for (index, part) in word.split("://").enumerate() {
+        if index > 0 {
+            found.extend(user_length(part).map(|length| start..start + length));
+        }
+        start += part.len() + "://".len();
+    }
+    let mut start = 0;
+    for pair in word.split(['?', '&']) {
+        if let Some((name, value)) = pair.split_once('=')
+            && start > 0
+            && is_secret_parameter(name)
+        {
+            let value = value.trim_end_matches(['"', '\'', '`', ',', '}', ']']);
+            let from = start + name.len() + 1;
+            found.push(from..from + value.len());
+        }
+        start += pair.len() + 1;
+    }
+    found
+}
+
+/// The length of `user:password` at the start of what follows a scheme.
+fn user_length(address: &str) -> Option<usize> {
+    let authority = address.split('/').next()?;
+    authority.rfind('@').or_else(|| {
+        // What is not a port is the start of a password with a `/` in it.
+        let (_, port) = authority.rsplit_once(':')?;
+        port.parse::<u16>().err().and(address.rfind('@'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_credentials_are_hidden() {
+        for (text, expected) in [
+            ("url: https://me:pé@h/a\n", "url: https://******@h/a\n"),
+            ("https://me:a/b@h/a", "https://******@h/a"),
+            ("https://t@h x://a@b@h", "https://*@h x://***@h"),
+            ("'http://h?v=1&token=abc'}", "'http://h?v=1&token=***'}"),
+            ("http://h:80/a@1 key=v", "http://h:80/a@1 key=v"),
+        ] {
+            assert_eq!(mask(text), expected);
+        }
+    }
+}
