@@ -47,8 +47,9 @@ fn read_parent(named: &Node, files: &mut Vec<PathBuf>, findings: &mut Findings) 
     files.push(path.clone());
     if is_cycle {
         let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-        return Err(error!("`extends` forms a cycle: {}", names.join(" -> "))
-            .hint("remove one `extends`"));
+        return Err(
+            error!("`extends` forms a cycle: {}", names.join(" -> ")).hint("remove one `extends`")
+        );
     }
     if files.len() > MAX_FILES {
         return Err(error!(
@@ -74,7 +75,9 @@ fn read(path: &Path, findings: &mut Findings) -> Result<Node> {
         return Err(without_credentials(
             error!("this nodegraft cannot read `schema: {}`", schema.text())
                 .at(&schema.at)
-                .hint(format!("write `schema: {SCHEMA}`, or use a newer nodegraft")),
+                .hint(format!(
+                    "write `schema: {SCHEMA}`, or use a newer nodegraft"
+                )),
         ));
     }
     RECIPE.conform(&mut root, "", findings);

@@ -13,7 +13,9 @@ pub fn local_path(written: &str, at: &Location) -> Result<LocalPath> {
     if written.contains("://") {
         return Err(error!("this is an address, where a local path is expected")
             .at(at)
-            .hint("give a path; only `url`, `checksums` and a repository's `url` take an address"));
+            .hint(
+                "give a path; only `url`, `checksums` and a repository's `url` take an address",
+            ));
     }
     let folder = at.file.path.parent().unwrap_or(Path::new(""));
     Ok(LocalPath {

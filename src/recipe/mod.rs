@@ -20,10 +20,13 @@ use std::path::Path;
 pub use model::*;
 pub use schema::json_schema;
 
+use crate::arch::Arch;
 use crate::error::Result;
 
 /// Reads a recipe and those that it extends. No other file that it names is opened.
-pub fn load(path: &Path) -> Result<Recipe> {
+///
+/// A recipe with no `arch` key gets `default_arch`, or this machine's if that is empty.
+pub fn load(path: &Path, default_arch: &[Arch]) -> Result<Recipe> {
     let (root, files) = extends::read_merged(path)?;
-    decode::recipe(&root, files)
+    decode::recipe(&root, files, default_arch)
 }

@@ -23,6 +23,8 @@ pub struct Recipe {
     pub version: Option<Version>,
     /// Sorted, without repeats, never empty.
     pub arch: Vec<Arch>,
+    /// Whether `arch` comes from the recipe, not from a default.
+    pub names_arch: bool,
     pub base: BaseSpec,
     /// In order of name, so that the order of keys never changes a build.
     pub sources: Vec<Source>,
@@ -176,6 +178,7 @@ pub struct FileRule {
 #[derive(Clone, Debug)]
 pub enum FileOrigin {
     /// What a glob matches in the source, or all of it. The glob has no leading `/` or `./`.
+    /// A `/` at its end means the contents of the folders that it matches.
     Source {
         from: Option<String>,
         unpack: bool,

@@ -16,7 +16,10 @@ pub enum Value {
     /// Nothing after the key. Unlike `null`, this may be an oversight.
     Blank,
     Null,
-    Scalar { text: String, quoted: bool },
+    Scalar {
+        text: String,
+        quoted: bool,
+    },
     List(Vec<Node>),
     Map(Map),
 }

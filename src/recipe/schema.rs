@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::keys::{RECIPE, SCHEMA};
-use super::shape::{FALSE_WORDS, Key, Role, Shape, TRUE_WORDS};
+use super::shape::{FALSE_WORDS, Key, Shape, TRUE_WORDS};
 
 /// Describes one file. Since a file may extend another or be extended, a key may be missing or
 /// `null` wherever maps merge.
@@ -31,11 +31,7 @@ fn of_shape(shape: &Shape) -> Value {
             json!({"anyOf": [{"type": "boolean"}, in_any_case(&words)]})
         }
         Shape::List(shape) => {
-            let mut item = of_shape(shape);
-            if let Shape::Table(keys) = shape {
-                let required = keys.iter().filter(|key| key.role == Role::Required);
-                item["required"] = required.map(|key| key.name).collect();
-            }
+            let item = of_shape(shape);
             json!({"anyOf": [{"type": "array", "items": item}, item]})
         }
         Shape::Map(_, shape) => {

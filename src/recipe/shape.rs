@@ -164,7 +164,11 @@ fn require_keys(keys: &[Key], table: &Node, at: &Location, path: &str, findings:
         (Some((kind, _)), None) => Some(kind),
         (Some((first, _)), Some((second, entry))) => {
             let error = error!("{subject} has both `{first}` and `{second}`");
-            findings.add(error.at(&entry.key_at).hint(format!("give only one of {one_of}")));
+            findings.add(
+                error
+                    .at(&entry.key_at)
+                    .hint(format!("give only one of {one_of}")),
+            );
             None
         }
         _ if kinds.is_empty() => None,

@@ -110,9 +110,10 @@ impl<'a> Reader<'a> {
     }
 
     fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<Node> {
-        let node = self.anchors.get(&anchor).cloned().ok_or_else(|| {
-            error!("this alias stands inside the value that it refers to").at(at)
-        })?;
+        let node =
+            self.anchors.get(&anchor).cloned().ok_or_else(|| {
+                error!("this alias stands inside the value that it refers to").at(at)
+            })?;
         let size = measure(&node);
         self.charge(size.bytes, at)?;
         match depth + size.depth > MAX_DEPTH {

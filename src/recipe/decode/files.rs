@@ -4,7 +4,7 @@ use super::placeholders::Placeholders;
 use crate::error::{Context, Located, Result, error};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{FileOrigin, FileRule};
-use crate::recipe::node::Node;
+use crate::recipe::node::{Node, Value};
 use crate::tree::{ImagePath, Mode};
 
 const CONFLICTS: [(&str, &str); 6] = [
@@ -29,27 +29,44 @@ pub fn rule(
     }
     let what = findings.keep(origin(table, placeholders));
     let mode = findings.field(table, "mode", mode);
-    let (to, into_folder) = findings.field(table, "to", |node| {
-        let text = placeholders.fill(node)?;
-        if text.is_empty() {
-            return Err(error!("`to` is empty").hint("give a path in the image"));
+    let (to, into_folder) = match table.get("to") {
+        Some(node) => findings.keep(destination(table, node, placeholders).at(&node.at))?,
+        None if table.get("unpack").is_some_and(Node::is_true) => (ImagePath::root(), true),
+        None => {
+            let error = error!("this entry of `files` lacks the key `to`").at(&table.at);
+            findings.add(error.hint("add `to`, the path in the image; a folder's ends in `/`"));
+            return None;
         }
-        let to: ImagePath = text.parse()?;
-        let into_folder = text.ends_with('/') || text.ends_with("/.") || to.is_root();
-        if into_folder && makes_file(table) {
-            return Err(error!("`{text}` is a folder, but the new file needs a name")
-                .hint("end `to` with the file's name"));
-        }
-        Ok((to, into_folder))
-    })?;
+    };
     let rule = FileRule {
         what: what?,
         to,
         into_folder,
         mode,
     };
-    let shown = table.get("from").or(table.get("to"))?;
+    let shown = table.get("from").or(table.get("to")).unwrap_or(table);
     Some(shown.locate(rule))
+}
+
+/// The path, and whether it is a folder.
+fn destination(rule: &Node, to: &Node, placeholders: &Placeholders) -> Result<(ImagePath, bool)> {
+    let text = placeholders.fill(to)?;
+    if text.is_empty() {
+        return Err(error!("`to` is empty").hint("give a path in the image"));
+    }
+    let path: ImagePath = text.parse()?;
+    let is_folder = names_folder(&text) || path.is_root();
+    if is_folder && makes_file(rule) {
+        return Err(
+            error!("`{text}` is a folder, but the new file needs a name")
+                .hint("end `to` with the file's name"),
+        );
+    }
+    Ok((path, is_folder))
+}
+
+fn names_folder(path: &str) -> bool {
+    path.ends_with('/') || path.ends_with("/.")
 }
 
 /// Whether the source's own archive is opened: an entry that takes all of it may say no, too.
@@ -80,7 +97,7 @@ fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
     // Left out, these would turn the entry into one that takes the whole source.
     for key in ["from", "content", "link"] {
         if let Some(entry) = table.map().and_then(|map| map.get(key))
-            && matches!(entry.node.value, crate::recipe::node::Value::Blank)
+            && matches!(entry.node.value, Value::Blank)
         {
             return Err(error!("`{key}` has no value")
                 .at(&entry.key_at)
@@ -110,7 +127,8 @@ fn glob(node: &Node, placeholders: &Placeholders) -> Result<Option<String>> {
         error!("`{text}` is not a valid glob: {}", cause.kind())
             .hint("put a `\\` before a `[` or `{` that is part of a name")
     })?;
-    Ok((!path.is_root()).then(|| path.relative().to_owned()))
+    let end = if names_folder(&text) { "/" } else { "" };
+    Ok((!path.is_root()).then(|| format!("{}{end}", path.relative())))
 }
 
 fn mode(node: &Node) -> Result<Mode> {

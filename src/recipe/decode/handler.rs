@@ -32,7 +32,12 @@ pub fn handlers(root: &Node, findings: &mut Findings) -> Vec<Handler> {
     handlers
 }
 
-fn handler(name: &str, entry: &Entry, sources: &[&str], findings: &mut Findings) -> Option<Handler> {
+fn handler(
+    name: &str,
+    entry: &Entry,
+    sources: &[&str],
+    findings: &mut Findings,
+) -> Option<Handler> {
     let table = &entry.node;
     let name: Option<HandlerName> = findings.keep(name.parse().at(&entry.key_at));
     let kind = findings.field(table, "type", kind);

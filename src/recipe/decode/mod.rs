@@ -25,10 +25,10 @@ use super::node::{Node, Value};
 use crate::arch::Arch;
 use crate::error::{Located, Result, error};
 
-pub fn recipe(root: &Node, files: Vec<PathBuf>) -> Result<Recipe> {
+pub fn recipe(root: &Node, files: Vec<PathBuf>, default_arch: &[Arch]) -> Result<Recipe> {
     let mut findings = Findings::default();
     RECIPE.require(root, &root.at, "", &mut findings);
-    let recipe = decode(root, files, &mut findings);
+    let recipe = decode(root, files, default_arch, &mut findings);
     findings.finish()?;
     let recipe = recipe.ok_or_else(|| error!("the recipe is incomplete").at(&root.at))?;
     if recipe.sources.is_empty()
@@ -42,10 +42,15 @@ pub fn recipe(root: &Node, files: Vec<PathBuf>) -> Result<Recipe> {
     Ok(recipe)
 }
 
-fn decode(root: &Node, files: Vec<PathBuf>, findings: &mut Findings) -> Option<Recipe> {
+fn decode(
+    root: &Node,
+    files: Vec<PathBuf>,
+    default_arch: &[Arch],
+    findings: &mut Findings,
+) -> Option<Recipe> {
     let name = findings.field(root, "name", Node::parse);
     let version = findings.field(root, "version", Node::parse);
-    let arch = architectures(root, findings);
+    let arch = architectures(root, default_arch, findings);
     let placeholders = |&arch: &Arch| (arch, Placeholders::new(root, arch));
     let placeholders: PerArch<_> = arch.iter().map(placeholders).collect();
     let base = root
@@ -72,6 +77,7 @@ fn decode(root: &Node, files: Vec<PathBuf>, findings: &mut Findings) -> Option<R
         name: name?,
         version,
         arch,
+        names_arch: root.get("arch").is_some(),
         base: base?,
         sources,
         handlers,
@@ -83,11 +89,12 @@ fn decode(root: &Node, files: Vec<PathBuf>, findings: &mut Findings) -> Option<R
     })
 }
 
-fn architectures(root: &Node, findings: &mut Findings) -> Vec<Arch> {
-    if root.get("arch").is_none() {
-        return findings.keep(Arch::host()).into_iter().collect();
+fn architectures(root: &Node, default: &[Arch], findings: &mut Findings) -> Vec<Arch> {
+    match (root.get("arch"), default) {
+        (Some(_), _) => set_of(root, "arch", Node::parse, findings),
+        (None, []) => Vec::from_iter(findings.keep(Arch::host())),
+        (None, _) => Vec::from_iter(BTreeSet::from_iter(default.iter().copied())),
     }
-    set_of(root, "arch", Node::parse, findings)
 }
 
 /// The sorted values of a list that must not be empty.
@@ -184,7 +191,15 @@ fn containerd_version(node: &Node) -> Result<Located<String>> {
 
 fn unit(node: &Node) -> Result<Located<String>> {
     const TYPES: [&str; 9] = [
-        "service", "socket", "target", "timer", "path", "mount", "automount", "swap", "slice",
+        "service",
+        "socket",
+        "target",
+        "timer",
+        "path",
+        "mount",
+        "automount",
+        "swap",
+        "slice",
     ];
     let name = node.text();
     let (stem, suffix) = name.rsplit_once('.').unwrap_or_default();

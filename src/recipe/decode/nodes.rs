@@ -41,8 +41,9 @@ fn label(root: &Node, key: &str, entry: &Entry) -> Result<(LabelKey, LabelValue)
         && &*value != "true"
     {
         return Err(
-            error!("the label `{key}={value}` contradicts that of the handler `{name}`")
-                .hint("remove it: nodegraft sets it to `true`, and the RuntimeClass selects on that"),
+            error!("the label `{key}={value}` contradicts that of the handler `{name}`").hint(
+                "remove it: nodegraft sets it to `true`, and the RuntimeClass selects on that",
+            ),
         );
     }
     Ok((key, value))
@@ -56,8 +57,10 @@ fn taints(table: &Node, findings: &mut Findings) -> Vec<Taint> {
         match values.insert((taint.key.clone(), taint.effect), taint.value.clone()) {
             None => Ok(Some(taint)),
             Some(value) if value == taint.value => Ok(None),
-            Some(_) => Err(error!("the taint `{taint}` has the key and effect of another")
-                .hint("keep one of the two")),
+            Some(_) => Err(
+                error!("the taint `{taint}` has the key and effect of another")
+                    .hint("keep one of the two"),
+            ),
         }
     });
     taints.into_iter().flatten().collect()

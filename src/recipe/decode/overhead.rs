@@ -38,8 +38,10 @@ fn resource(name: &str, has_cpu_or_memory: bool) -> Result<(LabelKey, Option<Qua
         _ if name.contains('/') && !name.starts_with("requests.") => Some("1".parse()?),
         Some(size) if has_cpu_or_memory => Some(size.parse()?),
         Some(_) => {
-            return Err(error!("Kubernetes takes `{name}` only beside `cpu` or `memory`")
-                .hint("add one of them"));
+            return Err(
+                error!("Kubernetes takes `{name}` only beside `cpu` or `memory`")
+                    .hint("add one of them"),
+            );
         }
         None => {
             return Err(error!("Kubernetes has no resource `{name}`").hint(format!(

@@ -3,10 +3,11 @@
 use url::Url;
 
 use crate::arch::Arch;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::recipe::local::local_path;
 use crate::recipe::model::LocalPath;
 use crate::recipe::node::Node;
+use crate::recipe::secrets::mask;
 
 #[derive(Clone, Copy)]
 pub struct Placeholders<'a> {
@@ -69,7 +70,8 @@ impl<'a> Placeholders<'a> {
         if text.contains(['{', '}']) {
             return Err(unknown_placeholder(node));
         }
-        let hint = "start it with `https://`, `http://` or `file:///`; for a local file, use `path`";
+        let hint =
+            "start it with `https://`, `http://` or `file:///`; for a local file, use `path`";
         let url = Url::parse(&text)
             .map_err(|cause| error!("this is not a valid address: {cause}").hint(hint))?;
         match url.scheme() {
@@ -81,8 +83,8 @@ impl<'a> Placeholders<'a> {
     }
 }
 
-fn unknown_placeholder(node: &Node) -> crate::error::Error {
-    let shown = crate::recipe::secrets::mask(node.text());
+fn unknown_placeholder(node: &Node) -> Error {
+    let shown = mask(node.text());
     let rest = shown.replace("{arch}", "").replace("{version}", "");
     let name = rest
         .split_once('}')

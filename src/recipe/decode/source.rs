@@ -34,7 +34,10 @@ pub fn source(
     let table = &entry.node;
     let name = findings.keep(name.parse().at(&entry.key_at));
     let definitions = placeholders.iter().filter_map(|(&arch, placeholders)| {
-        Some((arch, definition(table, &placeholders.within(table), findings)?))
+        Some((
+            arch,
+            definition(table, &placeholders.within(table), findings)?,
+        ))
     });
     Some(Source {
         definitions: definitions.collect(),
@@ -67,7 +70,11 @@ fn definition(
     })
 }
 
-fn gvisor(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+fn gvisor(
+    table: &Node,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<SourceKind> {
     let release = findings.field(table, "gvisor", |node| release(&placeholders.fill(node)?));
     let prefix = findings.field(table, "prefix", |node| placeholders.fill(node)?.parse());
     Some(SourceKind::Gvisor(GvisorSource {
