@@ -32,14 +32,3 @@ impl Progress for Silent {
 impl Task for Silent {
     fn advance(&self, _: u64) {}
 }
-
-/// A reader that advances a task.
-pub struct Tracked<'a, R>(pub R, pub &'a dyn Task);
-
-impl<R: std::io::Read> std::io::Read for Tracked<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        self.1.advance(count as u64);
-        Ok(count)
-    }
-}

@@ -223,13 +223,18 @@ impl UnitWriter<'_> {
             MemberKind::Symlink(target) => Stored::Symlink(target),
             MemberKind::HardLink(target) => Stored::HardLink(target),
             MemberKind::Special => Stored::Special,
-            MemberKind::File(reader) => return self.add_file(path, mode, reader),
+            MemberKind::File(reader) => return self.add_file(path, mode, reader).map(drop),
         };
         self.records.push(Record(path, mode, stored));
         Ok(())
     }
 
-    fn add_file(&mut self, path: ImagePath, mode: Mode, reader: &mut dyn Read) -> Result<()> {
+    pub fn add_file(
+        &mut self,
+        path: ImagePath,
+        mode: Mode,
+        reader: &mut dyn Read,
+    ) -> Result<Checksum> {
         let mut reader = Hashing::new(reader);
         let mut block = self.read_block(&mut reader, &path)?;
         let magic = magic_of(&block);
@@ -242,7 +247,7 @@ impl UnitWriter<'_> {
                 mode,
                 Stored::File(reader.checksum(), magic, extent),
             ));
-            return Ok(());
+            return Ok(reader.checksum());
         }
         let number = self.records.len();
         let pending = Stored::File(reader.checksum(), magic, Extent::Frames(Vec::new()));
@@ -260,7 +265,7 @@ impl UnitWriter<'_> {
         if let Some(Record(_, _, Stored::File(checksum, ..))) = self.records.get_mut(number) {
             *checksum = reader.checksum();
         }
-        Ok(())
+        Ok(reader.checksum())
     }
 
     fn read_block(&mut self, reader: &mut impl Read, path: &ImagePath) -> Result<Vec<u8>> {
