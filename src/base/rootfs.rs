@@ -8,9 +8,9 @@ use crate::disk;
 use crate::error::{Result, error};
 use crate::progress::Progress;
 use crate::recipe::LocalPath;
-use crate::store::Store;
+use crate::store::{Shape, Store};
 use crate::tree::view::Folder;
-use crate::tree::{ImagePath, View};
+use crate::tree::{ImagePath, Origin, View};
 
 pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<Arc<dyn View>> {
     const HINT: &str = "`rootfs` is a folder or a tar archive, relative to the file that names it";
@@ -19,8 +19,11 @@ pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<
     if metadata.is_dir() {
         return Ok(Arc::new(Folder(path.resolved.clone())));
     }
-    let _ = (store, progress);
-    Err(error!("it is not a folder").hint(HINT))
+    let (_, unit) = crate::archive::read_local(&path.resolved, true, store, progress)?;
+    match unit.shape {
+        Shape::Archive => Ok(Arc::new(unit.to_tree(&Origin::Wiring))),
+        Shape::Plain | Shape::Package => Err(error!("it is not a tar archive").hint(HINT)),
+    }
 }
 
 /// Whether the root's own programs are built for another architecture.

@@ -1,0 +1,118 @@
+//! Checks on the image's paths and modes.
+
+use super::{Findings, Merged};
+use crate::error::{Result, error};
+use crate::tree::{ImagePath, Kind, Origin, StrayReason};
+
+pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    const LEAVE_OUT: &str = "list what the image should hold in the source's `files`";
+    for stray in merged.image.strays {
+        let (why, hint) = match stray.reason {
+            StrayReason::NotMerged => (
+                "is outside /usr and /opt, which are all that a sysext merges",
+                "give it a place under /usr in the source's `files`, as in `{from: NAME, to: /usr/bin/}`",
+            ),
+            StrayReason::OsRelease => ("would make systemd refuse the image", LEAVE_OUT),
+            StrayReason::Special => ("is a device, a pipe or a socket", LEAVE_OUT),
+            StrayReason::Whiteout => ("has a name that marks a deletion in a layer", LEAVE_OUT),
+        };
+        let origin = Origin::Source(stray.source.clone());
+        let finding = error!("{} of {origin} {why}", stray.path).hint(hint);
+        findings.add(merged.blame(&origin, finding));
+    }
+    Ok(())
+}
+
+pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for conflict in merged.tree().conflicts() {
+        let (path, earlier, later) = (&conflict.path, &conflict.earlier, &conflict.later);
+        let finding = match earlier == later {
+            true => error!("{earlier} gives {path} twice, with different contents or modes"),
+            false => error!("{earlier} and {later} give {path} different contents or modes"),
+        };
+        let finding = finding.hint("move one of them or leave it out, with `files`");
+        findings.add(merged.blame(earlier, merged.blame(later, finding)));
+    }
+    Ok(())
+}
+
+pub fn reserved_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for folder in ["/usr/lib/extension-release.d", "/usr/lib/nodegraft"] {
+        for (path, node) in merged.tree().descendants(&ImagePath::fixed(folder)) {
+            if !node.is_directory() && node.origin != Origin::Wiring {
+                let finding = error!("{} has {path}, and nodegraft fills {folder}", node.origin)
+                    .hint("leave it out with `files`; `base` says which nodes accept the image");
+                findings.add(merged.blame(&node.origin, finding));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn missing_unit(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    const FOLDERS: [&str; 2] = ["/usr/lib/systemd/system", "/usr/local/lib/systemd/system"];
+    let folders = FOLDERS.map(ImagePath::fixed);
+    let shipped: Vec<_> = (folders.iter())
+        .flat_map(|folder| merged.tree().children(folder))
+        .filter(|(_, node)| !node.is_directory())
+        .map(|(path, _)| path.name())
+        .collect();
+    for unit in &merged.recipe.units {
+        let template = (unit.split_once('@').zip(unit.rsplit_once('.')))
+            .map(|((prefix, _), (_, suffix))| format!("{prefix}@.{suffix}"));
+        if !(shipped.iter()).any(|&name| name == unit.value || Some(name) == template.as_deref()) {
+            let hint = match crate::text::nearest(unit, shipped.iter().copied()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("have a source put it in {}", FOLDERS[0]),
+            };
+            let finding = error!("the image does not ship the unit `{}`", unit.value);
+            findings.add(finding.at(&unit.at).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for (path, node) in merged.tree().iter() {
+        let bit = match node.mode.bits() {
+            _ if node.content().is_none() => continue,
+            bits if bits & 0o4000 != 0 => "setuid",
+            bits if bits & 0o2000 != 0 => "setgid",
+            _ => continue,
+        };
+        let finding = error!("{path} is {bit} root (mode {})", node.mode)
+            .hint("give it `mode: \"0755\"` in the source's `files`");
+        findings.add(merged.blame(&node.origin, finding));
+    }
+    Ok(())
+}
+
+pub fn world_writable(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for (path, node) in merged.tree().iter() {
+        let is_open = match node.kind {
+            Kind::File(_) => node.mode.bits() & 0o002 != 0,
+            Kind::Directory => node.mode.bits() & 0o1002 == 0o002,
+            Kind::Symlink(_) => false,
+        };
+        if is_open {
+            let finding = error!("{path} is writable by everyone (mode {})", node.mode)
+                .hint("give it a `mode` such as \"0644\" or \"0755\" in the source's `files`");
+            findings.add(merged.blame(&node.origin, finding));
+        }
+    }
+    Ok(())
+}
+
+pub fn read_only_opt(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    if merged.recipe.outputs.sysext.is_some()
+        && let Some(node) = merged.tree().get(&ImagePath::fixed("/opt"))
+    {
+        let finding = error!(
+            "{} has files in /opt, so merging makes all of /opt read-only",
+            node.origin
+        )
+        .hint("network plug-ins write to /opt/cni/bin; move the files under /usr with `files`");
+        findings.add(merged.blame(&node.origin, finding));
+    }
+    Ok(())
+}

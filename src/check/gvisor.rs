@@ -1,0 +1,122 @@
+//! What gVisor needs of the base and of its own release.
+
+use super::{Findings, Merged, Subject};
+use crate::error::{Result, error};
+use crate::recipe::{Handler, HandlerKind, Recipe};
+use crate::tree::View;
+
+/// The first and last patch versions of a containerd minor release, and what goes wrong.
+const LEAKING_CONTAINERD: [([u32; 2], [u32; 2], &str); 2] = [
+    ([2, 0], [0, 5], "hangs when it deletes a gVisor pod"),
+    ([2, 1], [0, 1], "leaves gVisor's shims running"),
+];
+
+/// The date of the first release that starts no sandbox without its sidecars.
+const FIRST_WITH_SIDECARS: u32 = 20260831;
+
+pub fn handlers(recipe: &Recipe) -> impl Iterator<Item = &Handler> {
+    (recipe.handlers.iter()).filter(|handler| handler.kind == HandlerKind::Gvisor)
+}
+
+pub fn containerd_leaks_pods(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    if handlers(subject.recipe).next().is_none() {
+        return Ok(());
+    }
+    let Some(version) = &subject.recipe.base.containerd else {
+        findings.skip("the recipe has no `base.containerd`");
+        return Ok(());
+    };
+    let release = version
+        .trim_start_matches('v')
+        .split(['-', '+', '~'])
+        .next();
+    let numbers = release.unwrap_or_default().split('.');
+    let numbers: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
+    if numbers.is_empty() {
+        findings.skip(format!("`{}` is not a version", version.value));
+        return Ok(());
+    }
+    for (line @ [major, minor], [first, last], fault) in LEAKING_CONTAINERD {
+        if numbers.iter().zip(line).all(|(own, bad)| *own == bad)
+            && (numbers.get(2)).is_none_or(|patch| (first..=last).contains(patch))
+        {
+            let finding =
+                error!("containerd {major}.{minor}.{first} to {major}.{minor}.{last} {fault}");
+            let fixed = format!("{major}.{minor}.{}", last + 1);
+            let hint =
+                format!("run {fixed} or later on the nodes, and write that in `base.containerd`");
+            findings.add(finding.at(&version.at).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    let Subject { recipe, base, .. } = *subject;
+    let Some(handler) = handlers(recipe).next() else {
+        return Ok(());
+    };
+    let (cause, at) = match &recipe.containerd.enable_selinux {
+        Some(setting) if setting.value => (
+            "`enable_selinux: true` makes containerd give".to_owned(),
+            &setting.at,
+        ),
+        Some(_) => return Ok(()),
+        None if base.has_selinux_labels() => {
+            (format!("containerd on {} gives", base.distro), &handler.at)
+        }
+        None => {
+            if base.profile.id.is_none() && base.root.is_none() {
+                findings.skip("it is not known whether the nodes use SELinux");
+            }
+            return Ok(());
+        }
+    };
+    let finding = error!(
+        "{cause} pods SELinux labels, which gVisor refuses: no pod of handler `{}` would start",
+        handler.name
+    );
+    findings.add(finding.at(at).hint(
+        "add `containerd: {enable_selinux: false}`, which turns the labels off for every pod of the node",
+    ));
+    Ok(())
+}
+
+pub fn missing_sidecars(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for handler in handlers(merged.recipe) {
+        let wired = (merged.image.manifest.handlers.iter()).find(|it| it.name == handler.name);
+        let known = wired.and_then(|it| {
+            let date = release_date(it.version.as_deref()?)?;
+            let runsc = merged.tree().locate(it.binary.as_ref()?).ok()?.0;
+            merged.tree().get(&runsc)?;
+            Some((date, runsc.parent()?))
+        });
+        let Some((date, folder)) = known else {
+            findings.skip(format!(
+                "the gVisor release of handler `{}` is not known",
+                handler.name
+            ));
+            continue;
+        };
+        let sidecars = folder.join("gvisor-bin")?;
+        let is_program = |path| {
+            let node = merged.file(&path).ok().flatten();
+            (node.and_then(|real| merged.tree().get(&real)))
+                .is_some_and(|it| it.mode.is_executable())
+        };
+        if date >= FIRST_WITH_SIDECARS && !merged.list(&sidecars)?.into_iter().any(is_program) {
+            let finding = error!(
+                "gVisor {date} starts no sandbox without the programs in {sidecars}, and the image has none"
+            );
+            let hint = "keep the release's whole `gvisor-bin` folder beside runsc, with mode 0755";
+            findings.add(finding.at(&handler.at).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// The date in a version such as `20260817.0` or `0.0~20240729.0-4`.
+fn release_date(version: &str) -> Option<u32> {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
+    numbers.find(|digits| digits.len() == 8)?.parse().ok()
+}

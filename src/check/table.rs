@@ -1,0 +1,220 @@
+//! The one table of checks. Running, waiving and `docs/checks.md` all come from it.
+
+use super::outcome::Severity::{self, Error, Warning};
+use super::{Findings, Merged, Subject};
+use super::{files, gvisor, handlers, inputs, links, loader, programs, release};
+use super::{runsc_flags, shadows};
+use crate::error::Result;
+
+pub struct Check {
+    /// Recipes name it in `allow`, so it never changes.
+    pub name: &'static str,
+    pub severity: Severity,
+    /// What it finds, as Markdown.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the reference"))]
+    pub description: &'static str,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy)]
+pub enum Run {
+    /// Needs no download.
+    Recipe(fn(&Subject<'_>, &mut Findings) -> Result<()>),
+    Image(fn(&Merged<'_>, &mut Findings) -> Result<()>),
+}
+
+pub const CHECKS: &[Check] = &[
+    Check {
+        name: "missing-local-file",
+        severity: Error,
+        description: "A `path`, `keyring` or drop-in that the recipe names does not exist.",
+        run: Run::Recipe(inputs::missing_local_file),
+    },
+    Check {
+        name: "unpinned-source",
+        severity: Error,
+        description: "A `url` has no `sha256`, `sha512` or `checksums` for an architecture. \
+            Once this is waived, the lock pins whatever is downloaded first.",
+        run: Run::Recipe(inputs::unpinned_source),
+    },
+    Check {
+        name: "extension-release",
+        severity: Error,
+        description: "The base would pass over the image: `release` contradicts the root file \
+            system, the release is too old to merge extensions, or a field of the image's \
+            extension-release file differs from the base's os-release.",
+        run: Run::Recipe(release::extension_release),
+    },
+    Check {
+        name: "excluded-release",
+        severity: Warning,
+        description: "The recipe names no `release`, and some release of the distribution, such \
+            as Ubuntu 22.04, accepts only images that name it.",
+        run: Run::Recipe(release::excluded_release),
+    },
+    Check {
+        name: "unknown-runsc-flag",
+        severity: Warning,
+        description: "A gVisor handler has a flag that nodegraft does not know. A flag that runsc \
+            does not know either fails every pod.",
+        run: Run::Recipe(runsc_flags::unknown_runsc_flag),
+    },
+    Check {
+        name: "bad-runsc-flag",
+        severity: Error,
+        description: "A known runsc flag has a value that runsc refuses, or lacks another flag \
+            that it needs.",
+        run: Run::Recipe(runsc_flags::bad_runsc_flag),
+    },
+    Check {
+        name: "containerd-leaks-pods",
+        severity: Warning,
+        description: "`base.containerd` is, or includes, a version that cannot delete gVisor pods \
+            or leaves their shims running.",
+        run: Run::Recipe(gvisor::containerd_leaks_pods),
+    },
+    Check {
+        name: "selinux-labels",
+        severity: Error,
+        description: "containerd would give pods SELinux labels, which gVisor refuses. Flatcar \
+            does so unless the recipe has `containerd.enable_selinux: false`.",
+        run: Run::Recipe(gvisor::selinux_labels),
+    },
+    Check {
+        name: "stray-file",
+        severity: Error,
+        description: "A source has something that a sysext cannot hold: a file outside `/usr` and \
+            `/opt`, `/usr/lib/os-release`, a device, pipe or socket, or a whiteout. Once this is \
+            waived, they are left out, as those of a deb or rpm always are.",
+        run: Run::Image(files::stray_file),
+    },
+    Check {
+        name: "conflicting-files",
+        severity: Error,
+        description: "One path is given different contents, modes or types. Once this is waived, \
+            the source whose name sorts last wins.",
+        run: Run::Image(files::conflicting_files),
+    },
+    Check {
+        name: "reserved-path",
+        severity: Error,
+        description: "A source has an extension-release file, or files under \
+            `/usr/lib/nodegraft`. nodegraft writes those itself.",
+        run: Run::Image(files::reserved_path),
+    },
+    Check {
+        name: "shadows-base-file",
+        severity: Error,
+        description: "The image hides a file, link or directory of the base. An identical copy \
+            hides nothing. Another version of a package that an `apt` source names is a warning.",
+        run: Run::Image(shadows::shadows_base_file),
+    },
+    Check {
+        name: "wrong-architecture",
+        severity: Error,
+        description: "A program, library or kernel module is built for another architecture. BPF \
+            objects and firmware do not count.",
+        run: Run::Image(programs::wrong_architecture),
+    },
+    Check {
+        name: "missing-interpreter",
+        severity: Error,
+        description: "Neither the image nor the base has a program's dynamic loader, or what a \
+            script's `#!` line names. A package's script is a warning, unless a handler runs it.",
+        run: Run::Image(programs::missing_interpreter),
+    },
+    Check {
+        name: "missing-library",
+        severity: Error,
+        description: "The dynamic loader would not find a library in `RPATH`, `RUNPATH`, its own \
+            folders or those of the base's `ld.so.conf`. A package's plug-in is a warning. So is a \
+            library that only `ld.so.conf` leads to, as merging does not run `ldconfig`.",
+        run: Run::Image(loader::missing_library),
+    },
+    Check {
+        name: "missing-symbol-version",
+        severity: Error,
+        description: "A library is too old for what needs it: it lacks a symbol version such as \
+            `GLIBC_2.38`.",
+        run: Run::Image(loader::missing_symbol_version),
+    },
+    Check {
+        name: "missing-handler-binary",
+        severity: Error,
+        description: "A handler's shim or binary is missing or not executable.",
+        run: Run::Image(handlers::missing_handler_binary),
+    },
+    Check {
+        name: "missing-sidecars",
+        severity: Error,
+        description: "A gVisor release from 20260831 on has no `gvisor-bin` folder of programs \
+            beside runsc, so no sandbox would start.",
+        run: Run::Image(gvisor::missing_sidecars),
+    },
+    Check {
+        name: "missing-unit",
+        severity: Error,
+        description: "`units` names a unit that the image does not ship.",
+        run: Run::Image(files::missing_unit),
+    },
+    Check {
+        name: "dangling-link",
+        severity: Error,
+        description: "A link leads to nothing in the image or the base. Documentation does not \
+            count, and links into `/etc`, `/run`, `/var` and the like cannot be checked. A \
+            package's link is a warning, unless it is a command.",
+        run: Run::Image(links::dangling_link),
+    },
+    Check {
+        name: "setuid-file",
+        severity: Error,
+        description: "A file is setuid or setgid, and would give every user of the node root's \
+            rights.",
+        run: Run::Image(files::setuid_file),
+    },
+    Check {
+        name: "world-writable",
+        severity: Error,
+        description: "A file, or a directory without the sticky bit, is writable by everyone.",
+        run: Run::Image(files::world_writable),
+    },
+    Check {
+        name: "read-only-opt",
+        severity: Warning,
+        description: "The sysext has files in `/opt`, so merging it makes all of `/opt` \
+            read-only, `/opt/cni/bin` included.",
+        run: Run::Image(files::read_only_opt),
+    },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The page is written by hand down to this line.
+    const MARKER: &str = "<!-- The rest is generated from src/check/table.rs. -->\n";
+
+    #[test]
+    fn the_reference_lists_every_check() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let mut wanted = format!("{}{MARKER}", page.split_once(MARKER).unwrap().0);
+        for (title, needs_image) in [("Before any download", false), ("On the image", true)] {
+            wanted += &format!("\n## {title}\n\n| check | severity | finds |\n|---|---|---|\n");
+            for check in CHECKS {
+                if matches!(check.run, Run::Image(_)) == needs_image {
+                    let severity = format!("{:?}", check.severity).to_lowercase();
+                    wanted += &format!(
+                        "| `{}` | {severity} | {} |\n",
+                        check.name, check.description
+                    );
+                }
+            }
+        }
+        if std::env::var_os("NODEGRAFT_BLESS").is_some() {
+            std::fs::write(path, &wanted).unwrap();
+        }
+        let page = std::fs::read_to_string(path).unwrap();
+        assert!(page == wanted, "run `NODEGRAFT_BLESS=1 cargo test`");
+    }
+}
