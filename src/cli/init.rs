@@ -1,0 +1,111 @@
+//! `nodegraft init`: writes a gVisor recipe to start from.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::context::parse_argument;
+use crate::base::{Profile, profile_names};
+use crate::disk;
+use crate::error::{Result, error};
+use crate::names::ExtensionName;
+use crate::text;
+
+const GVISOR_RELEASE: &str = "20260817.0";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The extension's name; the recipe is written to NAME.yaml
+    #[arg(default_value = "gvisor", value_parser = parse_name)]
+    name: ExtensionName,
+
+    #[arg(
+        long,
+        value_name = "D",
+        default_value = "any",
+        value_parser = clap::builder::PossibleValuesParser::new(profile_names()),
+        ignore_case = true,
+        help = "The distribution that the nodes run"
+    )]
+    distro: String,
+}
+
+fn parse_name(text: &str) -> Result<ExtensionName, String> {
+    parse_argument(text.strip_suffix(".yaml").unwrap_or(text))
+}
+
+pub fn run(args: Args, cli: &super::Context) -> Result<()> {
+    let profile = Profile::named(&args.distro.to_ascii_lowercase())?;
+    let file = format!("{}.yaml", args.name);
+    create(Path::new(&file), &recipe(&args.name, profile)?)?;
+    let next = format!("nodegraft build {file}");
+    cli.result(&serde_json::json!({"recipe": file, "next": next}), || {
+        format!("Wrote {file}\nNext: {next}\n")
+    })
+}
+
+/// The file appears whole, and only if nothing has its name.
+fn create(path: &Path, text: &str) -> Result<()> {
+    let created = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(disk::parent(path))
+        .and_then(|mut file| {
+            file.write_all(text.as_bytes())?;
+            Ok(file.persist_noclobber(path)?)
+        });
+    match created {
+        Ok(_) => Ok(()),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            Err(error!("{} exists already", path.display())
+                .hint("choose another name with `nodegraft init NAME`, or move that file away"))
+        }
+        Err(cause) => Err(disk::failure("write", path, cause)),
+    }
+}
+
+fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
+    let name_in_yaml = serde_saphyr::to_string(name)?;
+    let name_in_yaml = name_in_yaml.trim_end();
+    let distro = &profile.name;
+    let distros = text::list(profile_names());
+    let selinux = match profile.selinux_labels {
+        true => {
+            "
+containerd:
+  # This distribution's containerd gives pods SELinux labels, which gVisor refuses.
+  # The setting holds for every pod on the node.
+  enable_selinux: false
+"
+        }
+        false => "",
+    };
+    Ok(format!(
+        "\
+# Adds gVisor to Kubernetes nodes. Build it with: nodegraft build {name}.yaml
+# `nodegraft schema` prints every key, as a JSON Schema for your editor.
+schema: 1
+name: {name_in_yaml}
+version: {GVISOR_RELEASE}  # the extension's own, which tags its image
+# arch: [amd64, arm64]  # default: this machine's
+
+base:
+  distro: {distro}  # one of: {distros}
+
+sources:
+  runsc:
+    # A release, or `latest`. The first build pins its digest in {name}.lock: commit that too.
+    gvisor: {GVISOR_RELEASE}
+
+handlers:
+  runsc:  # the name that containerd knows it by
+    type: gvisor
+    runtime_class: gvisor  # pods ask for it with `runtimeClassName: gvisor`
+    flags:  # runsc's own
+      platform: systrap  # works on any node; `kvm` needs /dev/kvm
+{selinux}
+# To keep other pods off these nodes:
+# nodes:
+#   taints: [\"example.org/pool=sandbox:NoSchedule\"]
+"
+    ))
+}
