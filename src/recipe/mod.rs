@@ -10,9 +10,13 @@ mod keys;
 mod local;
 mod model;
 mod node;
+#[cfg(test)]
+mod reference;
 mod schema;
 mod secrets;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 use std::path::Path;

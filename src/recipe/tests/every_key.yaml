@@ -1,0 +1,69 @@
+# Uses every key, each with a value other than its default.
+schema: 1
+name: every-key
+version: 1.10
+arch: [x86_64, aarch64]
+base:
+  distro: ubuntu
+  release: 24.04
+  containerd: 1.7
+  cgroup_driver: systemd
+sources:
+  runsc:
+    gvisor: 20240729.0
+    prefix: /usr/libexec/gvisor
+    keyring: keys/gvisor.asc
+    sha512: 12345678901234567890123456789012345678901234567890123456789012345678901234567890123456789012345678901234567890123456789012345678
+  crun:
+    url: https://example.org/crun-{version}-{arch}
+    version: 1.20
+    arch: {amd64: x86_64}
+    sha256:
+      x86_64: 0000000000000000000000000000000000000000000000000000000000000001
+    unpack: false
+    files:
+      - {to: /usr/bin/crun, mode: 0755}
+  sums:
+    url: https://example.org/{version}/tool.tgz
+    checksums: https://example.org/{version}/SUMS-{arch}
+  cni:
+    path: vendor/cni {arch}.tgz
+    files:
+      - {from: "./{arch}/{bridge,loopback}", to: /usr/libexec/cni/}
+      - {from: inner.tar, to: "/usr/share/{version}/", unpack: true}
+      - {content: "{arch} as typed", to: /usr/share/cni/site.conf}
+      - {link: "cni-{version}", to: /usr/share/cni/current}
+  tools:
+    apt: [socat, crun=1.21-1]
+    repository:
+      url: https://example.org/debian
+      suite: trixie
+      components: [contrib]
+      keyring: keys/example.asc
+handlers:
+  runsc:
+    type: gvisor
+    source: runsc
+    flags: {platform: systrap, debug: true}
+    runtime_class:
+      name: gvisor
+      overhead: {cpu: 50m, memory: 30Mi}
+  crun:
+    type: runc
+    binary: /usr/bin/crun
+    shim: /usr/bin/containerd-shim-runc-v2
+    options: {NoNewKeyring: true, IoUid: 7, Root: "7", Tag: 1.10}
+    containerd:
+      pod_annotations: ["example.org/*"]
+units: [example.service]
+containerd:
+  dropins: [overlays/registries.toml]
+  enable_selinux: false
+nodes:
+  roles: [control-plane, worker]
+  labels: {example.org/pool: sandbox, ready: true, rank: 1}
+  taints: ["example.org/pool=sandbox:NoSchedule"]
+allow: [shadows-base-file]
+outputs:
+  sysext: {format: erofs, compression: lz4, verity: true}
+  oci: {compression: gzip}

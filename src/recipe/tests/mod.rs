@@ -1,0 +1,45 @@
+//! What recipes are read as. `tests/recipe.rs` has those that are refused.
+
+mod extends;
+mod values;
+
+use std::fs;
+
+use super::{Recipe, SourceDefinition, load};
+use crate::arch::Arch;
+use crate::error::Result;
+
+const HEAD: &str = "schema: 1\nname: demo\nbase: {distro: any}\n";
+const HANDLER: &str = "handlers: {crun: {type: runc}}\n";
+
+/// Loads the first of `files` for amd64, unless it names its own architectures.
+fn load_files(files: &[(&str, &str)]) -> Result<Recipe> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    load(&folder.path().join(files[0].0), &[Arch::Amd64])
+}
+
+#[track_caller]
+fn recipe(text: &str) -> Recipe {
+    load_files(&[("demo.yaml", text)]).unwrap()
+}
+
+fn definition<'a>(recipe: &'a Recipe, name: &str, arch: Arch) -> &'a SourceDefinition {
+    &recipe.source(&name.parse().unwrap()).unwrap().definitions[&arch]
+}
+
+/// All that a recipe says, without where it says it.
+fn meaning(recipe: &Recipe) -> String {
+    let folder = recipe.files[0].parent().unwrap().to_str().unwrap();
+    let dump = format!("{recipe:#?}").replace(folder, "");
+    let is_position = |line: &&str| {
+        let line = line.trim_start();
+        line.starts_with("text: ") || line.starts_with("span: ")
+    };
+    let lines: Vec<_> = dump.lines().filter(|line| !is_position(line)).collect();
+    lines.join("\n")
+}
