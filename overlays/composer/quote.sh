@@ -1,0 +1,15 @@
+# shellcheck shell=sh disable=SC2034
+newline='
+'
+
+# Sets `quoted` to the arguments as the shell would have to read them.
+quote() {
+	quoted=''
+	for unquoted; do
+		quoted="${quoted:+$quoted }'"
+		while case $unquoted in *\'*) ;; *) false ;; esac do
+			quoted="$quoted${unquoted%%\'*}'\\''" unquoted=${unquoted#*\'}
+		done
+		quoted="$quoted$unquoted'"
+	done
+}

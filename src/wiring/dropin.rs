@@ -1,0 +1,211 @@
+//! Reads containerd configuration files into settings that any schema can take.
+
+use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
+
+use super::keys::{self, Key, Schema, Type};
+use super::syntax;
+use crate::error::{Context, Located, Location, Result, error};
+use crate::recipe::{LocalPath, Recipe};
+use crate::text;
+
+const MAX_SIZE: u64 = 1 << 20;
+
+/// One key and its value.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// As written, but for a plugin's short name.
+    pub path: Vec<String>,
+    pub value: Value,
+    pub at: Location,
+    /// The key, and the first schema in which `path` is its name.
+    pub known: Option<(&'static Key, Schema)>,
+    /// The `version` of its file, if that is one which says where keys stand.
+    pub declared: Option<Schema>,
+}
+
+impl Setting {
+    pub fn new(path: Vec<String>, mut value: Value, at: Location) -> Self {
+        let find = |schema| Some((Key::find(schema, &path)?, schema));
+        let known = Schema::ALL.into_iter().find_map(find);
+        // containerd 1.x takes no integer for a float.
+        if let Some((
+            Key {
+                value_type: Type::Number,
+                ..
+            },
+            _,
+        )) = known
+            && let Value::Integer(whole) = value
+        {
+            value = Value::Float(whole as f64);
+        }
+        let declared = None;
+        Self {
+            path,
+            value,
+            at,
+            known,
+            declared,
+        }
+    }
+
+    /// Its name in `schema`, if it has one. A key that is not known is the same in all.
+    pub fn path_in(&self, schema: Schema) -> Option<Vec<String>> {
+        match self.known {
+            Some((key, from)) => key.translate(&self.path, from, schema),
+            None => Some(self.path.clone()),
+        }
+    }
+
+    /// Its last key.
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    /// Whether it is a known key whose path ends in these keys, where `*` is any.
+    pub fn is(&self, ending: &str) -> bool {
+        let mut keys = self.path.iter().rev();
+        let matches = |wanted| {
+            keys.next()
+                .is_some_and(|key| wanted == "*" || wanted == key)
+        };
+        self.known.is_some() && ending.rsplit(' ').all(matches)
+    }
+
+    /// The handler in whose table it lies.
+    pub fn runtime(&self) -> Option<&str> {
+        match self.path.as_slice() {
+            [_, _, _, runtimes, handler, _, ..] if runtimes == "runtimes" => Some(handler),
+            _ => None,
+        }
+    }
+
+    pub fn lists_plugins(&self) -> bool {
+        self.is("disabled_plugins") || self.is("required_plugins")
+    }
+
+    pub fn is_secret(&self) -> bool {
+        ["password", "auth", "identitytoken", "registry headers *"]
+            .iter()
+            .any(|ending| self.is(ending))
+    }
+
+    /// Its path as TOML spells it.
+    pub fn dotted(&self) -> String {
+        syntax::path(&self.path)
+    }
+}
+
+/// All that a recipe sets for the whole node.
+#[derive(Default)]
+pub struct DropIns {
+    /// A later one wins.
+    pub settings: Vec<Setting>,
+    /// The tables under `plugins`, by their full names.
+    pub plugins: Vec<Located<String>>,
+}
+
+/// Reads the recipe's drop-ins in order, and then its `enable_selinux`.
+pub fn read_all(recipe: &Recipe) -> Result<DropIns> {
+    let mut all = DropIns::default();
+    for file in &recipe.containerd.dropins {
+        all.read(file)?;
+    }
+    if let Some(enable) = &recipe.containerd.enable_selinux {
+        let path = ["plugins", keys::CRI, "enable_selinux"].map(String::from);
+        let setting = Setting::new(path.into(), enable.value.into(), enable.at.clone());
+        all.settings.push(setting);
+    }
+    Ok(all)
+}
+
+impl DropIns {
+    fn read(&mut self, dropin: &LocalPath) -> Result<()> {
+        let file = text::read_file(&dropin.resolved, MAX_SIZE).at(&dropin.at)?;
+        let whole = Location {
+            file: file.clone(),
+            span: 0..0,
+        };
+        let invalid = |fault: toml::de::Error| {
+            let span = fault.span().unwrap_or(0..0);
+            let name = &dropin.written;
+            error!("the drop-in {name} is not valid TOML: {}", fault.message())
+                .at(&Location {
+                    span,
+                    ..whole.clone()
+                })
+                .hint("write it as a containerd configuration file")
+        };
+        let places = DeTable::parse(&file.text).map_err(invalid)?;
+        let values: Table = file.text.parse().map_err(invalid)?;
+
+        let first = self.settings.len();
+        self.walk(&[], &values, places.get_ref(), &whole);
+        let mut settings = self.settings.split_off(first);
+        let version = (settings.extract_if(.., |setting| setting.path == ["version"])).last();
+        let declared = version.map(declared_schema).transpose()?.flatten();
+        settings.sort_by_key(|setting| setting.at.span.start);
+        (self.settings).extend(
+            settings
+                .into_iter()
+                .map(|rest| Setting { declared, ..rest }),
+        );
+        Ok(())
+    }
+
+    fn walk(&mut self, table: &[String], values: &Table, places: &DeTable<'_>, whole: &Location) {
+        for (key, place) in places {
+            let name: &str = key.get_ref();
+            let Some(value) = values.get(name) else {
+                continue;
+            };
+            let at = Location {
+                span: key.span(),
+                ..whole.clone()
+            };
+            let mut name = name.to_owned();
+            if table == ["plugins"] {
+                lengthen(&mut name);
+                let (value, at) = (name.clone(), at.clone());
+                self.plugins.push(Located { value, at });
+            }
+            let path = [table, &[name]].concat();
+            if let (Value::Table(values), DeValue::Table(places)) = (value, place.get_ref()) {
+                self.walk(&path, values, places, whole);
+                continue;
+            }
+            let mut setting = Setting::new(path, value.clone(), at);
+            if let (true, Value::Array(plugins)) = (setting.lists_plugins(), &mut setting.value) {
+                for plugin in plugins {
+                    if let Value::String(name) = plugin {
+                        lengthen(name);
+                    }
+                }
+            }
+            self.settings.push(setting);
+        }
+    }
+}
+
+fn lengthen(plugin: &mut String) {
+    if let Some(long) = keys::long_plugin_name(plugin) {
+        *plugin = long.to_owned();
+    }
+}
+
+/// Like a file without a `version`, one of version 1 may name its keys as any schema does.
+fn declared_schema(version: Setting) -> Result<Option<Schema>> {
+    match version.value.as_integer() {
+        Some(1) => Ok(None),
+        Some(2) => Ok(Some(Schema::V2)),
+        Some(3) => Ok(Some(Schema::V3)),
+        Some(4) => Ok(Some(Schema::V4)),
+        _ => Err(error!(
+            "containerd has no configuration `version` {}",
+            version.value
+        )
+        .at(&version.at)
+        .hint("write `version = 2` or `version = 3`")),
+    }
+}

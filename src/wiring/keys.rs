@@ -1,0 +1,215 @@
+//! What containerd's keys are called in each schema of its configuration.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use toml::Value;
+
+pub const CRI: &str = "io.containerd.grpc.v1.cri";
+pub const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+pub const IMAGES: &str = "io.containerd.cri.v1.images";
+
+/// A configuration's `version`, among those that containerd prints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Schema {
+    V2,
+    V3,
+    V4,
+}
+
+impl Schema {
+    pub const ALL: [Self; 3] = [Self::V2, Self::V3, Self::V4];
+
+    /// The plugin that holds the handlers.
+    pub fn runtime_plugin(self) -> &'static str {
+        if self == Self::V2 { CRI } else { RUNTIME }
+    }
+
+    /// The versions of containerd that print it.
+    pub fn releases(self) -> &'static str {
+        match self {
+            Self::V2 => "containerd 1.x",
+            Self::V3 => "containerd 2.x",
+            Self::V4 => "containerd 2.3 and later",
+        }
+    }
+}
+
+impl fmt::Display for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (*self as u8 + 2).fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    String,
+    Strings,
+    Boolean,
+    Integer,
+    Number,
+    Duration,
+    Any,
+}
+
+impl Type {
+    fn named(name: &str) -> Self {
+        match name {
+            "string" => Self::String,
+            "strings" => Self::Strings,
+            "boolean" => Self::Boolean,
+            "integer" => Self::Integer,
+            "number" => Self::Number,
+            "duration" => Self::Duration,
+            _ => Self::Any,
+        }
+    }
+
+    pub fn admits(self, value: &Value) -> bool {
+        match self {
+            Self::String => value.is_str(),
+            Self::Strings => {
+                (value.as_array()).is_some_and(|items| items.iter().all(Value::is_str))
+            }
+            Self::Boolean => value.is_bool(),
+            Self::Integer => value.is_integer(),
+            Self::Number => value.is_float() || value.is_integer(),
+            Self::Duration => value.as_str().is_some_and(is_duration),
+            Self::Any => true,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::String => "a string",
+            Self::Strings => "a list of strings",
+            Self::Boolean => "true or false",
+            Self::Integer => "a whole number",
+            Self::Number => "a number",
+            Self::Duration => "a duration such as \"1m30s\"",
+            Self::Any => "any value",
+        })
+    }
+}
+
+/// As Go reads one. containerd takes an empty one for its default.
+fn is_duration(text: &str) -> bool {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let text = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut units = text.split(is_numeric).filter(|unit| !unit.is_empty());
+    let is_unit = |unit| ["ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit);
+    matches!(text, "" | "0")
+        || (text.starts_with(is_numeric) && !text.ends_with(is_numeric) && units.all(is_unit))
+}
+
+/// One setting, under its name in each schema that has it.
+#[derive(Debug)]
+pub struct Key {
+    patterns: [Option<Vec<String>>; 3],
+    pub value_type: Type,
+}
+
+static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+    let mut keys = Vec::new();
+    let mut tables = Vec::new();
+    for line in include_str!("keys.txt").lines() {
+        let mut words = line.split_whitespace();
+        if !line.starts_with(' ') {
+            tables = words.collect();
+            continue;
+        }
+        let value_type = Type::named(words.next().unwrap_or_default());
+        for names in words {
+            let names: Vec<_> = names.split('>').collect();
+            let patterns = Schema::ALL
+                .map(|schema| pattern(column(&tables, schema)?, column(&names, schema)?));
+            keys.push(Key {
+                patterns,
+                value_type,
+            });
+        }
+    }
+    keys
+});
+
+fn column<'a>(words: &[&'a str], schema: Schema) -> Option<&'a str> {
+    let word = words.get(schema as usize).or(words.last());
+    word.copied().filter(|word| *word != "-")
+}
+
+fn pattern(table: &str, name: &str) -> Option<Vec<String>> {
+    let root = match table.split('/').next()?.contains('.') {
+        true => "plugins/io.containerd.",
+        false => "",
+    };
+    let path = format!("{root}{table}/{name}");
+    let keys = path.split('/').filter(|key| !key.is_empty());
+    Some(keys.map(String::from).collect())
+}
+
+fn fits(pattern: &[String], path: &[String]) -> bool {
+    (pattern.iter().zip(path)).all(|(wanted, key)| wanted == "*" || wanted == key)
+}
+
+impl Key {
+    /// The key that `path` is in `schema`.
+    pub fn find(schema: Schema, path: &[String]) -> Option<&'static Self> {
+        KEYS.iter().find(|key| {
+            key.pattern(schema).is_some_and(|pattern| {
+                let is_open = key.value_type == Type::Any && path.len() > pattern.len();
+                (is_open || path.len() == pattern.len()) && fits(pattern, path)
+            })
+        })
+    }
+
+    fn pattern(&self, schema: Schema) -> Option<&[String]> {
+        self.patterns[schema as usize].as_deref()
+    }
+
+    /// What `path`, which is this key in schema `from`, is in schema `to`.
+    pub fn translate(&self, path: &[String], from: Schema, to: Schema) -> Option<Vec<String>> {
+        let (from, to) = (self.pattern(from)?, self.pattern(to)?);
+        let mut chosen = from.iter().zip(path).filter(|(wanted, _)| *wanted == "*");
+        let filled = to.iter().filter_map(|key| match key.as_str() {
+            "*" => chosen.next().map(|(_, key)| key),
+            _ => Some(key),
+        });
+        Some(
+            filled
+                .chain(path.iter().skip(from.len()))
+                .cloned()
+                .collect(),
+        )
+    }
+}
+
+/// The keys that `table` can have in some schema.
+pub fn children(table: &[String]) -> impl Iterator<Item = &'static str> {
+    let patterns = KEYS.iter().flat_map(|key| key.patterns.iter().flatten());
+    patterns
+        .filter(move |pattern| fits(pattern, table))
+        .filter_map(|pattern| pattern.get(table.len()).map(String::as_str))
+}
+
+/// The plugins that can be configured.
+pub fn plugins() -> Vec<&'static str> {
+    children(&["plugins".to_owned()]).collect()
+}
+
+/// The full name of a plugin that schema 1 calls by its last part.
+pub fn long_plugin_name(name: &str) -> Option<&'static str> {
+    let is_it = |long: &&str| long.rsplit('.').next() == Some(name);
+    plugins().into_iter().find(is_it)
+}
+
+/// Where a key of a handler's table stands, in the first schema that has it.
+pub fn runtime_path(handler: &str, key: &str) -> Vec<String> {
+    let path =
+        |plugin| ["plugins", plugin, "containerd", "runtimes", handler, key].map(String::from);
+    match Key::find(Schema::V2, &path(CRI)) {
+        Some(_) => path(CRI).into(),
+        None => path(RUNTIME).into(),
+    }
+}

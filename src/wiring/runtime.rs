@@ -1,0 +1,223 @@
+//! A handler's runtime table, and the file that configures gVisor's shim.
+
+use std::collections::BTreeMap;
+
+use toml::Value;
+
+use super::dropin::Setting;
+use super::{keys, syntax};
+use crate::error::{Located, Result};
+use crate::manifest;
+use crate::names::HandlerName;
+use crate::recipe::{CgroupDriver, Handler, HandlerKind};
+use crate::tree::ImagePath;
+
+pub const DRIVERS: [CgroupDriver; 2] = [CgroupDriver::Systemd, CgroupDriver::Cgroupfs];
+
+/// The names, in their runtime types, of the shims that take the option `SystemdCgroup`.
+const TAKE_SYSTEMD_CGROUP: [&str; 9] = [
+    "runc", "wasmtime", "wasmedge", "wasmer", "wamr", "spin", "slight", "lunatic", "wws",
+];
+
+/// The options of a gVisor handler that do not go into its shim's file as they are.
+const NOT_FOR_RUNSC_FILE: [&str; 6] = [
+    "TypeUrl",
+    "ConfigPath",
+    "SystemdCgroup",
+    "BinaryName",
+    "binary_name",
+    "runsc_config",
+];
+
+/// What containerd is told of one handler.
+pub struct Runtime {
+    pub name: HandlerName,
+    /// `None` follows the node.
+    pub forced_driver: Option<CgroupDriver>,
+    /// The keys of its table, `options` aside.
+    pub settings: Vec<Setting>,
+    /// Each holds under one cgroup driver, or under either.
+    pub options: Vec<(Option<CgroupDriver>, String, Value)>,
+}
+
+impl Runtime {
+    pub fn new(
+        handler: &Handler,
+        found: &manifest::Handler,
+        base_driver: Option<CgroupDriver>,
+        data_folder: &ImagePath,
+    ) -> Result<Self> {
+        let mut settings = settings(handler);
+        let shim = found
+            .shim
+            .as_ref()
+            .map(|shim| ("runtime_path", shim.as_str()));
+        for (key, value) in [("runtime_type", &*found.runtime_type)]
+            .into_iter()
+            .chain(shim)
+        {
+            let at = handler.at.clone();
+            let value = Located {
+                value: value.into(),
+                at,
+            };
+            settings.retain(|setting| setting.name() != key);
+            settings.push(table_setting(handler, key, &value));
+        }
+        Ok(Self {
+            name: handler.name.clone(),
+            forced_driver: own_driver(handler).map(|own| own.value).or(base_driver),
+            settings,
+            options: shim_options(handler, found, data_folder)?,
+        })
+    }
+}
+
+/// The handler's `containerd` keys.
+pub fn settings(handler: &Handler) -> Vec<Setting> {
+    let keys = handler.containerd.iter();
+    keys.filter(|(key, value)| !(*key == "options" && value.is_table()))
+        .map(|(key, value)| table_setting(handler, key, value))
+        .collect()
+}
+
+fn table_setting(handler: &Handler, key: &str, value: &Located<Value>) -> Setting {
+    let path = keys::runtime_path(&handler.name, key);
+    Setting::new(path, value.value.clone(), value.at.clone())
+}
+
+/// The handler's `options`, with any that it gives under `containerd`.
+pub fn options(handler: &Handler) -> BTreeMap<String, Located<Value>> {
+    let mut options = handler.options.clone();
+    if let Some(Located {
+        value: Value::Table(table),
+        at,
+    }) = handler.containerd.get("options")
+    {
+        for (key, value) in table {
+            let (value, at) = (value.clone(), at.clone());
+            options.entry(key.clone()).or_insert(Located { value, at });
+        }
+    }
+    options
+}
+
+/// The driver that the handler's own flag or option forces.
+pub fn own_driver(handler: &Handler) -> Option<Located<CgroupDriver>> {
+    let (is_systemd, at) = match handler.flags.get("systemd-cgroup") {
+        Some(flag) => (flag.starts_with(['t', 'T', '1']), flag.at.clone()),
+        None => {
+            let option = options(handler).remove("SystemdCgroup")?;
+            (option.as_bool()?, option.at)
+        }
+    };
+    let value = match is_systemd {
+        true => CgroupDriver::Systemd,
+        false => CgroupDriver::Cgroupfs,
+    };
+    Some(Located { value, at })
+}
+
+pub fn driver_name(driver: CgroupDriver) -> &'static str {
+    match driver {
+        CgroupDriver::Systemd => "systemd",
+        CgroupDriver::Cgroupfs => "cgroupfs",
+    }
+}
+
+fn shim_options(
+    handler: &Handler,
+    found: &manifest::Handler,
+    data_folder: &ImagePath,
+) -> Result<Vec<(Option<CgroupDriver>, String, Value)>> {
+    let given = options(handler).into_iter();
+    let mut fixed: BTreeMap<_, _> = given.map(|(key, value)| (key, value.value)).collect();
+    let mut by_driver = Vec::new();
+    if handler.kind == HandlerKind::Gvisor {
+        // Its shim drops every other option, and reads its file instead.
+        fixed.retain(|key, _| key == "TypeUrl" || key == "ConfigPath");
+        let type_url = fixed.entry("TypeUrl".into());
+        type_url.or_insert("io.containerd.runsc.v1.options".into());
+        for driver in DRIVERS
+            .into_iter()
+            .filter(|_| !fixed.contains_key("ConfigPath"))
+        {
+            let file = runsc_path(handler, driver, data_folder)?;
+            by_driver.push((Some(driver), "ConfigPath".into(), file.as_str().into()));
+        }
+    } else {
+        if let Some(binary) = &found.binary {
+            fixed.insert("BinaryName".into(), binary.as_str().into());
+        }
+        let shim = found.runtime_type.rsplit('.').nth(1).unwrap_or_default();
+        if fixed.remove("SystemdCgroup").is_some() || TAKE_SYSTEMD_CGROUP.contains(&shim) {
+            by_driver.extend(DRIVERS.map(|driver| {
+                let is_systemd = driver == CgroupDriver::Systemd;
+                (Some(driver), "SystemdCgroup".into(), is_systemd.into())
+            }));
+        }
+    }
+    let fixed = fixed.into_iter().map(|(key, value)| (None, key, value));
+    Ok(fixed.chain(by_driver).collect())
+}
+
+fn runsc_path(
+    handler: &Handler,
+    driver: CgroupDriver,
+    data_folder: &ImagePath,
+) -> Result<ImagePath> {
+    data_folder.join(&format!("{}.{}.toml", handler.name, driver_name(driver)))
+}
+
+/// The shim's file under each cgroup driver; none for a handler that brings its own.
+pub fn runsc_files(
+    handler: &Handler,
+    found: &manifest::Handler,
+    data_folder: &ImagePath,
+) -> Result<Vec<(ImagePath, String)>> {
+    let options = options(handler);
+    if options.contains_key("ConfigPath") {
+        return Ok(Vec::new());
+    }
+    let line =
+        |key: &str, value: &Value| format!("{} = {}\n", syntax::key(key), syntax::value(value));
+    let binary = (found.binary.as_ref().map(|path| path.as_str().into())).or_else(|| {
+        let by_name = options.get("binary_name").or(options.get("BinaryName"))?;
+        Some(by_name.value.clone())
+    });
+    let mut head: String = binary
+        .iter()
+        .map(|name| line("binary_name", name))
+        .collect();
+    for (key, value) in &options {
+        if !NOT_FOR_RUNSC_FILE.contains(&key.as_str()) {
+            head += &line(key, value);
+        }
+    }
+
+    // The shim takes only strings for flags.
+    let as_text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    };
+    let more_flags = options
+        .get("runsc_config")
+        .and_then(|flags| flags.as_table());
+    let mut flags: BTreeMap<_, _> = (more_flags.into_iter().flatten())
+        .map(|(name, value)| (name.clone(), as_text(value)))
+        .chain(found.flags.clone())
+        .collect();
+    let file = |driver| {
+        let is_systemd = driver == CgroupDriver::Systemd;
+        flags.insert("systemd-cgroup".into(), is_systemd.to_string());
+        let mut text = format!("{head}\n[runsc_config]\n");
+        text.extend(
+            flags
+                .iter()
+                .map(|(name, value)| line(name, &value.as_str().into())),
+        );
+        Ok((runsc_path(handler, driver, data_folder)?, text))
+    };
+    DRIVERS.into_iter().map(file).collect()
+}
