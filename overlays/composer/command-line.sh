@@ -60,7 +60,7 @@ read_unit_file() {
 		held='' line=$trimmed
 		case $section$line in
 		*"[Service]ExecStart"*=*/usr/lib/nodegraft/composer/*) exec_start=$earlier && return ;;
-		"$section["*) section=$line ;;
+		"$section"\[*) section=$line ;;
 		"[Service]ExecStart"*=*)
 			trim "${line%%=*}"
 			[ "$trimmed" = ExecStart ] && trim "${line#*=}" && exec_start=$trimmed
