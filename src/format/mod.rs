@@ -2,9 +2,14 @@
 
 pub mod layer;
 pub mod oci;
+mod raw;
 pub mod squashfs;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
+
+pub use raw::{Raw, walk};
 
 use crate::tree::{InodeKey, Node};
 

@@ -1,24 +1,29 @@
 //! The documents of an OCI image, and their places in a layout.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use oci_spec::image::{
-    ANNOTATION_REF_NAME, Descriptor, Digest, ImageIndex, ImageIndexBuilder, ImageManifestBuilder,
-    MediaType, Os, Platform, PlatformBuilder, SCHEMA_VERSION,
+    ANNOTATION_REF_NAME, Descriptor, Digest, ImageIndex, ImageIndexBuilder, ImageManifest,
+    ImageManifestBuilder, MediaType, Os, Platform, PlatformBuilder, SCHEMA_VERSION,
 };
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::layer::Encoding;
 use crate::arch::Arch;
 use crate::digest::{Checksum, Sha256};
-use crate::error::Result;
+use crate::error::{Context, Result, error};
 use crate::names::Version;
+use crate::{disk, text};
 
 /// Marks a folder as a layout.
 pub const MARKER_FILE: &str = "oci-layout";
 pub const MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 /// Lists a layout's tags.
 pub const INDEX_FILE: &str = "index.json";
+/// Registries refuse a larger manifest.
+const DOCUMENT_LIMIT: u64 = 4 << 20;
 
 /// Unordered, as oci-spec wants them. A [`Document`] sorts them.
 pub type Annotations = HashMap<String, String>;
@@ -112,6 +117,47 @@ impl Document {
     pub fn descriptor(&self) -> Result<Descriptor> {
         descriptor(self.media_type.clone(), Checksum::of(&self.bytes))
     }
+}
+
+/// A layout in a folder of this machine.
+pub struct Layout<'a>(pub &'a Path);
+
+impl Layout<'_> {
+    /// The files that hold the layers of the first tag's image for `arch`, the lowest first.
+    pub fn layers(&self, arch: Arch) -> Result<Vec<PathBuf>> {
+        let tags: ImageIndex = read_document(&self.0.join(INDEX_FILE), None)?;
+        let missing = || error!("{} has no image for {arch}", self.0.display());
+        let index: ImageIndex = self.document(tags.manifests().first().ok_or_else(missing)?)?;
+        let wanted = Some(platform(arch)?);
+        let image = index
+            .manifests()
+            .iter()
+            .find(|image| *image.platform() == wanted);
+        let manifest: ImageManifest = self.document(image.ok_or_else(missing)?)?;
+        let path = |layer| Ok(self.0.join(blob_path(sha256(layer)?)));
+        manifest.layers().iter().map(path).collect()
+    }
+
+    fn document<T: DeserializeOwned>(&self, descriptor: &Descriptor) -> Result<T> {
+        let sha256 = sha256(descriptor)?;
+        read_document(&self.0.join(blob_path(sha256)), Some(sha256))
+    }
+}
+
+fn sha256(descriptor: &Descriptor) -> Result<Sha256> {
+    descriptor.digest().to_string().parse()
+}
+
+fn read_document<T: DeserializeOwned>(path: &Path, expected: Option<Sha256>) -> Result<T> {
+    let parse = |bytes: Vec<u8>| match expected {
+        Some(expected) if expected != Sha256::of(&bytes) => {
+            Err(error!("it does not match its digest"))
+        }
+        _ => Ok(serde_json::from_slice(&bytes)?),
+    };
+    text::read_limited(disk::open(path)?, DOCUMENT_LIMIT)
+        .and_then(parse)
+        .context(|| format!("cannot read {}", path.display()))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Squashfs 4.0, written from a tree.
+//! Squashfs 4.0, written from a tree and read back.
 //!
 //! An image is a superblock, the files' blocks, and then the tables of inodes, directories,
 //! fragments, inodes by number, owners and extended attributes. The kernel insists on that order.
@@ -7,18 +7,20 @@ mod compressor;
 mod data;
 mod directory;
 mod inode;
+mod read;
 mod table;
 mod xattr;
 
 use std::io::{self, BufWriter, Seek, Write};
 
 pub use compressor::Compressor;
+pub use read::Reader;
 use table::{Output, Record};
 
 use crate::progress::Task;
 use crate::tree::{BLOCK_SIZE, Tree};
 
-const MAGIC: &[u8; 4] = b"hsqs";
+pub const MAGIC: &[u8; 4] = b"hsqs";
 const SUPERBLOCK_SIZE: usize = 96;
 /// A loop device and dm-verity both read whole blocks of this size.
 const ALIGNMENT: u64 = 4096;

@@ -1,0 +1,233 @@
+//! What no recipe can ask for: extended attributes, huge files, and images with chosen faults.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use super::layer::{Encoding, Layer};
+use super::squashfs::{self, Compressor};
+use super::{Raw, walk};
+use crate::digest::{Checksum, Sha256};
+use crate::error::Result;
+use crate::progress::Silent;
+use crate::tree::content::{Extent, compress_frame};
+use crate::tree::{BLOCK_SIZE, Content, ImagePath, MemberKind, Mode, Node, Origin, Tree, Xattrs};
+
+const TIME: u32 = 1_700_000_000;
+
+fn add_file(tree: &mut Tree, path: &str, content: Content) {
+    tree.insert(
+        path.parse().unwrap(),
+        Node::file(content, Mode::FILE, Origin::Wiring),
+    );
+}
+
+/// One of everything. Every node but the large file has attributes.
+fn sample() -> Tree {
+    let mut tree = Tree::new();
+    let lines = |count| {
+        (0..count)
+            .map(|line| format!("line {line}\n"))
+            .collect::<String>()
+    };
+    let linked = Content::from_bytes(lines(100));
+    add_file(&mut tree, "/usr/bin/first", linked.clone());
+    add_file(&mut tree, "/usr/bin/second", linked);
+    add_file(&mut tree, "/usr/lib/copy", Content::from_bytes(lines(100)));
+    add_file(&mut tree, "/usr/lib/empty", Content::from_bytes(""));
+    let sparse = [vec![0; BLOCK_SIZE], lines(300).into_bytes()].concat();
+    add_file(&mut tree, "/usr/lib/large", Content::from_bytes(sparse));
+    add_file(
+        &mut tree,
+        &format!("/usr/{}", "long".repeat(60)),
+        Content::from_bytes("long"),
+    );
+    let link = Node::symlink("../bin/first".parse().unwrap(), Origin::Wiring);
+    tree.insert(ImagePath::fixed("/usr/lib/link"), link);
+    tree.set_xattrs(|path, _| {
+        let kind = if path.is_within("/usr/bin") {
+            "bin_t"
+        } else {
+            "usr_t"
+        };
+        let label = format!("system_u:object_r:{kind}:s0\0");
+        let pairs = [("security.selinux", &*label), ("trusted.note", "kept")];
+        let xattrs = Xattrs::from(pairs.map(|(name, value)| (name.into(), value.into())));
+        (path.name() != "large").then(|| Arc::new(xattrs))
+    });
+    tree
+}
+
+fn image_of(tree: &Tree, compressor: Compressor) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    squashfs::write(tree, compressor, TIME, file.as_file(), &Silent).unwrap();
+    file
+}
+
+fn layer_of(tree: &Tree, encoding: Encoding, out: impl io::Write) -> io::Result<Checksum> {
+    let layer = Layer::of(tree, &Origin::Wiring, TIME).unwrap();
+    layer.write(encoding, out, &Silent)
+}
+
+/// A changed digest changes every user's images, so its commit must say why.
+#[test]
+fn the_bytes_are_pinned() {
+    let tree = sample();
+    let mut digests = String::new();
+    for compressor in [
+        Compressor::Zstd,
+        Compressor::Gzip,
+        Compressor::Xz,
+        Compressor::None,
+    ] {
+        let image = image_of(&tree, compressor);
+        std::fs::copy(
+            image.path(),
+            format!("/tmp/formats-sample-{compressor:?}.raw"),
+        )
+        let sha256 = Checksum::of_file(image.path()).unwrap().sha256;
+        digests += &format!("{sha256} squashfs {compressor:?}\n");
+    }
+    for encoding in [Encoding::Zstd, Encoding::Gzip, Encoding::Plain] {
+        let sha256 = layer_of(&tree, encoding, io::sink()).unwrap().sha256;
+        digests += &format!("{sha256} layer {encoding:?}\n");
+    }
+    insta::assert_snapshot!(digests, @"
+    2a25ff34f62833f65e009950b4e7fd4426735656c5c60de5b5bd013eae8a83b7 squashfs Zstd
+    ff0891121cb06bd5e72e6811efe213980856eafb432d67f697e1d97348d1acf9 squashfs Gzip
+    72b10eeca241acd2f9507a503e650485623fd26c05c262d962554aa7622e04b6 squashfs Xz
+    c4711dc4fa6f8a0495119c8664c01c567572ac060a85640bcdde1c535fdb5b26 squashfs None
+    4f15522e9f73fad747654a99c9444e0c7b36d73d5a39c1d6bd6bc5f9597edc1e layer Zstd
+    4cb90c7f0448308f868ed8a5bf07d189537b4d19e70dabd57ed962cfb71e5683 layer Gzip
+    26422ea82b97effb4b8f12056b521e25c566c4f943baa20b328eb8a1866d8077 layer Plain
+    ");
+}
+
+#[test]
+fn an_attribute_that_squashfs_cannot_hold_is_refused() {
+    let mut tree = sample();
+    let xattrs = Arc::new(Xattrs::from([("system.acl".into(), Vec::new())]));
+    tree.set_xattrs(|_, _| Some(xattrs.clone()));
+    let written = squashfs::write(
+        &tree,
+        Compressor::None,
+        TIME,
+        io::Cursor::new(Vec::new()),
+        &Silent,
+    );
+    assert!(written.unwrap_err().to_string().contains("`system.acl`"));
+}
+
+const HUGE_SIZE: u64 = (9 << 30) + 3;
+
+/// Holds one file of zeros that ends in `end`, and is too large for the basic forms of both formats.
+fn huge() -> Tree {
+    let (data, frame) = (
+        tempfile::tempfile().unwrap(),
+        compress_frame(b"end").unwrap(),
+    );
+    data.write_all_at(&frame, 0).unwrap();
+    let mut frames = vec![(0, 0); HUGE_SIZE as usize / BLOCK_SIZE];
+    frames.push((0, frame.len() as u32));
+    let checksum = Checksum {
+        size: HUGE_SIZE,
+        sha256: Sha256::of("huge"),
+    };
+    let mut tree = Tree::new();
+    add_file(
+        &mut tree,
+        "/huge",
+        Content::stored(checksum, [0; 4], Arc::new(data), Extent::Frames(frames)),
+    );
+    tree
+}
+
+#[test]
+fn a_huge_file_keeps_its_size_in_an_image() {
+    let image = image_of(&huge(), Compressor::Zstd);
+    let other = backhand::FilesystemReader::from_reader(BufReader::new(image.reopen().unwrap()));
+    match &other.unwrap().files().last().unwrap().inner {
+        backhand::InnerNode::File(file) => assert_eq!(file.file_len() as u64, HUGE_SIZE),
+        other => panic!("{other:?}"),
+    }
+    let raw = Raw::open(image.path()).unwrap();
+    let mut file = raw.view().open_file(&ImagePath::fixed("/huge")).unwrap();
+    assert_eq!(file.seek(SeekFrom::End(-5)).unwrap(), HUGE_SIZE - 5);
+    assert_eq!(io::read_to_string(file).unwrap(), "\0\0end");
+}
+
+#[test]
+fn a_huge_file_keeps_its_size_in_a_layer() {
+    let mut start = [0; 4096];
+    layer_of(&huge(), Encoding::Plain, &mut start[..]).unwrap_err();
+    let mut archive = tar::Archive::new(&start[..]);
+    let mut entry = archive.entries().unwrap().next().unwrap().unwrap();
+    let record = entry
+        .pax_extensions()
+        .unwrap()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (record.key(), record.value()),
+        (Ok("size"), Ok(&*HUGE_SIZE.to_string()))
+    );
+    assert_eq!(entry.size(), HUGE_SIZE);
+}
+
+#[test]
+fn a_fingerprint_follows_all_that_is_in_the_tar() {
+    let fingerprint = |path, text: &str, mode, time| {
+        let mut tree = Tree::new();
+        tree.insert(
+            ImagePath::fixed(path),
+            Node::file(Content::from_bytes(text), mode, Origin::Wiring),
+        );
+        Layer::of(&tree, &Origin::Wiring, time)
+            .unwrap()
+            .fingerprint()
+            .unwrap()
+    };
+    let first = fingerprint("/a", "x", Mode::FILE, 0);
+    assert_eq!(first, fingerprint("/a", "x", Mode::FILE, 0));
+    assert_ne!(first, fingerprint("/b", "x", Mode::FILE, 0));
+    assert_ne!(first, fingerprint("/a", "y", Mode::FILE, 0));
+    assert_ne!(first, fingerprint("/a", "x", Mode::EXECUTABLE, 0));
+    assert_ne!(first, fingerprint("/a", "x", Mode::FILE, 1));
+}
+
+fn read_all(image: &NamedTempFile) -> Result<()> {
+    Raw::open(image.path())?
+        .view()
+        .list(&ImagePath::fixed("/usr/lib"))?;
+    walk(image.path(), &mut |member| {
+        if let MemberKind::File(file) = member.kind {
+            io::copy(&mut file.take(2 * BLOCK_SIZE as u64), &mut io::sink())?;
+        }
+        Ok(())
+    })
+}
+
+/// Without compression each byte of each table is within reach.
+#[test]
+fn no_damaged_byte_makes_the_reader_panic() {
+    for compressor in [Compressor::None, Compressor::Zstd] {
+        let image = image_of(&sample(), compressor);
+        let bytes = std::fs::read(image.path()).unwrap();
+        let field = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
+        let (size, inodes_at) = (field(40), field(64));
+        let mut refused = 0;
+        for at in (0..96).chain(inodes_at..size) {
+            let sound = bytes[at as usize];
+            for byte in [0, 0xff, sound ^ 1, sound] {
+                image.as_file().write_all_at(&[byte], at).unwrap();
+                refused += usize::from(read_all(&image).is_err());
+            }
+        }
+        read_all(&image).unwrap();
+        assert!(refused > 300, "only {refused} faults were noticed");
+    }
+}
