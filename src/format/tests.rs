@@ -83,10 +83,6 @@ fn the_bytes_are_pinned() {
         Compressor::None,
     ] {
         let image = image_of(&tree, compressor);
-        std::fs::copy(
-            image.path(),
-            format!("/tmp/formats-sample-{compressor:?}.raw"),
-        )
         let sha256 = Checksum::of_file(image.path()).unwrap().sha256;
         digests += &format!("{sha256} squashfs {compressor:?}\n");
     }
