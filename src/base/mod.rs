@@ -187,6 +187,6 @@ impl Base {
 
     /// Whether the base's containerd is known to give pods SELinux labels.
     pub fn has_selinux_labels(&self) -> bool {
-        self.profile.selinux_labels
+        self.profile.selinux_labels || self.root.as_deref().is_some_and(rootfs::has_selinux_labels)
     }
 }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use super::OsRelease;
 use crate::arch::Arch;
 use crate::disk;
 use crate::error::{Result, error};
@@ -43,6 +44,19 @@ pub fn is_foreign(root: &dyn View, arch: Arch) -> bool {
     };
     let found = PROGRAMS.iter().find_map(machine);
     found.is_some_and(|machine| machine != elf_machine(arch))
+}
+
+/// Whether SELinux is on, permissive included, and containerd's usual file asks for labels.
+pub fn has_selinux_labels(root: &dyn View) -> bool {
+    let read = |path| root.read_text(&ImagePath::fixed(path), 1 << 20).ok()?;
+    let asks_for_labels = || {
+        let config: toml::Table = read("/etc/containerd/config.toml")?.parse().ok()?;
+        let mut plugins = config.get("plugins")?.as_table()?.values();
+        plugins.find_map(|plugin| plugin.get("enable_selinux")?.as_bool())
+    };
+    let selinux = read("/etc/selinux/config").map(|text| OsRelease::parse(&text));
+    selinux.is_some_and(|it| matches!(it.get("SELINUX"), Some("enforcing" | "permissive")))
+        && asks_for_labels() == Some(true)
 }
 
 /// An architecture's number in an ELF header.
