@@ -4,6 +4,7 @@ use super::{Findings, Merged};
 use crate::error::{Located, Result, error};
 use crate::recipe::{Handler, HandlerKind};
 use crate::tree::ImagePath;
+use crate::wiring;
 
 /// Whoever installs containerd installs these with it.
 const CONTAINERDS_OWN: [&str; 2] = ["containerd-shim-runc-v2", "runc"];
@@ -26,23 +27,53 @@ pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> R
             key: "shim",
             named: handler.shim.as_ref(),
             wired: wired.and_then(|it| it.shim.as_ref()),
-            default: Some(shim_name(handler.kind.runtime_type())),
+            default: Some(wiring::shim_name(handler.kind.runtime_type())),
         };
+        let mut options = ["BinaryName", "binary_name"].into_iter();
+        let option = options.find_map(|key| handler.options.get(key)?.as_str());
         let binary = Program {
             key: "binary",
             named: handler.binary.as_ref(),
             wired: wired.and_then(|it| it.binary.as_ref()),
             default: match handler.kind {
+                _ if option.is_some_and(|name| !name.is_empty()) => option.map(str::to_owned),
                 HandlerKind::Gvisor => Some("runsc".to_owned()),
                 HandlerKind::Runc => Some("runc".to_owned()),
                 HandlerKind::Other(_) => None,
             },
         };
+        if handler.kind == HandlerKind::Runc && binary.wired.is_none() && option.is_none() {
+            check_fallback_to_runc(merged, handler, findings);
+        }
         for program in [shim, binary] {
             check_program(merged, handler, &program, findings);
         }
     }
     Ok(())
+}
+
+/// Pods would start, and nobody would notice that they run under the node's runc.
+fn check_fallback_to_runc(merged: &Merged<'_>, handler: &Handler, findings: &mut Findings) {
+    let name = &handler.name;
+    let namesake = merged.command(name).ok().flatten();
+    let namesake =
+        namesake.filter(|path| path.name() != "runc" && merged.tree().get(path).is_some());
+    match (&handler.source, namesake) {
+        (Some(source), _) => findings.add(
+            error!(
+                "source `{}` has no runtime for handler `{name}`",
+                source.value
+            )
+            .at(&source.at)
+            .hint("give the runtime's path in the handler's `binary`"),
+        ),
+        (None, Some(path)) => findings.warn(
+            error!("handler `{name}` runs the node's runc, not {path}")
+                .at(&handler.at)
+                .hint(format!("add `binary: {path}` to the handler")),
+        ),
+        (None, None) => {}
+    }
 }
 
 fn check_program(
@@ -107,13 +138,4 @@ fn check_program(
         }
         Some(_) => findings.add(fault("is not in the image").hint(hint)),
     }
-}
-
-fn shim_name(runtime_type: &str) -> String {
-    let mut parts = runtime_type.rsplit('.');
-    let (version, name) = (
-        parts.next().unwrap_or_default(),
-        parts.next().unwrap_or_default(),
-    );
-    format!("containerd-shim-{name}-{version}")
 }
