@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::findings::{Findings, without_credentials};
+use super::findings::{Findings, fit_to_show};
 use super::keys::{RECIPE, SCHEMA};
 use super::local::local_path;
 use super::node::{Map, Node, Value};
@@ -67,12 +67,12 @@ fn read(path: &Path, findings: &mut Findings) -> Result<Node> {
         return Err(error!("{} is a folder", path.display()).hint("name the recipe's YAML file"));
     }
     let source = text::read_file(path, MAX_FILE_SIZE)?;
-    let mut root = yaml::parse(&source).map_err(without_credentials)?;
+    let mut root = yaml::parse(&source).map_err(fit_to_show)?;
     // Before the keys are judged: those of another format would all be unknown.
     if let Some(schema) = root.get("schema")
         && schema.text() != SCHEMA
     {
-        return Err(without_credentials(
+        return Err(fit_to_show(
             error!("this nodegraft cannot read `schema: {}`", schema.text())
                 .at(&schema.at)
                 .hint(format!(

@@ -7,6 +7,8 @@ use crate::text;
 
 /// More would bury the first ones, and a file that is no recipe could have very many.
 const MAX_FINDINGS: usize = 30;
+/// The bytes of a recipe that one message shows or underlines.
+pub const MAX_QUOTED: usize = 600;
 
 #[derive(Default)]
 pub struct Findings {
@@ -16,7 +18,10 @@ pub struct Findings {
 
 impl Findings {
     pub fn add(&mut self, error: Error) {
-        let error = without_credentials(error);
+        if self.is_cut_short {
+            return;
+        }
+        let error = fit_to_show(error);
         // A source is decoded for each architecture, and an anchor for each alias.
         let is_same = |known: &Error| {
             place(known) == place(&error) && known.report().message == error.report().message
@@ -28,6 +33,11 @@ impl Findings {
             true => self.errors.push(error),
             false => self.is_cut_short = true,
         }
+    }
+
+    /// Whether further faults would go unshown.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_cut_short
     }
 
     pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
@@ -75,10 +85,15 @@ fn place(error: &Error) -> Option<(&std::path::Path, usize)> {
     Some((&at.file.path, at.span.start))
 }
 
-/// Messages quote what was written, and an address may have been written under any key.
-pub fn without_credentials(error: Error) -> Error {
+/// Messages quote what was written, which may be very long, or an address with a password.
+pub fn fit_to_show(error: Error) -> Error {
     let message = error.to_string();
-    let masked = mask(&message);
+    let mut masked = mask(&message);
+    if masked.len() > MAX_QUOTED {
+        let head = masked.floor_char_boundary(MAX_QUOTED / 2);
+        let tail = masked.ceil_char_boundary(masked.len() - MAX_QUOTED / 2);
+        masked.replace_range(head..tail, "…");
+    }
     if masked == message {
         return error;
     }
@@ -94,7 +109,10 @@ pub fn without_credentials(error: Error) -> Error {
 
 /// A hint that names the nearest of `known`, or else all of them.
 pub fn suggestion(word: &str, known: &[&str]) -> String {
-    match text::nearest(word, known.iter().copied()) {
+    let start = word
+        .get(..word.floor_char_boundary(MAX_QUOTED))
+        .unwrap_or(word);
+    match text::nearest(start, known.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => format!("use {}", alternatives(known)),
     }

@@ -95,6 +95,7 @@ impl Shape {
             (Self::Table(keys), Value::Map(map)) => {
                 for (name, entry) in map {
                     match self.inner(name) {
+                        _ if findings.is_cut_short() => return,
                         Some(shape) => shape.conform(&mut entry.node, &join(path, name), findings),
                         None => findings.add(unknown_key(name, path, keys).at(&entry.key_at)),
                     }

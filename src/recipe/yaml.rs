@@ -8,6 +8,7 @@ use serde_saphyr::granit_parser::{
     ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag,
 };
 
+use super::findings::MAX_QUOTED;
 use super::node::{Entry, Map, Node, Value};
 use super::secrets::mask;
 use crate::error::{Error, Location, Result, SourceText, error};
@@ -81,7 +82,8 @@ impl<'a> Reader<'a> {
 
     fn locate(&self, span: Range<usize>) -> Location {
         let text = &self.file.text;
-        let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
+        let end = span.end.min(span.start + MAX_QUOTED);
+        let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(end);
         let file = self.file.clone();
         Location { file, span }
     }
@@ -276,6 +278,9 @@ fn scalar(text: String, quoted: bool, at: &Location) -> Result<Value> {
 /// The first character of a line that looks like YAML's syntax and is not.
 fn look_alike(line: &str) -> Option<(usize, Error)> {
     let code = line.split('#').next()?;
+    if code.starts_with("```") {
+        return Some((0, error!("this line is a Markdown fence").hint("remove it")));
+    }
     let indentation = code.strip_suffix(code.trim_start_matches([' ', '\t', '-']))?;
     if let Some(column) = indentation.find('\t')
         && !code.trim().is_empty()
