@@ -36,15 +36,19 @@ fn label(root: &Node, key: &str, entry: &Entry) -> Result<(LabelKey, LabelValue)
             "`kubernetes.io` and `k8s.io` are reserved; use a domain of your own, or `node.kubernetes.io/`",
         ));
     }
-    if let Some((LABEL_DOMAIN, name)) = key.split_once('/')
-        && root.get("handlers").and_then(|all| all.get(name)).is_some()
-        && &*value != "true"
-    {
-        return Err(
-            error!("the label `{key}={value}` contradicts that of the handler `{name}`").hint(
-                "remove it: nodegraft sets it to `true`, and the RuntimeClass selects on that",
-            ),
-        );
+    if let Some((LABEL_DOMAIN, name)) = key.split_once('/') {
+        let handler = name.strip_suffix(".version").unwrap_or(name);
+        let is_handler = root
+            .get("handlers")
+            .and_then(|all| all.get(handler))
+            .is_some();
+        let agrees = name == handler && &*value == "true";
+        if is_handler && !agrees {
+            return Err(error!(
+                "the label `{key}={value}` contradicts that of the handler `{handler}`"
+            )
+            .hint("remove it: nodegraft sets a handler's own label and that of its version"));
+        }
     }
     Ok((key, value))
 }

@@ -1,0 +1,79 @@
+//! `init` writes a recipe that builds.
+
+mod common;
+
+use common::{Image, Project};
+
+#[test]
+fn the_recipe_builds_for_every_distribution() {
+    for distro in ["any", "Debian", "ubuntu", "flatcar"] {
+        let project = Project::new();
+        let mirror = project.gvisor_mirror("20260817.0");
+        project
+            .run(&["init", "--distro", distro])
+            .succeeds()
+            .prints(&["nodegraft build gvisor.yaml"]);
+        let turns_off_selinux = project
+            .text("gvisor.yaml")
+            .contains("enable_selinux: false");
+        assert_eq!(turns_off_selinux, distro == "flatcar");
+        project
+            .run(&[
+                "build",
+                "gvisor.yaml",
+                "--arch",
+                "amd64",
+                "--mirror",
+                &mirror,
+            ])
+            .succeeds();
+        let image = Image::read(&project.path("output/gvisor/amd64/gvisor.raw"));
+        assert!(image.bytes("/usr/bin/runsc").ends_with(b"runsc 20260817.0"));
+    }
+}
+
+#[test]
+fn any_valid_name_gives_a_valid_recipe() {
+    for (argument, file) in [
+        ("sandbox.yaml", "sandbox.yaml"),
+        ("null", "null.yaml"),
+        ("007", "007.yaml"),
+    ] {
+        let project = Project::new();
+        let result = project.run(&["init", argument, "--json"]).succeeds().json();
+        assert_eq!(result["recipe"], file);
+        project.run(&["check", file]).succeeds();
+    }
+}
+
+#[test]
+fn the_lines_that_are_commented_out_work_too() {
+    let project = Project::new();
+    project.run(&["init"]).succeeds();
+    let mut text = project.text("gvisor.yaml");
+    for line in ["arch:", "nodes:", "  taints:"] {
+        assert!(text.contains(&format!("\n# {line}")));
+        text = text.replace(&format!("\n# {line}"), &format!("\n{line}"));
+    }
+    project.write("gvisor.yaml", text);
+    project.run(&["check", "gvisor.yaml"]).succeeds();
+}
+
+#[test]
+fn nothing_is_overwritten_or_left_behind() {
+    let project = Project::new();
+    project.write("gvisor.yaml", "mine");
+    let before = project.digests("");
+    project
+        .run(&["init"])
+        .fails(&["gvisor.yaml exists already"]);
+    project
+        .run(&["init", "../up"])
+        .exits(2)
+        .says(&["extension name"]);
+    project
+        .run(&["init", "a", "--distro", "debain"])
+        .exits(2)
+        .says(&["debian"]);
+    assert_eq!(project.digests(""), before);
+}
