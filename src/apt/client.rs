@@ -58,14 +58,16 @@ impl Client<'_> {
     pub fn select(&self, plan: &Plan, wanted: &[Located<Relation>]) -> Result<Vec<Selected>> {
         let mut suites = self.open_all(&plan.repositories, false)?;
         let mut outcome = self.choose(&suites, plan, wanted)?;
-        let mut passed_over = Vec::new();
+        let mut passed_over = match &plan.fallback {
+            Fallback::ThirdParties(_, faults) => faults.clone(),
+            Fallback::Distribution(_) => Vec::new(),
+        };
         if let Err(unmet) = &outcome {
             let more = match &plan.fallback {
                 Fallback::Distribution(_) if !unmet.is_dependency => Vec::new(),
                 Fallback::Distribution(repositories) => (self.open_all(repositories, true))
                     .context(|| format!("{}, and the base's sources failed", unmet.error))?,
-                Fallback::ThirdParties(repositories, faults) => {
-                    passed_over.extend(faults.iter().cloned());
+                Fallback::ThirdParties(repositories, _) => {
                     let opened =
                         parallel::map(repositories, THREADS, |it| Ok(self.open(it, true)))?;
                     let sound = opened

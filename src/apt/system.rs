@@ -97,8 +97,10 @@ impl System {
         let mut logins = vec![ImagePath::fixed("/etc/apt/auth.conf")];
         logins.extend(parts(&*self.root, "/etc/apt/auth.conf.d", &["conf"]));
         for file in logins {
-            let text = self.text(&file).unwrap_or_default();
-            self.config.add_logins(&text);
+            // Mostly root alone may read these.
+            if let Ok(Some(text)) = read_leniently(&*self.root, &file) {
+                self.config.add_logins(&text);
+            }
         }
     }
 
