@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::secrets::redact;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Builds an [`Error`] from a format string.
@@ -140,6 +142,28 @@ impl fmt::Display for Error {
             .causes
             .iter()
             .try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+/// The form in which `--json` shows a failure or a finding.
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Report {
+            location,
+            hint,
+            check,
+            findings,
+            ..
+        } = self.report();
+        let json = serde_json::json!({
+            "message": redact(&self.to_string()),
+            "check": check,
+            "file": location.as_ref().map(|at| at.file.path.to_string_lossy()),
+            "line": location.as_ref().map(Location::line),
+            "hint": hint.as_deref().map(redact),
+            "findings": findings,
+        });
+        json.serialize(serializer)
     }
 }
 

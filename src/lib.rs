@@ -14,6 +14,8 @@ mod digest;
 mod disk;
 mod error;
 mod format;
+#[cfg(test)]
+mod generated;
 mod lock;
 mod manifest;
 mod names;
@@ -23,6 +25,7 @@ mod parallel;
 mod pipeline;
 mod progress;
 mod recipe;
+mod secrets;
 mod source;
 mod store;
 mod text;

@@ -1,8 +1,8 @@
 //! Work spread over threads, with results in a fixed order and a bound on memory.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Condvar, Mutex};
 
 use crate::error::{Result, error};
 
@@ -84,4 +84,41 @@ where
     })?;
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Lets only so many threads into a step at once.
+pub struct Gate {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Gate {
+    pub fn new(width: usize) -> Self {
+        Self {
+            free: Mutex::new(width),
+            freed: Condvar::new(),
+        }
+    }
+
+    pub fn pass<T>(&self, step: impl FnOnce() -> T) -> T {
+        /// Frees the place even if the step panics, so that the others do not wait for ever.
+        struct Place<'a>(&'a Gate);
+        impl Drop for Place<'_> {
+            fn drop(&mut self) {
+                if let Ok(mut free) = self.0.free.lock() {
+                    *free += 1;
+                }
+                self.0.freed.notify_one();
+            }
+        }
+        if let Ok(mut free) = self
+            .free
+            .lock()
+            .and_then(|free| self.freed.wait_while(free, |free| *free == 0))
+        {
+            *free -= 1;
+        }
+        let _place = Place(self);
+        step()
+    }
 }

@@ -85,6 +85,18 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.join(", ")
 }
 
+/// `text` as one word of a POSIX shell.
+pub fn shell_word(text: &str) -> String {
+    match !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:@+,".contains(c))
+    {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', "'\\''")),
+    }
+}
+
 /// Implements `Serialize` and `Deserialize` through a type's `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {

@@ -9,7 +9,7 @@ const XZ_THREADS_MEMORY: u64 = 80 << 20;
 /// Twice what `xz -9` needs. zstd has a like limit built in.
 const XZ_MEMORY: u64 = 136 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
     Gzip,
     Zstd,

@@ -14,7 +14,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-pub use compression::decompress;
+pub use compression::{Codec, decompress};
 pub use folder::{plain_mode, read_folder};
 pub use tar::walk as walk_tar;
 
@@ -103,11 +103,6 @@ pub fn read_verified(
     writer.finish(reading.key(sha256), shape)
 }
 
-/// Whether these first bytes are those of a compressed stream.
-pub fn is_compressed(start: &[u8]) -> bool {
-    compression::Codec::of(start).is_some()
-}
-
 fn walk(mut input: Box<dyn ReadSeek>, reading: Reading, visit: &mut Visitor<'_>) -> Result<Shape> {
     let start = first_block(&mut input)?;
     if reading == Reading::Whole {
@@ -126,7 +121,7 @@ fn walk(mut input: Box<dyn ReadSeek>, reading: Reading, visit: &mut Visitor<'_>)
         return tar::walk(BufReader::with_capacity(BUFFER_SIZE, input), visit)
             .map(|()| Shape::Archive);
     }
-    if is_compressed(&start) {
+    if Codec::of(&start).is_some() {
         let mut decoded = decompress(&mut input)?;
         let mut start = Vec::new();
         decoded

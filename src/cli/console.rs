@@ -43,7 +43,7 @@ impl Console {
 
     fn say(&self, least: Verbosity, text: &str) {
         if self.verbosity >= least {
-            self.write(&render::redact(text));
+            self.write(&crate::secrets::redact(text));
         }
     }
 

@@ -10,10 +10,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::console::{Console, Verbosity};
-use super::render;
 use crate::error::{Context as _, Error, Result, error};
 use crate::manifest::to_pretty_json;
-use crate::net::{self, Mirror};
+use crate::net::{self, Fetcher, Mirror};
+use crate::pipeline::Session;
 use crate::progress::Progress;
 use crate::store::{Limits, Store};
 
@@ -151,11 +151,47 @@ impl Context {
             .ok_or_else(|| {
                 error!("there is no home folder for the cache").hint("name one with `--cache-dir`")
             })?;
-        let limits = Limits {
+        Store::open(&folder, self.limits())
+    }
+
+    /// Runs `work` with the cache and a fetcher.
+    pub fn with_session<T>(
+        &self,
+        offline: bool,
+        work: impl FnOnce(Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_store(&self.open_store()?, offline, work)
+    }
+
+    /// Like [`Context::with_session`], for work that can do without the cache where there is none.
+    pub fn with_light_session<T>(&self, work: impl FnOnce(Session<'_>) -> Result<T>) -> Result<T> {
+        if let Ok(store) = self.open_store() {
+            return self.with_store(&store, false, work);
+        }
+        let folder = tempfile::tempdir().context(|| "cannot create a temporary folder")?;
+        self.with_store(&Store::open(folder.path(), self.limits())?, false, work)
+    }
+
+    fn with_store<T>(
+        &self,
+        store: &Store,
+        offline: bool,
+        work: impl FnOnce(Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let progress = self.progress();
+        let fetcher = &Fetcher::new(self.net_settings(offline), store, progress);
+        work(Session {
+            store,
+            fetcher,
+            progress,
+        })
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
             unpacked_bytes: self.options.max_unpacked,
             ..Limits::default()
-        };
-        Store::open(&folder, limits)
+        }
     }
 
     pub fn net_settings(&self, offline: bool) -> net::Settings {
@@ -189,10 +225,7 @@ impl Context {
         self.console.fail(error);
         if self.options.json && !self.has_printed.get() {
             // The failure is on stderr already.
-            let _ = self.result(
-                &serde_json::json!({"error": render::json(error)}),
-                String::new,
-            );
+            let _ = self.result(&serde_json::json!({"error": error}), String::new);
         }
     }
 }

@@ -1,13 +1,24 @@
 //! Arguments, progress and printing. No other module prints.
 
+mod build;
+mod check;
 mod console;
 mod context;
+mod init;
+mod inspect;
+mod lock;
+mod man;
+#[cfg(test)]
+mod reference;
 mod render;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, Subcommand};
 pub use context::Context;
+
+use crate::error::Result;
+use crate::manifest::to_pretty_json;
 
 /// Adds container runtimes to Kubernetes nodes that have a read-only root.
 ///
@@ -16,15 +27,59 @@ pub use context::Context;
 #[derive(Parser)]
 #[command(name = "nodegraft", version, max_term_width = 100)]
 struct Cli {
+    #[command(subcommand)]
+    command: Command,
     #[command(flatten)]
     options: context::Options,
 }
 
+#[derive(Subcommand)]
+enum Command {
+    /// Write a working recipe with comments
+    Init(init::Args),
+    /// Run every check that needs no download
+    Check(check::Args),
+    /// Resolve a recipe's remote sources, and write its lock
+    Lock(lock::Args),
+    /// Build the images, the RuntimeClasses and the node labels
+    Build(build::Args),
+    /// Show what an output folder or an image holds
+    Inspect(inspect::Args),
+    /// Print the recipe's JSON Schema
+    Schema,
+    /// Print completions for a shell
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+impl Command {
+    fn run(self, cli: &Context) -> Result<()> {
+        match self {
+            Self::Init(args) => init::run(args, cli),
+            Self::Check(args) => check::run(args, cli),
+            Self::Lock(args) => lock::run(args, cli),
+            Self::Build(args) => build::run(args, cli),
+            Self::Inspect(args) => inspect::run(args, cli),
+            Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "nodegraft", &mut script);
+                cli.print(&script)
+            }
+            Self::Man => cli.print(&man::page(Cli::command())?),
+        }
+    }
+}
+
 /// Runs the `nodegraft` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
-    let context = Context::new(cli.options);
-    match context.start_threads() {
+    let Cli { command, options } = Cli::parse();
+    let context = Context::new(options);
+    match context.start_threads().and_then(|()| command.run(&context)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             context.report_failure(&error);

@@ -26,6 +26,15 @@ pub struct PinnedFile {
 }
 
 impl PinnedFile {
+    /// The last part of the address.
+    pub fn name(&self) -> String {
+        let path = self.address.parse().map_or_else(
+            |_| self.address.clone(),
+            |url| crate::net::decoded_path(&url),
+        );
+        path.rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
     pub fn checksum(&self) -> Checksum {
         Checksum {
             size: self.size,

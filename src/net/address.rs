@@ -5,24 +5,7 @@ use std::str::FromStr;
 use url::Url;
 
 use crate::error::{Error, Result, error};
-
-/// Whether a query parameter's name suggests a credential, as in a signed or tokened link.
-pub fn is_secret_parameter(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    [
-        "token",
-        "secret",
-        "password",
-        "credential",
-        "signature",
-        "auth",
-    ]
-    .iter()
-    .any(|word| name.contains(word))
-        || name.ends_with("key")
-        || name.ends_with("keyid")
-        || name == "sig"
-}
+use crate::secrets::is_secret_parameter;
 
 /// The form of an address that messages, locks and outputs may show.
 pub fn public(url: &Url) -> Url {
@@ -53,6 +36,13 @@ pub fn append(base: &Url, path: &str) -> Url {
         path.trim_start_matches('/')
     ));
     url
+}
+
+/// The path of an address, with `%20` and the like decoded.
+pub fn decoded_path(url: &Url) -> String {
+    percent_encoding::percent_decode_str(url.path())
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 /// One `--mirror FROM=TO`.

@@ -16,6 +16,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// `timeout` bounds each silence of the server, not the whole transfer.
 pub fn client_builder(timeout: Duration) -> ClientBuilder {
     // This fails only when the provider is installed already.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds anywhere with a C compiler"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     ClientBuilder::new()
         .user_agent(concat!("nodegraft/", env!("CARGO_PKG_VERSION")))

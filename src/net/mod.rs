@@ -10,7 +10,8 @@ use std::io::{Read, Seek};
 use std::sync::Mutex;
 use std::time::Duration;
 
-pub use address::{Mirror, append, is_secret_parameter, public};
+pub use crate::secrets::is_secret_parameter;
+pub use address::{Mirror, append, decoded_path, public};
 use reqwest::blocking::Client;
 use sha2::Digest as _;
 use tempfile::NamedTempFile;
@@ -21,6 +22,9 @@ use crate::error::{Context, Error, Result, error, optional};
 use crate::progress::Progress;
 use crate::store::{Blob, Store};
 use crate::text;
+
+/// How many downloads run side by side.
+pub const CONNECTIONS: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -107,6 +111,14 @@ impl<'a> Fetcher<'a> {
             .context(|| format!("cannot fetch {}", self.describe(&request.url)))
     }
 
+    /// Whether there is a file at the address.
+    pub fn exists(&self, request: &Request) -> Result<bool> {
+        let found = optional(self.fetch(request, 0));
+        Ok(found
+            .context(|| format!("cannot fetch {}", self.describe(&request.url)))?
+            .is_some())
+    }
+
     /// A file from the store, or else fetched, verified and stored.
     pub fn blob(&self, request: &Request, expected: Expected) -> Result<Blob> {
         let shown = self.describe(&request.url);
@@ -130,15 +142,15 @@ impl<'a> Fetcher<'a> {
 
     /// Like [`Fetcher::blob`], from the first of several places that has the file.
     pub fn blob_from_any(&self, requests: &[Request], expected: Expected) -> Result<Blob> {
-        let Some((last, others)) = requests.split_last() else {
-            return self.cached(expected.digest);
-        };
-        for request in others {
-            if let Some(blob) = optional(self.blob(request, expected))? {
-                return Ok(blob);
+        let mut failures = Vec::new();
+        for request in requests {
+            match self.blob(request, expected) {
+                Ok(blob) => return Ok(blob),
+                Err(error) => failures.push(error),
             }
         }
-        self.blob(last, expected)
+        let most_telling = failures.into_iter().min_by_key(Error::is_not_found);
+        most_telling.map_or_else(|| self.cached(expected.digest), Err)
     }
 
     fn cached(&self, digest: Option<Digest>) -> Result<Blob> {
@@ -159,7 +171,8 @@ impl<'a> Fetcher<'a> {
         self.settings.offline && self.mirrored(url).as_ref().unwrap_or(url).scheme() != "file"
     }
 
-    fn describe(&self, url: &Url) -> String {
+    /// The address for a message, with the mirror that serves it.
+    pub fn describe(&self, url: &Url) -> String {
         match self.mirrored(url) {
             Some(mirrored) => format!("{} (through {})", public(url), public(&mirrored)),
             None => public(url).to_string(),

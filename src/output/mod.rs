@@ -1,5 +1,6 @@
 //! The files of an output folder.
 
+mod kubernetes;
 mod oci;
 mod staging;
 mod sysext;
@@ -7,7 +8,9 @@ mod sysext;
 pub use staging::Staging;
 
 use crate::base::Base;
-use crate::manifest::Manifest;
+use crate::error::Result;
+use crate::manifest::{self, Artifact, Manifest};
+use crate::parallel;
 use crate::progress::Progress;
 use crate::recipe::Recipe;
 use crate::store::Store;
@@ -33,4 +36,31 @@ pub struct Build<'a> {
     pub images: &'a [Image],
     pub store: &'a Store,
     pub progress: &'a dyn Progress,
+}
+
+/// Writes one kind of output, and lists what it made.
+type Writer = fn(Build<'_>, &Staging) -> Result<Vec<Artifact>>;
+
+/// The outputs of one round are written side by side, and see the artifacts of the rounds before.
+const ROUNDS: &[&[Writer]] = &[&[sysext::write, oci::write, kubernetes::write]];
+
+/// Fills the folder, and returns its manifest.
+pub fn write_all(build: Build<'_>, folder: &Staging) -> Result<Manifest> {
+    let mut manifest = build.manifest.clone();
+    for round in ROUNDS {
+        let build = Build {
+            manifest: &manifest,
+            ..build
+        };
+        let made = parallel::map(*round, parallel::jobs(), |write| write(build, folder))?;
+        manifest.artifacts.extend(made.into_iter().flatten());
+    }
+    folder.write(manifest::FILE_NAME, &manifest.to_json()?)?;
+    let sums: String = folder
+        .files()?
+        .iter()
+        .map(|(name, checksum)| format!("{}  {name}\n", checksum.sha256))
+        .collect();
+    folder.write(SUMS_FILE, sums.as_bytes())?;
+    Ok(manifest)
 }

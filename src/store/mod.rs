@@ -10,7 +10,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
-pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind, UnitWriter};
+pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind};
 
 use crate::digest::{Checksum, Sha256};
 use crate::disk;

@@ -76,6 +76,13 @@ pub enum UnitKind {
 }
 
 impl UnitEntry {
+    pub fn content(&self) -> Option<&Content> {
+        match &self.kind {
+            UnitKind::File(content) => Some(content),
+            _ => None,
+        }
+    }
+
     /// `None` for what no tree holds.
     pub fn to_node(&self, origin: &Origin) -> Option<Node> {
         match &self.kind {
@@ -97,14 +104,6 @@ impl Unit {
             }
         }
         tree
-    }
-
-    pub fn unpacked_bytes(&self) -> u64 {
-        let size = |entry: &UnitEntry| match &entry.kind {
-            UnitKind::File(content) => content.size(),
-            _ => 0,
-        };
-        self.entries.values().map(size).sum()
     }
 
     fn from_records(

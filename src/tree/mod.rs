@@ -217,6 +217,13 @@ impl Tree {
         self.nodes.insert(path, node);
     }
 
+    /// Takes out a file or a link, so that another may stand there without a conflict.
+    pub fn remove_leaf(&mut self, path: &ImagePath) {
+        if self.get(path).is_some_and(|node| !node.is_directory()) {
+            self.nodes.remove(path);
+        }
+    }
+
     pub fn conflicts(&self) -> &[Conflict] {
         &self.conflicts
     }

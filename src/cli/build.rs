@@ -1,0 +1,127 @@
+//! `nodegraft build`
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use super::Context;
+use super::context::parse_argument;
+use crate::arch::Arch;
+use crate::check::Status;
+use crate::error::{Result, error};
+use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Update};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The recipes to build
+    #[arg(required = true, value_name = "RECIPE")]
+    recipes: Vec<PathBuf>,
+
+    /// Receives a folder for each recipe
+    #[arg(long, short, value_name = "DIR", default_value = "output")]
+    output: PathBuf,
+
+    /// Build only this architecture; repeatable [default: all of the recipe's]
+    #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
+    arch: Vec<Arch>,
+
+    /// The lock, which several recipes may share [default: RECIPE with the ending .lock]
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+
+    /// Fail if the lock is missing or stale, and never write it
+    #[arg(long)]
+    locked: bool,
+
+    /// Use only the cache and mirror folders
+    #[arg(long)]
+    offline: bool,
+}
+
+pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let options = BuildOptions {
+        output: &args.output,
+        lock: if args.locked {
+            LockPolicy::Locked
+        } else {
+            LockPolicy::Resolve(Update::Nothing)
+        },
+        epoch: source_date_epoch()?,
+    };
+    let built = cli.with_session(args.offline, |session| {
+        let load = |recipe: &PathBuf| Plan::load(recipe, &args.arch, args.lock.as_deref(), session);
+        let plans = args.recipes.iter().map(load).collect::<Result<Vec<_>>>()?;
+        pipeline::build(&plans, &options, session)
+    })?;
+    let summary = || built.iter().map(summarize).collect::<Vec<_>>().join("\n");
+    cli.result(&serde_json::json!({"builds": built}), summary)
+}
+
+fn source_date_epoch() -> Result<u32> {
+    let value = std::env::var_os("SOURCE_DATE_EPOCH").unwrap_or_default();
+    match value.to_string_lossy().trim() {
+        "" => Ok(0),
+        text => text.parse().map_err(|_| {
+            error!("SOURCE_DATE_EPOCH is `{text}`, which is no time that an image can hold").hint(
+                format!("give whole seconds since 1970, from 0 to {}", u32::MAX),
+            )
+        }),
+    }
+}
+
+fn summarize(
+    Built {
+        folder,
+        manifest,
+        checks,
+    }: &Built,
+) -> String {
+    let version = manifest
+        .version
+        .as_ref()
+        .map(|version| format!(" {version}"))
+        .unwrap_or_default();
+    let mut text = format!("Built {}{version} in {}\n", manifest.name, folder.display());
+    let images = || {
+        manifest
+            .artifacts
+            .iter()
+            .filter(|artifact| matches!(&*artifact.kind, "sysext" | "oci"))
+    };
+    let width = images()
+        .map(|artifact| artifact.path.len())
+        .max()
+        .unwrap_or(0);
+    for artifact in images() {
+        let size = text::size(artifact.size);
+        let _ = writeln!(
+            text,
+            "  {:width$}  {size:>10}  sha256:{}",
+            artifact.path, artifact.sha256
+        );
+    }
+    for handler in &manifest.handlers {
+        let _ = writeln!(
+            text,
+            "  handler {}: runtimeClassName: {}",
+            handler.name, handler.runtime_class
+        );
+    }
+    let unchecked: Vec<_> = checks
+        .iter()
+        .filter(|outcome| outcome.status == Status::NotChecked)
+        .collect();
+    if !unchecked.is_empty() {
+        let _ = writeln!(
+            text,
+            "  not checked on this base: {}",
+            text::list(unchecked.iter().map(|outcome| outcome.check))
+        );
+    }
+    let _ = writeln!(
+        text,
+        "Next: nodegraft inspect {}",
+        text::shell_word(&folder.to_string_lossy())
+    );
+    text
+}

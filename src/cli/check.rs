@@ -1,0 +1,57 @@
+//! `nodegraft check`
+
+use std::path::PathBuf;
+
+use super::Context;
+use super::context::parse_argument;
+use crate::arch::Arch;
+use crate::check::{self, Outcome, Status};
+use crate::error::Result;
+use crate::pipeline::Plan;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The recipe to check
+    recipe: PathBuf,
+
+    /// Check only this architecture; repeatable [default: all of the recipe's]
+    #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
+    arch: Vec<Arch>,
+}
+
+pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let plan =
+        cli.with_light_session(|session| Plan::load(&args.recipe, &args.arch, None, session))?;
+    let checks = plan.check()?;
+    check::warnings(&checks).for_each(|warning| cli.progress().warn(warning));
+    let verdict = check::verdict(&checks);
+    let report =
+        serde_json::json!({"name": plan.recipe.name, "ok": verdict.is_ok(), "checks": checks});
+    cli.result(&report, || match verdict {
+        Ok(()) => format!("{} is valid\n{}", args.recipe.display(), summarize(&checks)),
+        Err(_) => String::new(),
+    })?;
+    verdict
+}
+
+fn summarize(checks: &[Outcome]) -> String {
+    let line = |status: Status| {
+        let names = text::list(
+            checks
+                .iter()
+                .filter(|outcome| outcome.status == status)
+                .map(|outcome| outcome.check),
+        );
+        (!names.is_empty()).then(|| format!("  {status}: {names}\n"))
+    };
+    [
+        Status::Passed,
+        Status::Warned,
+        Status::Waived,
+        Status::NotChecked,
+    ]
+    .into_iter()
+    .filter_map(line)
+    .collect()
+}

@@ -1,0 +1,78 @@
+//! `nodegraft lock`
+
+use std::path::PathBuf;
+
+use super::Context;
+use super::context::parse_argument;
+use crate::arch::Arch;
+use crate::error::Result;
+use crate::lock::{Key, Pin};
+use crate::names::SourceName;
+use crate::pipeline::{LockPolicy, Plan, Resolution, Update};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The recipe to lock
+    recipe: PathBuf,
+
+    /// Resolve these sources again, or all of them if none is named
+    #[arg(long, value_name = "SOURCE", num_args = 0.., value_parser = parse_argument::<SourceName>)]
+    update: Option<Vec<SourceName>>,
+
+    /// Require only this architecture; repeatable [default: all of the recipe's]
+    #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
+    arch: Vec<Arch>,
+
+    /// The lock, which several recipes may share [default: RECIPE with the ending .lock]
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+
+    /// Use only the cache and mirror folders
+    #[arg(long)]
+    offline: bool,
+}
+
+pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let policy = LockPolicy::Resolve(match args.update {
+        None => Update::Nothing,
+        Some(names) if names.is_empty() => Update::Everything,
+        Some(names) => Update::Sources(names),
+    });
+    cli.with_session(args.offline, |session| {
+        let plan = Plan::load(&args.recipe, &args.arch, args.lock.as_deref(), session)?;
+        plan.require_sound(session.progress)?;
+        let resolution = Resolution::of(&plan, &policy, session)?;
+        let changed = resolution.save(&plan)?;
+        let describe = |(key, pin): (&Key, &Pin)| {
+            serde_json::json!({"name": key.source, "arch": key.arch, "version": pin.version, "files": pin.files})
+        };
+        let sources: Vec<_> = resolution.pins.iter().map(describe).collect();
+        let path = plan.lock_path.display().to_string();
+        cli.result(&serde_json::json!({"lock": path, "changed": changed, "sources": sources}), || {
+            let head = if changed { format!("Wrote {path}\n") } else { format!("{path} is up to date\n") };
+            [head].into_iter().chain(resolution.pins.iter().map(line)).collect()
+        })
+    })
+}
+
+fn line((key, pin): (&Key, &Pin)) -> String {
+    let version = pin
+        .version
+        .as_ref()
+        .map(|version| format!(" {version}"))
+        .unwrap_or_default();
+    let size = text::size(
+        pin.files
+            .iter()
+            .fold(0, |sum, file| file.size.saturating_add(sum)),
+    );
+    let files = match &*pin.files {
+        [only] => only.name(),
+        files => format!("{} files", files.len()),
+    };
+    format!(
+        "  {}{version} for {}: {files}, {size}\n",
+        key.source, key.arch
+    )
+}

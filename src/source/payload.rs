@@ -1,0 +1,71 @@
+//! What a source holds once it is read, before any of it is placed.
+
+use std::collections::BTreeMap;
+
+use crate::error::Result;
+use crate::manifest;
+use crate::store::{Shape, Unit, UnitEntry, UnitKind};
+use crate::tree::{Content, ImagePath, Mode};
+
+#[derive(Default)]
+pub struct Payload {
+    pub parts: Vec<Part>,
+    pub inputs: Vec<manifest::Input>,
+}
+
+/// One input's entries.
+pub struct Part {
+    pub shape: Shape,
+    pub entries: BTreeMap<ImagePath, UnitEntry>,
+}
+
+impl Part {
+    /// A unit knows neither the name nor the mode of a plain file, so they are given here.
+    /// Without a mode, programs and scripts are executable.
+    pub fn new(unit: Unit, name: &str, mode: Option<Mode>) -> Result<Self> {
+        let Unit { shape, mut entries } = unit;
+        if shape == Shape::Plain
+            && let Some((_, mut entry)) = entries.pop_first()
+        {
+            let is_program = entry
+                .content()
+                .is_some_and(|content| matches!(&content.magic(), b"\x7fELF" | [b'#', b'!', ..]));
+            entry.mode = mode.unwrap_or(if is_program {
+                Mode::EXECUTABLE
+            } else {
+                Mode::FILE
+            });
+            entries.insert(
+                if name.is_empty() { "download" } else { name }.parse()?,
+                entry,
+            );
+        } else {
+            entries.retain(|path, entry| !is_litter(path, entry));
+        }
+        Ok(Self { shape, entries })
+    }
+
+    /// Each entry that is not a directory.
+    pub fn leaves(&self) -> impl Iterator<Item = (&ImagePath, &UnitEntry)> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| !matches!(entry.kind, UnitKind::Directory))
+    }
+
+    pub fn unpacked_bytes(&self) -> u64 {
+        self.entries
+            .values()
+            .filter_map(UnitEntry::content)
+            .map(Content::size)
+            .sum()
+    }
+}
+
+/// What macOS leaves in folders and archives.
+fn is_litter(path: &ImagePath, entry: &UnitEntry) -> bool {
+    const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
+    path.name() == ".DS_Store"
+        || (path.name().starts_with("._")
+            && entry.content().map(Content::magic) == Some(APPLE_DOUBLE))
+        || path.parts().any(|part| part == "__MACOSX")
+}

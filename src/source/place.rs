@@ -1,0 +1,192 @@
+//! Where an entry really lands: under /usr, through the base's links, or nowhere.
+
+use std::collections::{HashMap, HashSet};
+
+use super::payload::Part;
+use crate::base::Base;
+use crate::error::Result;
+use crate::names::SourceName;
+use crate::store::{Limits, UnitEntry, UnitKind};
+use crate::tree::view::follow;
+use crate::tree::{Entry, ImagePath, Kind, LinkTarget, Origin, Stray, StrayReason, Tree, View};
+
+/// The top-level folders that are links into /usr on every system that merges extensions.
+const MOVED: [&str; 7] = [
+    "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/libexec",
+];
+
+/// How firmly the recipe asks for a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    /// Part of a package, which is left out if a sysext cannot hold it.
+    IfPossible,
+    Bulk,
+    /// Named in full, so it may replace what the same source placed in bulk.
+    Exact,
+}
+
+/// Places the entries of one source.
+pub struct Placer<'a> {
+    tree: &'a mut Tree,
+    base: &'a Base,
+    source: &'a SourceName,
+    origin: Origin,
+    limits: Limits,
+    /// Entries and bytes so far, archives within archives included.
+    unpacked: (usize, u64),
+    exact: HashSet<ImagePath>,
+    /// Where folders lead. A new link may change that.
+    folders: HashMap<ImagePath, ImagePath>,
+    /// What should be in the image and cannot be.
+    pub strays: Vec<Stray>,
+    /// The strays, and what packages hold that a sysext cannot.
+    pub left_out: Vec<ImagePath>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(tree: &'a mut Tree, base: &'a Base, source: &'a SourceName, limits: Limits) -> Self {
+        Self {
+            tree,
+            base,
+            source,
+            origin: Origin::Source(source.clone()),
+            limits,
+            unpacked: (0, 0),
+            exact: HashSet::new(),
+            folders: HashMap::new(),
+            strays: Vec::new(),
+            left_out: Vec::new(),
+        }
+    }
+
+    /// Counts a part against the source's limits.
+    pub fn admit(&mut self, part: &Part) -> Result<()> {
+        self.unpacked.0 += part.entries.len();
+        self.unpacked.1 += part.unpacked_bytes();
+        self.limits.admit(self.unpacked.0, self.unpacked.1)
+    }
+
+    pub fn place(&mut self, asked: &ImagePath, entry: &UnitEntry, wish: Wish) -> Result<()> {
+        let is_directory = matches!(entry.kind, UnitKind::Directory);
+        let path = if is_directory {
+            self.folder(asked)?
+        } else {
+            self.leaf(asked)?
+        };
+        let node = entry.to_node(&self.origin).ok_or(StrayReason::Special);
+        let mut node = match obstacle(&path).map_or(node, Err) {
+            Ok(node) => node,
+            Err(_) if is_directory => return Ok(()),
+            Err(reason) => {
+                if wish != Wish::IfPossible {
+                    let (path, source) = (path.clone(), self.source.clone());
+                    self.strays.push(Stray {
+                        path,
+                        source,
+                        reason,
+                    });
+                }
+                self.left_out.push(path);
+                return Ok(());
+            }
+        };
+        if let Kind::Symlink(target) = &mut node.kind {
+            let Some(adjusted) = self.adjust_link(asked, &path, target)? else {
+                return Ok(());
+            };
+            *target = adjusted;
+            self.folders.clear();
+        }
+        let is_own = self
+            .tree
+            .get(&path)
+            .is_some_and(|earlier| earlier.origin == self.origin);
+        if wish == Wish::Exact && self.exact.insert(path.clone()) && is_own {
+            self.tree.remove_leaf(&path);
+        }
+        self.tree.insert(path, node);
+        Ok(())
+    }
+
+    /// Where a folder leads on the node.
+    fn folder(&mut self, folder: &ImagePath) -> Result<ImagePath> {
+        if let Some(known) = self.folders.get(folder) {
+            return Ok(known.clone());
+        }
+        let real = follow(&ImagePath::root(), folder.as_str(), |path| {
+            if MOVED.contains(&path.as_str()) {
+                return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
+            }
+            match self.tree.entry(path)? {
+                Entry::Absent => self.base.entry(path),
+                own => Ok(own),
+            }
+        })?;
+        self.folders.insert(folder.clone(), real.clone());
+        Ok(real)
+    }
+
+    /// Where a path lies on the node. A link in its last part is not followed.
+    fn leaf(&mut self, path: &ImagePath) -> Result<ImagePath> {
+        let Some(parent) = path.parent() else {
+            return Ok(path.clone());
+        };
+        let real = self.folder(&parent)?.join(path.name())?;
+        match MOVED.contains(&real.as_str()) {
+            true => ImagePath::fixed("/usr").join(real.name()),
+            false => Ok(real),
+        }
+    }
+
+    /// The target that keeps a link's meaning at its real place, or `None` if the link is not needed there.
+    fn adjust_link(
+        &mut self,
+        asked: &ImagePath,
+        path: &ImagePath,
+        target: &LinkTarget,
+    ) -> Result<Option<LinkTarget>> {
+        let as_written = |link: &ImagePath| {
+            follow(
+                &link.parent().unwrap_or_else(ImagePath::root),
+                target.as_str(),
+                |_| Ok(Entry::Absent),
+            )
+        };
+        let written = as_written(asked)?;
+        // A target that leads through a loop stays as it is, for the check of dangling links.
+        let Ok(meant) = self.leaf(&written) else {
+            return Ok(Some(target.clone()));
+        };
+        let is_same_folder = match self.base.entry(path)? {
+            Entry::Symlink(_) if self.tree.get(path).is_none() => self
+                .folder(path)
+                .ok()
+                .is_some_and(|real| self.folder(&meant).ok() == Some(real)),
+            _ => false,
+        };
+        if is_same_folder || (meant == *path && written != *asked) {
+            return Ok(None);
+        }
+        match self
+            .leaf(&as_written(path)?)
+            .is_ok_and(|reached| reached == meant)
+        {
+            true => Ok(Some(target.clone())),
+            false => meant.as_str().parse().map(Some),
+        }
+    }
+}
+
+/// Why a sysext cannot hold anything at `path`.
+fn obstacle(path: &ImagePath) -> Option<StrayReason> {
+    let is_inside = |top| path.below(top).is_some_and(|rest| !rest.is_empty());
+    if !is_inside("/usr") && !is_inside("/opt") {
+        Some(StrayReason::NotMerged)
+    } else if path.is_within("/usr/lib/os-release") {
+        Some(StrayReason::OsRelease)
+    } else {
+        path.parts()
+            .any(|part| part.starts_with(".wh."))
+            .then_some(StrayReason::Whiteout)
+    }
+}
