@@ -2,7 +2,7 @@
 
 use super::outcome::Severity::{self, Error, Warning};
 use super::{Findings, Merged, Subject};
-use super::{files, gvisor, handlers, inputs, links, loader, programs, release};
+use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
 use super::{runsc_flags, shadows};
 use crate::error::Result;
 
@@ -79,6 +79,54 @@ pub const CHECKS: &[Check] = &[
         description: "containerd would give pods SELinux labels, which gVisor refuses. Flatcar \
             does so unless the recipe has `containerd.enable_selinux: false`.",
         run: Run::Recipe(gvisor::selinux_labels),
+    },
+    Check {
+        name: "unreadable-dropin",
+        severity: Error,
+        description: "A drop-in is not TOML, or has a `version` that containerd does not know.",
+        run: Run::Recipe(containerd::unreadable_dropin),
+    },
+    Check {
+        name: "unknown-containerd-plugin",
+        severity: Error,
+        description: "A drop-in names a plugin that containerd does not have. containerd would \
+            ignore its settings in silence.",
+        run: Run::Recipe(containerd::unknown_plugin),
+    },
+    Check {
+        name: "unknown-containerd-key",
+        severity: Error,
+        description: "A drop-in has a key that containerd does not know, or one that stands where \
+            another schema has it. For a handler's `containerd` and `options` this is a warning.",
+        run: Run::Recipe(containerd::unknown_key),
+    },
+    Check {
+        name: "no-containerd-counterpart",
+        severity: Error,
+        description: "A drop-in's key does not exist in a schema that the nodes may use, going by \
+            `base.containerd`. For a handler's `containerd` keys this is a warning.",
+        run: Run::Recipe(containerd::no_counterpart),
+    },
+    Check {
+        name: "bad-containerd-setting",
+        severity: Error,
+        description: "A value in a drop-in or a handler has the wrong type, or is known to stop \
+            containerd or CRI from loading.",
+        run: Run::Recipe(containerd::bad_setting),
+    },
+    Check {
+        name: "contradicting-cgroup-driver",
+        severity: Error,
+        description: "A handler's `systemd-cgroup` flag or `SystemdCgroup` option contradicts \
+            `base.cgroup_driver`.",
+        run: Run::Recipe(containerd::cgroup_driver),
+    },
+    Check {
+        name: "containerd-needs-more",
+        severity: Error,
+        description: "A `base_runtime_spec` in the image is not JSON. One that only the node can \
+            have, or a snapshotter that only the node can have, is a warning.",
+        run: Run::Image(containerd::needs_from_node),
     },
     Check {
         name: "stray-file",

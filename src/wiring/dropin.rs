@@ -95,6 +95,22 @@ impl Setting {
     pub fn dotted(&self) -> String {
         syntax::path(&self.path)
     }
+
+    pub fn dotted_in(&self, schema: Schema) -> Option<String> {
+        self.path_in(schema).map(|path| syntax::path(&path))
+    }
+
+    /// Whether it takes effect in `schema`. A list of one CNI folder does so as `bin_dir`.
+    pub fn holds_in(&self, schema: Schema) -> bool {
+        let is_short = |folders: &Vec<Value>| folders.len() <= 1;
+        self.path_in(schema).is_some()
+            || (self.is("cni bin_dirs") && self.value.as_array().is_some_and(is_short))
+    }
+
+    pub fn is_same_key(&self, other: &Self) -> bool {
+        let path = |setting: &Self| Schema::ALL.map(|schema| setting.path_in(schema));
+        self.name() == other.name() && path(self) == path(other)
+    }
 }
 
 /// All that a recipe sets for the whole node.
@@ -121,7 +137,7 @@ pub fn read_all(recipe: &Recipe) -> Result<DropIns> {
 }
 
 impl DropIns {
-    fn read(&mut self, dropin: &LocalPath) -> Result<()> {
+    pub fn read(&mut self, dropin: &LocalPath) -> Result<()> {
         let file = text::read_file(&dropin.resolved, MAX_SIZE).at(&dropin.at)?;
         let whole = Location {
             file: file.clone(),
@@ -208,4 +224,15 @@ fn declared_schema(version: Setting) -> Result<Option<Schema>> {
         .at(&version.at)
         .hint("write `version = 2` or `version = 3`")),
     }
+}
+
+/// What the recipe, or else the last drop-in that has it, gives `enable_selinux`.
+/// A drop-in that cannot be read gives nothing: other checks report it.
+pub fn enable_selinux(recipe: &Recipe) -> Option<Located<bool>> {
+    recipe.containerd.enable_selinux.clone().or_else(|| {
+        let settings = read_all(recipe).ok()?.settings;
+        let last = (settings.into_iter()).rfind(|setting| setting.is("enable_selinux"))?;
+        let (value, at) = (last.value.as_bool()?, last.at);
+        Some(Located { value, at })
+    })
 }

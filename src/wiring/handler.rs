@@ -14,6 +14,9 @@ use crate::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
 /// The last gVisor release that runs on Linux before 5.6.
 const LAST_GVISOR_FOR_OLD_KERNELS: u32 = 20260817;
 
+/// The ranges of containerd versions that never finish deleting a gVisor pod, or leak its shim.
+pub const LEAKING_CONTAINERD: [[&str; 2]; 2] = [["2.0.0", "2.0.5"], ["2.1.0", "2.1.1"]];
+
 /// Describes each of the recipe's handlers, in its order. A program that is not found is `None`.
 pub fn handlers(
     recipe: &Recipe,
@@ -250,9 +253,9 @@ fn requires(handler: &Handler, version: Option<&str>) -> Result<Requires> {
                 let device = device.map(|path| path.parse().at(&path.at)).transpose()?;
                 requires.devices.push(device.unwrap_or(kvm));
             }
-            // These never finish deleting a gVisor pod, or leak its shim.
-            let leaking = [["2.0.0", "2.0.5"], ["2.1.0", "2.1.1"]];
-            requires.containerd_except = leaking.map(|range| range.map(String::from)).into();
+            requires.containerd_except = LEAKING_CONTAINERD
+                .map(|range| range.map(String::from))
+                .into();
             (requires.sysctls).insert("user.max_user_namespaces".into(), 2);
             requires.no_selinux_labels = true;
         }
@@ -265,7 +268,7 @@ fn requires(handler: &Handler, version: Option<&str>) -> Result<Requires> {
 }
 
 /// The date in a gVisor version, upstream's or a distribution's such as `0.0~20240729.0-4`.
-fn release_date(version: &str) -> Option<u32> {
+pub fn release_date(version: &str) -> Option<u32> {
     let mut numbers = version.split(|c: char| !c.is_ascii_digit());
     numbers.find(|digits| digits.len() == 8)?.parse().ok()
 }

@@ -9,7 +9,7 @@ mod syntax;
 
 use std::collections::BTreeMap;
 
-pub use handler::{handlers, shim_name};
+pub use handler::{LEAKING_CONTAINERD, handlers, release_date, shim_name};
 
 use crate::base::{Base, OsRelease};
 use crate::error::Result;

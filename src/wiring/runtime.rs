@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use toml::Value;
 
 use super::dropin::Setting;
-use super::{keys, syntax};
+use super::keys::{self, Type};
+use super::syntax;
 use crate::error::{Located, Result};
 use crate::manifest;
 use crate::names::HandlerName;
@@ -28,6 +29,40 @@ const NOT_FOR_RUNSC_FILE: [&str; 6] = [
     "binary_name",
     "runsc_config",
 ];
+
+/// The options of the shims that nodegraft knows.
+pub fn known_options(kind: &HandlerKind) -> Option<&'static [(&'static str, Type)]> {
+    match kind {
+        HandlerKind::Runc => Some(&[
+            ("BinaryName", Type::String),
+            ("CriuImagePath", Type::String),
+            ("CriuPath", Type::String),
+            ("CriuWorkPath", Type::String),
+            ("IoGid", Type::Integer),
+            ("IoUid", Type::Integer),
+            ("NoNewKeyring", Type::Boolean),
+            ("NoPivotRoot", Type::Boolean),
+            ("Root", Type::String),
+            ("ShimCgroup", Type::String),
+            ("SystemdCgroup", Type::Boolean),
+        ]),
+        HandlerKind::Gvisor => Some(&[
+            ("BinaryName", Type::String),
+            ("ConfigPath", Type::String),
+            ("SystemdCgroup", Type::Boolean),
+            ("TypeUrl", Type::String),
+            ("binary_name", Type::String),
+            ("io_gid", Type::Integer),
+            ("io_uid", Type::Integer),
+            ("log_level", Type::String),
+            ("log_path", Type::String),
+            ("root", Type::String),
+            ("runsc_config", Type::Any),
+            ("shim_cgroup", Type::String),
+        ]),
+        HandlerKind::Other(_) => None,
+    }
+}
 
 /// What containerd is told of one handler.
 pub struct Runtime {
