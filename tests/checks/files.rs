@@ -1,0 +1,138 @@
+//! Checks on paths, modes and links.
+
+use crate::*;
+
+#[test]
+fn stray_file() {
+    Case::new(ANY, &[Item::file("bin/a", "")], "").passes("stray-file");
+    Case::package(&[Item::file("etc/a.conf", "")]).passes("stray-file");
+    for (item, words) in [
+        (Item::file("etc/a.conf", ""), "outside /usr and /opt"),
+        (Item::file("usr/lib/os-release", ""), "refuse the image"),
+        (Item::file("usr/.wh.bin", ""), "deletion"),
+        (
+            Item::new("usr/pipe", tar::EntryType::Fifo, 0o644, ""),
+            "pipe",
+        ),
+    ] {
+        Case::new(ANY, &[item], "").fails("stray-file", &[words, "demo.yaml:6"]);
+    }
+}
+
+#[test]
+fn conflicting_files() {
+    let case = Case::new(ANY, &[], "  b: {path: b}");
+    case.write("b/usr/share/demo/note", "note");
+    case.passes("conflicting-files");
+    case.write("b/usr/share/demo/note", "other");
+    let words = [
+        "source `a` and source `b`",
+        "/usr/share/demo/note",
+        "demo.yaml:7",
+    ];
+    case.fails("conflicting-files", &words);
+}
+
+#[test]
+fn reserved_path() {
+    Case::new(ANY, &[], "").passes("reserved-path");
+    for path in [
+        "usr/lib/extension-release.d/extension-release.other",
+        "usr/lib/nodegraft/v1/other/a",
+    ] {
+        Case::new(ANY, &[Item::file(path, "")], "").fails("reserved-path", &[path]);
+    }
+}
+
+#[test]
+fn shadows_base_file() {
+    let check = "shadows-base-file";
+    let same = [
+        Item::executable("usr/bin/sh", static_elf("amd64", "sh")),
+        Item::symlink("usr/bin/dash", "/usr/bin/sh"),
+    ];
+    let case = Case::new(ROOTFS, &same, "");
+    case.symlink("root/usr/bin/dash", "sh");
+    case.passes(check);
+    for (item, words) in [
+        (
+            Item::executable("bin/sh", static_elf("amd64", "hs")),
+            "a different file",
+        ),
+        (Item::file("usr/bin/sh/a", ""), "a different file"),
+        (
+            Item::symlink("usr/bin/sh", "../share/demo/note"),
+            "a different file",
+        ),
+        (Item::file("usr/bin/dash", ""), "link to sh"),
+        (Item::file("usr/games", ""), "directory"),
+    ] {
+        let case = Case::new(ROOTFS, &[item], "");
+        case.symlink("root/usr/bin/dash", "sh")
+            .write("root/usr/games/a", "");
+        case.fails(check, &[words]);
+    }
+    Case::new(ANY, &same, "").is_not_checked(check);
+    Case::new(ANY, &[Item::file("usr/sbin", "")], "").fails(check, &["link to bin"]);
+}
+
+#[test]
+fn missing_unit() {
+    let units = [
+        Item::file("lib/systemd/system/agent.service", ""),
+        Item::file("lib/systemd/system/shim@.service", ""),
+    ];
+    Case::new(ANY, &units, "units: [agent.service, shim@1.service]").passes("missing-unit");
+    Case::new(ANY, &units, "units: [agnet.service]").fails(
+        "missing-unit",
+        &["did you mean `agent.service`", "demo.yaml:7"],
+    );
+}
+
+#[test]
+fn dangling_link() {
+    let check = "dangling-link";
+    let link = |path, target| [Item::symlink(path, target)];
+    for (path, target) in [
+        ("usr/bin/a", "/bin/sh"),
+        ("usr/bin/a", "../share/demo"),
+        ("usr/share/doc/a", "gone"),
+        ("usr/lib/systemd/system/a.service", "/dev/null"),
+    ] {
+        Case::new(ROOTFS, &link(path, target), "").passes(check);
+    }
+    Case::new(ROOTFS, &link("usr/bin/a", "/etc/alternatives/a"), "").is_not_checked(check);
+    Case::new(ANY, &link("usr/bin/a", "gone"), "").is_not_checked(check);
+    Case::new(ANY, &link("usr/bin/a", "/lib/../share/demo/note"), "").passes(check);
+    Case::new(ROOTFS, &link("usr/lib/a", "gone"), "").fails(check, &["/usr/lib/gone"]);
+    Case::package(&link("usr/lib/a", "gone")).warns(check, &["/usr/lib/gone"]);
+    Case::package(&link("usr/bin/a", "gone")).fails(check, &["/usr/bin/gone"]);
+    let ring = [
+        Item::symlink("usr/bin/a", "b"),
+        Item::symlink("usr/bin/b", "a"),
+    ];
+    Case::new(ANY, &ring, "").fails(check, &["loop"]);
+}
+
+#[test]
+fn setuid_file() {
+    let case = |mode| Case::new(ANY, &[Item::file("usr/bin/a", "").mode(mode)], "");
+    case(0o755).passes("setuid-file");
+    case(0o4755).fails("setuid-file", &["/usr/bin/a is setuid"]);
+    case(0o2755).fails("setuid-file", &["/usr/bin/a is setgid"]);
+}
+
+#[test]
+fn world_writable() {
+    let case = |mode| Case::new(ANY, &[Item::file("usr/bin/a", "").mode(mode)], "");
+    case(0o664).passes("world-writable");
+    case(0o666).fails("world-writable", &["/usr/bin/a", "0666"]);
+}
+
+#[test]
+fn read_only_opt() {
+    let items = [Item::file("opt/kata/a", "")];
+    Case::new(ANY, &[], "").passes("read-only-opt");
+    Case::new(ANY, &items, "outputs: {oci: {}}").passes("read-only-opt");
+    Case::new(ANY, &items, "").warns("read-only-opt", &["/opt/cni/bin"]);
+}
