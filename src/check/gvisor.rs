@@ -4,12 +4,7 @@ use super::{Findings, Merged, Subject};
 use crate::error::{Result, error};
 use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::tree::View;
-
-/// The first and last patch versions of a containerd minor release, and what goes wrong.
-const LEAKING_CONTAINERD: [([u32; 2], [u32; 2], &str); 2] = [
-    ([2, 0], [0, 5], "hangs when it deletes a gVisor pod"),
-    ([2, 1], [0, 1], "leaves gVisor's shims running"),
-];
+use crate::wiring::{self, LEAKING_CONTAINERD, release_date};
 
 /// The date of the first release that starts no sandbox without its sidecars.
 const FIRST_WITH_SIDECARS: u32 = 20260831;
@@ -26,29 +21,37 @@ pub fn containerd_leaks_pods(subject: &Subject<'_>, findings: &mut Findings) -> 
         findings.skip("the recipe has no `base.containerd`");
         return Ok(());
     };
-    let release = version
-        .trim_start_matches('v')
-        .split(['-', '+', '~'])
-        .next();
-    let numbers = release.unwrap_or_default().split('.');
-    let numbers: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
-    if numbers.is_empty() {
+    let own = numbers(version);
+    if own.is_empty() {
         findings.skip(format!("`{}` is not a version", version.value));
         return Ok(());
     }
-    for (line @ [major, minor], [first, last], fault) in LEAKING_CONTAINERD {
-        if numbers.iter().zip(line).all(|(own, bad)| *own == bad)
-            && (numbers.get(2)).is_none_or(|patch| (first..=last).contains(patch))
-        {
+    // `2.0` stands for every 2.0 release, so only as many numbers count as the recipe gives.
+    let as_precise = |version| {
+        numbers(version)
+            .into_iter()
+            .take(own.len())
+            .collect::<Vec<_>>()
+    };
+    for [first, last] in LEAKING_CONTAINERD {
+        if (as_precise(first)..=as_precise(last)).contains(&own) {
             let finding =
-                error!("containerd {major}.{minor}.{first} to {major}.{minor}.{last} {fault}");
-            let fixed = format!("{major}.{minor}.{}", last + 1);
-            let hint =
-                format!("run {fixed} or later on the nodes, and write that in `base.containerd`");
+                error!("containerd {first} to {last} does not clean up after gVisor pods");
+            let hint = format!("run a release after {last}, and write it in `base.containerd`");
             findings.add(finding.at(&version.at).hint(hint));
         }
     }
     Ok(())
+}
+
+/// The numbers in a version such as `v2.0.5-1`.
+fn numbers(version: &str) -> Vec<u32> {
+    let release = version
+        .trim_start_matches('v')
+        .split(['-', '+', '~'])
+        .next();
+    let parts = release.unwrap_or_default().split('.').take(3);
+    parts.map_while(|part| part.parse().ok()).collect()
 }
 
 pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -56,7 +59,8 @@ pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<
     let Some(handler) = handlers(recipe).next() else {
         return Ok(());
     };
-    let (cause, at) = match &recipe.containerd.enable_selinux {
+    let setting = wiring::dropin::enable_selinux(recipe);
+    let (cause, at) = match &setting {
         Some(setting) if setting.value => (
             "`enable_selinux: true` makes containerd give".to_owned(),
             &setting.at,
@@ -113,10 +117,4 @@ pub fn missing_sidecars(merged: &Merged<'_>, findings: &mut Findings) -> Result<
         }
     }
     Ok(())
-}
-
-/// The date in a version such as `20260817.0` or `0.0~20240729.0-4`.
-fn release_date(version: &str) -> Option<u32> {
-    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
-    numbers.find(|digits| digits.len() == 8)?.parse().ok()
 }

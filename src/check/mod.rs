@@ -17,7 +17,7 @@ mod runsc_flags;
 mod shadows;
 mod table;
 
-pub use outcome::{Findings, Outcome, Status, verdict, warnings};
+pub use outcome::{Findings, Outcome, Status, merge, verdict, warnings};
 
 use merged::Merged;
 use table::{CHECKS, Run};

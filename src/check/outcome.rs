@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::error::{Error, Result, error};
 use crate::text;
@@ -16,16 +16,17 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,
-    Failed,
-    Warned,
-    /// It found something, and the recipe's `allow` names it.
-    Waived,
     /// It found nothing, but could not look at everything.
     NotChecked,
+    /// It found something, and the recipe's `allow` names it.
+    Waived,
+    Warned,
+    Failed,
 }
 
 impl fmt::Display for Status {
@@ -45,7 +46,6 @@ pub struct Outcome {
     pub check: &'static str,
     pub status: Status,
     /// The faults, then the warnings.
-    #[serde(serialize_with = "serialize_findings")]
     pub findings: Vec<Error>,
     /// Why some or all of it could not be checked.
     pub not_checked: Option<String>,
@@ -54,28 +54,48 @@ pub struct Outcome {
     faults: usize,
 }
 
-fn serialize_findings<S: Serializer>(findings: &[Error], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(findings.iter().map(|finding| {
-        let report = finding.report();
-        let at = report.location.as_ref();
-        serde_json::json!({
-            "message": finding.to_string(),
-            "file": at.map(|at| at.file.path.to_string_lossy()),
-            "line": at.map(|at| at.line()),
-            "hint": report.hint,
-        })
-    }))
+impl Outcome {
+    fn absorb(&mut self, other: Self) {
+        self.status = self.status.max(other.status);
+        self.not_checked = self.not_checked.take().or(other.not_checked);
+        let shown = |finding: &Error| {
+            let at = finding.report().location.as_ref();
+            (finding.to_string(), at.map(ToString::to_string))
+        };
+        for (index, finding) in other.findings.into_iter().enumerate() {
+            if self
+                .findings
+                .iter()
+                .any(|own| shown(own) == shown(&finding))
+            {
+                continue;
+            }
+            if index < other.faults {
+                self.findings.insert(self.faults, finding);
+                self.faults += 1;
+            } else {
+                self.findings.push(finding);
+            }
+        }
+    }
+}
+
+/// One outcome for each check from the runs for several architectures: the worst, with each finding once.
+pub fn merge(runs: Vec<Vec<Outcome>>) -> Vec<Outcome> {
+    let mut merged: Vec<Outcome> = Vec::new();
+    for outcome in runs.into_iter().flatten() {
+        match merged.iter_mut().find(|own| own.check == outcome.check) {
+            Some(own) => own.absorb(outcome),
+            None => merged.push(outcome),
+        }
+    }
+    merged
 }
 
 /// One error that carries every fault that is not waived.
 pub fn verdict(outcomes: &[Outcome]) -> Result<()> {
     let failed = || (outcomes.iter()).filter(|outcome| outcome.status == Status::Failed);
-    let mut names: Vec<_> = Vec::new();
-    for outcome in failed() {
-        if !names.contains(&outcome.check) {
-            names.push(outcome.check);
-        }
-    }
+    let names: Vec<_> = failed().map(|outcome| outcome.check).collect();
     let error = match names.len() {
         0 => return Ok(()),
         1 => error!("1 check failed"),

@@ -259,10 +259,6 @@ mod tests {
                 }
             }
         }
-        if std::env::var_os("NODEGRAFT_BLESS").is_some() {
-            std::fs::write(path, &wanted).unwrap();
-        }
-        let page = std::fs::read_to_string(path).unwrap();
-        assert!(page == wanted, "run `NODEGRAFT_BLESS=1 cargo test`");
+        crate::generated::assert_current("docs/checks.md", &wanted);
     }
 }

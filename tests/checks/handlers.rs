@@ -121,8 +121,8 @@ fn containerd_leaks_pods() {
     for version in ["1.7", "2.0.6", "2.1.2", "2.10"] {
         case(version).passes(check);
     }
-    for (version, fixed) in [("2.0", "2.0.6"), ("2.0.5", "2.0.6"), ("2.1.1", "2.1.2")] {
-        case(version).warns(check, &[fixed]);
+    for (version, last) in [("2.0", "2.0.5"), ("2.0.5", "2.0.5"), ("2.1.1", "2.1.1")] {
+        case(version).warns(check, &[last]);
     }
     gvisor(ANY, "", "").is_not_checked(check);
     Case::new("distro: any, containerd: 2.0.5", &[], "").passes(check);

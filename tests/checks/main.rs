@@ -165,3 +165,20 @@ fn the_check_command_does_not_pass_what_needs_the_image() {
         "passed"
     );
 }
+
+#[test]
+fn several_architectures_give_the_worst_outcome_and_each_finding_once() {
+    let items = [
+        Item::executable("usr/bin/a", static_elf("amd64", "")),
+        Item::file("opt/a", ""),
+    ];
+    let case = Case::new(ANY, &items, "");
+    case.write(
+        "demo.yaml",
+        case.text("demo.yaml").replace("amd64", "[amd64, arm64]"),
+    );
+    let ended = case
+        .build(&[])
+        .fails(&["the image is for arm64", "allow: [wrong-architecture]"]);
+    assert_eq!(ended.stderr.matches("has files in /opt").count(), 1);
+}
