@@ -27,8 +27,6 @@ static PROFILES: LazyLock<[Profile; FILES.len()]> = LazyLock::new(|| {
 pub struct Profile {
     /// What `base.distro` says.
     pub name: String,
-    /// Which nodes it is for, in a few words.
-    pub summary: String,
     /// os-release's `ID`.
     pub id: Option<String>,
     /// Set where images match by `SYSEXT_LEVEL`, and never by version.
