@@ -1,0 +1,219 @@
+//! The kernel, unsquashfs, GNU tar, skopeo and containerd read exactly the tree that went in.
+
+#[path = "../generated/mod.rs"]
+mod generated;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use generated::{Model, Modeller, Seen, Shape, TOP, assert_same, prepare};
+
+use crate::common::{Project, Run, sha256};
+use crate::harness::{Job, Suite, Tier, shell, tool};
+
+const RAW: &str = "output/demo/amd64/demo.raw";
+
+/// Also holds every owner to root, every time to 0, and every link count to the names that were seen.
+fn model_of(root: &Path) -> Model {
+    let mut modeller = Modeller::default();
+    let mut unseen_names = std::collections::HashMap::new();
+    let mut ahead = vec![TOP.to_owned()];
+    while let Some(name) = ahead.pop() {
+        let path = root.join(&name);
+        let stat = fs::symlink_metadata(&path).unwrap();
+        assert_eq!((stat.uid(), stat.gid(), stat.mtime()), (0, 0, 0), "{name}");
+        if stat.is_dir() {
+            assert_eq!(stat.mode() & 0o7777, 0o755, "{name}");
+            modeller.add(&name, Seen::Directory);
+            let entries = fs::read_dir(path)
+                .unwrap()
+                .map(|entry| entry.unwrap().file_name());
+            ahead.extend(entries.map(|entry| format!("{name}/{}", entry.display())));
+        } else if stat.is_symlink() {
+            modeller.add(
+                &name,
+                Seen::Symlink(fs::read_link(path).unwrap().display().to_string()),
+            );
+        } else {
+            *unseen_names.entry(stat.ino()).or_insert(stat.nlink()) -= 1;
+            modeller.file(
+                &name,
+                stat.mode(),
+                sha256(fs::read(path).unwrap()),
+                stat.ino(),
+            );
+        }
+    }
+    assert!(unseen_names.values().all(|count| *count == 0));
+    modeller.finish()
+}
+
+struct Mounted(PathBuf);
+
+impl Mounted {
+    fn new(project: &Project) -> Self {
+        shell(
+            project.root(),
+            &format!("mkdir mounted; mount -t squashfs -o loop,ro {RAW} mounted"),
+        )
+        .succeeds();
+        Self(project.path("mounted"))
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        // A panic here would hide the test's own.
+        let _ = tool("umount").arg(&self.0).status();
+    }
+}
+
+fn the_kernel_and_unsquashfs_read(compression: &str, seed: u64, shape: Shape) {
+    let project = Project::new();
+    let expected = prepare(
+        &project,
+        seed,
+        shape,
+        &format!("{{sysext: {{compression: {compression}}}}}"),
+    );
+    project.build(&[]).succeeds();
+    let mounted = Mounted::new(&project);
+    assert_same(
+        &model_of(&mounted.0),
+        &expected,
+        &format!("the kernel, seed {seed}"),
+    );
+    shell(
+        project.root(),
+        &format!("unsquashfs -strict-errors -quiet -no-progress -d unpacked {RAW}"),
+    )
+    .succeeds();
+    assert_same(
+        &model_of(&project.path("unpacked")),
+        &expected,
+        &format!("unsquashfs, seed {seed}"),
+    );
+}
+
+#[test]
+fn generated_trees_come_back_from_each_compressor() {
+    for (seed, compression) in (100..108).zip(["zstd", "gzip", "xz", "none"].into_iter().cycle()) {
+        the_kernel_and_unsquashfs_read(compression, seed, Shape::USUAL);
+    }
+}
+
+/// More entries than the 16 bits that relate an entry's inode number to its header's.
+#[test]
+fn a_directory_of_forty_thousand_comes_back() {
+    let shape = Shape {
+        crowd: 40_000,
+        ..Shape::USUAL
+    };
+    the_kernel_and_unsquashfs_read("zstd", 108, shape);
+}
+
+#[test]
+fn skopeo_copies_the_layout_and_tar_unpacks_its_layers() {
+    for (seed, compression) in (110..).zip(["zstd", "gzip", "none"]) {
+        let project = Project::new();
+        let expected = prepare(
+            &project,
+            seed,
+            Shape::USUAL,
+            &format!("{{oci: {{compression: {compression}}}}}"),
+        );
+        project.build(&[]).succeeds();
+        let script = "
+            skopeo --insecure-policy copy --all --preserve-digests oci:output/demo/oci:latest oci:copy:latest
+            skopeo --insecure-policy --override-arch amd64 copy --dest-decompress oci:output/demo/oci:latest dir:plain
+            mkdir unpacked
+        ";
+        shell(project.root(), script).succeeds();
+        assert_eq!(
+            project.digests("copy/blobs"),
+            project.digests("output/demo/oci/blobs")
+        );
+        let hex = |digest: &serde_json::Value| digest.as_str().unwrap().replace("sha256:", "");
+        let config = hex(&project.json("plain/manifest.json")["config"]["digest"]);
+        // A decompressed layer is named by its digest, which is therefore the `diff_id`.
+        for diff_id in project.json(&format!("plain/{config}"))["rootfs"]["diff_ids"]
+            .as_array()
+            .unwrap()
+        {
+            shell(
+                project.root(),
+                &format!("tar -C unpacked -xf plain/{}", hex(diff_id)),
+            )
+            .succeeds();
+        }
+        assert_same(&model_of(&project.path("unpacked")), &expected, compression);
+    }
+}
+
+#[test]
+fn containerd_imports_and_unpacks_the_layout() {
+    // The same listing is made of the mounted sysext here, and of containerd's snapshot there.
+    let listing = "find usr -type d -printf '%p %m %U\\n' -o -printf '%p %y %m %U %s %n %l\\n' | LC_ALL=C sort
+        find usr -type f -print0 | LC_ALL=C sort -z | LC_ALL=C xargs -0 sha256sum -z | tr '\\0' '\\n'";
+    let mut job = Job::new(
+        r#"
+        unpacks() {
+          ctr images import --base-name "example.org/$1" "/job/$1.tar"
+          mkdir "/run/$1"
+          ctr images mount "example.org/$1:latest" "/run/$1"
+          (cd "/run/$1" && bash /job/listing) | diff - "/job/$1.expected"
+          ctr images unmount "/run/$1"
+        }
+        for compression in zstd gzip none; do check "$compression" unpacks "$compression"; done
+        "#,
+    )
+    .file("listing", listing);
+    for (seed, compression) in (120..).zip(["zstd", "gzip", "none"]) {
+        let project = Project::new();
+        prepare(
+            &project,
+            seed,
+            Shape::USUAL,
+            &format!("{{sysext: {{}}, oci: {{compression: {compression}}}}}"),
+        );
+        project.build(&[]).succeeds();
+        shell(project.root(), "tar -C output/demo/oci -cf layout.tar .").succeeds();
+        let expected = shell(&Mounted::new(&project).0, listing).succeeds().stdout;
+        assert!(expected.contains(TOP));
+        job = job
+            .file(&format!("{compression}.tar"), project.bytes("layout.tar"))
+            .file(&format!("{compression}.expected"), expected);
+    }
+    for suite in Suite::ALL {
+        job.passes_on(Tier::Container, suite);
+    }
+}
+
+#[test]
+fn inspect_reads_what_mksquashfs_writes() {
+    let project = Project::new();
+    prepare(&project, 130, Shape::USUAL, "{sysext: {}}");
+    project.build(&[]).succeeds();
+    let files = |image| {
+        let report = project
+            .run(&["inspect", image, "--files", "--json"])
+            .succeeds();
+        report.json()["files"].take()
+    };
+    let (ours, mounted) = (files(RAW), Mounted::new(&project));
+    for options in [
+        "-comp gzip -always-use-fragments",
+        "-comp xz -Xbcj x86 -b 1M",
+        "-comp lz4 -b 4K",
+        "-comp zstd -Xcompression-level 1 -no-fragments -no-exports",
+    ] {
+        let mut mksquashfs = tool("mksquashfs");
+        mksquashfs
+            .arg(&mounted.0)
+            .arg(project.path("theirs.raw"))
+            .arg("-noappend");
+        Run::of(mksquashfs.args(options.split(' '))).succeeds();
+        assert!(files("theirs.raw") == ours, "{options}");
+    }
+}
