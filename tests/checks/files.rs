@@ -136,3 +136,42 @@ fn read_only_opt() {
     Case::new(ANY, &items, "outputs: {oci: {}}").passes("read-only-opt");
     Case::new(ANY, &items, "").warns("read-only-opt", &["/opt/cni/bin"]);
 }
+
+#[test]
+fn a_named_package_may_replace_the_bases_and_a_dependency_may_not() {
+    let case = Case::new(ROOTFS, &[], "  tools: {apt: [tool]}");
+    let server = Server::folder(case.root().to_owned());
+    let key = apt_repository::Key::new();
+    apt_repository::Suite::new("repo", "bookworm")
+        .with_files(
+            "tool 2; Depends: lib (>= 2)",
+            &[Item::file("./usr/bin/tool", "2")],
+        )
+        .with_files("lib 2", &[Item::file("./usr/lib/lib.dat", "2")])
+        .publish(&case, &key);
+    let installed = |name| {
+        format!(
+            "Package: {name}\nStatus: install ok installed\nVersion: 1\nArchitecture: amd64\n\n"
+        )
+    };
+    case.write("root/etc/apt/trusted.gpg.d/archive.asc", key.armoured())
+        .write(
+            "root/etc/apt/sources.list",
+            format!("deb {}/repo bookworm main\n", server.url),
+        )
+        .write(
+            "root/var/lib/dpkg/status",
+            installed("lib") + &installed("tool"),
+        )
+        .write(
+            "root/var/lib/dpkg/info/tool:amd64.list",
+            "/.\n/bin\n/bin/tool\n",
+        )
+        .write("root/var/lib/dpkg/info/lib.list", "/usr/lib/lib.dat\n")
+        .write("root/usr/bin/tool", "2");
+    case.passes("shadows-base-file");
+    case.write("root/usr/bin/tool", "1");
+    case.warns("shadows-base-file", &["another build of `tool`"]);
+    case.write("root/usr/lib/lib.dat", "1");
+    case.fails("shadows-base-file", &["/usr/lib/lib.dat"]);
+}
