@@ -34,6 +34,14 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FROM=TO", value_parser = MirrorParser)]
     mirror: Vec<Mirror>,
 
+    /// Trust this CA beside the system's; repeatable
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_file: Vec<PathBuf>,
+
+    /// Speak to registries without TLS
+    #[arg(long, global = true)]
+    plain_http: bool,
+
     /// How many threads compute at once [default: one for each core]
     #[arg(long, short, global = true, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -198,6 +206,8 @@ impl Context {
         net::Settings {
             mirrors: self.options.mirror.clone(),
             offline,
+            ca_files: self.options.ca_file.clone(),
+            plain_http: self.options.plain_http,
             timeout: Duration::from_secs(self.options.timeout.get().min(86_400)),
         }
     }

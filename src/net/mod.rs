@@ -7,6 +7,7 @@ mod transfer;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io::{Read, Seek};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -33,6 +34,10 @@ pub struct Settings {
     pub offline: bool,
     /// The longest silence of a server.
     pub timeout: Duration,
+    /// PEM files of CAs to trust beside the system's.
+    pub ca_files: Vec<PathBuf>,
+    /// Speak to registries without TLS.
+    pub plain_http: bool,
 }
 
 impl Default for Settings {
@@ -41,6 +46,8 @@ impl Default for Settings {
             mirrors: Vec::new(),
             offline: false,
             timeout: Duration::from_secs(20),
+            ca_files: Vec::new(),
+            plain_http: false,
         }
     }
 }
@@ -219,7 +226,7 @@ impl<'a> Fetcher<'a> {
             Entry::Occupied(known) => return Ok(known.get().clone()),
             Entry::Vacant(slot) => slot,
         };
-        let builder = http::client_builder(self.settings.timeout);
+        let builder = http::client_builder(&self.settings)?;
         let builder = match proxy {
             Proxy::Environment => builder,
             Proxy::Direct => builder.no_proxy(),

@@ -58,7 +58,7 @@ fn build_one(plan: &Plan, options: &BuildOptions<'_>, session: Session<'_>) -> R
     let assemble = |base| image::assemble(plan, base, &resolution, options.epoch, session);
     let (images, outcomes): (Vec<_>, Vec<_>) =
         plan.wanted_bases().map(assemble).collect::<Result<_>>()?;
-    let checks = outcomes.concat();
+    let checks = check::merge(outcomes);
     check::warnings(&checks).for_each(|warning| progress.warn(warning));
     check::verdict(&checks)?;
 

@@ -87,11 +87,9 @@ impl Plan {
                 image: None,
             })
         };
-        Ok(self
-            .wanted_bases()
-            .map(run)
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        Ok(check::merge(
+            self.wanted_bases().map(run).collect::<Result<_>>()?,
+        ))
     }
 
     /// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
