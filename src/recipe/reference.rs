@@ -1,12 +1,11 @@
 //! Generates the recipe reference, and holds the published copies to the table of keys.
 
-use std::path::Path;
-
 use super::extends::{MAX_FILE_SIZE, MAX_FILES};
 use super::findings::alternatives;
 use super::keys::RECIPE;
 use super::shape::{Key, Role, Shape, kinds};
 use super::yaml::{MAX_DEPTH, MAX_EXPANSION};
+use crate::generated::assert_current;
 use crate::text;
 
 /// Each table of keys with its path, such as `sources.NAME.files[]`, outer tables first.
@@ -80,18 +79,6 @@ fn reference() -> String {
 #[test]
 fn the_published_reference_and_schema_are_current() {
     let schema = crate::manifest::to_pretty_json(&super::json_schema()).unwrap();
-    for (name, expected) in [
-        ("docs/recipe.md", reference().into_bytes()),
-        ("docs/recipe.schema.json", schema),
-    ] {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
-        if std::env::var_os("NODEGRAFT_BLESS").is_some() {
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(&path, &expected).unwrap();
-        }
-        assert!(
-            std::fs::read(&path).unwrap() == expected,
-            "{name} is out of date: run `NODEGRAFT_BLESS=1 cargo test`"
-        );
-    }
+    assert_current("docs/recipe.md", &reference());
+    assert_current("docs/recipe.schema.json", str::from_utf8(&schema).unwrap());
 }

@@ -61,6 +61,7 @@ mod tests {
     fn only_credentials_are_hidden() {
         for (text, expected) in [
             ("url: https://me:pé@h/a\n", "url: https://******@h/a\n"),
+            ("https://me:it's@h/a", "https://*******@h/a"),
             ("https://me:a/b@h/a", "https://******@h/a"),
             ("https://t@h x://a@b@h", "https://*@h x://***@h"),
             ("'http://h?v=1&token=abc'}", "'http://h?v=1&token=***'}"),
