@@ -1,5 +1,6 @@
 //! Checks on the image's paths and modes.
 
+use super::merged::is_inert;
 use super::{Findings, Merged};
 use crate::error::{Result, error};
 use crate::tree::{ImagePath, Kind, Origin, StrayReason};
@@ -26,6 +27,10 @@ pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
 pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for conflict in merged.tree().conflicts() {
         let (path, earlier, later) = (&conflict.path, &conflict.earlier, &conflict.later);
+        // Packages share folders of documentation through links, and nothing reads them on a node.
+        if is_inert(path) && merged.is_package(earlier) && merged.is_package(later) {
+            continue;
+        }
         let finding = match earlier == later {
             true => error!("{earlier} gives {path} twice, with different contents or modes"),
             false => error!("{earlier} and {later} give {path} different contents or modes"),

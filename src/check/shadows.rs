@@ -101,7 +101,8 @@ fn describe(path: &ImagePath, node: &Node, hidden: &Entry) -> Error {
 struct Owners(BTreeMap<String, BTreeSet<ImagePath>>);
 
 impl Owners {
-    /// Whoever names a package wants that version of it. Nobody asked for a newer dependency.
+    /// Whoever names a package wants that version of it and of its siblings, such as its library.
+    /// Nobody asked for a newer version of any other dependency.
     fn of<'a>(
         &mut self,
         merged: &Merged<'a>,
@@ -116,15 +117,34 @@ impl Owners {
         source.packages.iter().find(|written| {
             let name = written.split(['=', ':', '/']).next().unwrap_or_default();
             let files = self.0.entry(name.to_owned()).or_insert_with(|| {
-                let lists = [name.to_owned(), format!("{name}:{}", merged.base.arch)];
-                let lists = lists
-                    .iter()
-                    .filter_map(|list| installed_files(&**root, list));
+                let lists = (siblings(&**root, name).into_iter())
+                    .flat_map(|name| [format!("{name}:{}", merged.base.arch), name]);
+                let lists = lists.filter_map(|list| installed_files(&**root, &list));
                 lists.flatten().collect()
             });
             files.contains(path)
         })
     }
+}
+
+/// The base's packages that are built from the same source package as `name`, itself included.
+fn siblings(root: &dyn View, name: &str) -> Vec<String> {
+    let status = root.read(&ImagePath::fixed("/var/lib/dpkg/status"), 256 << 20);
+    let status = status.ok().flatten().unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let sources: BTreeMap<_, _> = (status.split("\n\n"))
+        .filter_map(|stanza| {
+            let field = |key| {
+                let value = stanza.lines().find_map(|line| line.strip_prefix(key))?;
+                value.split_whitespace().next()
+            };
+            let package = field("Package:")?;
+            Some((package, field("Source:").unwrap_or(package)))
+        })
+        .collect();
+    let own = sources.get(name).unwrap_or(&name);
+    let siblings = sources.iter().filter(|(_, source)| *source == own);
+    siblings.map(|(package, _)| package.to_string()).collect()
 }
 
 /// dpkg's list of a package's files, at the paths where they really are.

@@ -154,7 +154,8 @@ pub const CHECKS: &[Check] = &[
         name: "shadows-base-file",
         severity: Error,
         description: "The image hides a file, link or directory of the base. An identical copy \
-            hides nothing. Another version of a package that an `apt` source names is a warning.",
+            hides nothing. Another version of a package that an `apt` source names is a warning, \
+            and so are the packages built with it, such as its library.",
         run: Run::Image(shadows::shadows_base_file),
     },
     Check {

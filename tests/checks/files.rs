@@ -174,4 +174,16 @@ fn a_named_package_may_replace_the_bases_and_a_dependency_may_not() {
     case.warns("shadows-base-file", &["another build of `tool`"]);
     case.write("root/usr/lib/lib.dat", "1");
     case.fails("shadows-base-file", &["/usr/lib/lib.dat"]);
+    let sibling = installed("lib").replace("Version", "Source: tool (1)\nVersion");
+    case.write("root/var/lib/dpkg/status", sibling + &installed("tool"));
+    case.warns("shadows-base-file", &["another build of `tool`"]);
+}
+
+#[test]
+fn packages_may_disagree_on_documentation() {
+    let news = |text| [Item::file("usr/share/doc/a/NEWS", text)];
+    let control = "Package: a\nVersion: 1\nArchitecture: all\n";
+    let case = Case::of_archive(ANY, "a.deb", deb(control, &news("a")), "  b: {path: b.deb}");
+    case.write("b.deb", deb(control, &news("b")));
+    case.passes("conflicting-files");
 }
