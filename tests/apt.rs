@@ -279,6 +279,17 @@ fn the_lock_knows_no_mirror_and_a_locked_build_reads_no_index() {
 }
 
 #[test]
+fn two_sources_fetch_their_index_once() {
+    let (project, server) = project_with(&suite(), &Key::new());
+    let recipe = project.text("demo.yaml");
+    let second = recipe.lines().last().unwrap().replace("tools", "more");
+    project.write("demo.yaml", recipe + &second);
+    project.run(&["lock", "demo.yaml"]).succeeds();
+    let paths = server.take_paths();
+    assert_eq!(paths.iter().filter(|it| it.contains("Packages")).count(), 1);
+}
+
+#[test]
 fn each_architecture_gets_its_own_packages() {
     let suite = Suite::new("repo", "one").with(&["tool 1 amd64", "tool 2 arm64"]);
     let (project, _) = project_with(&suite, &Key::new());

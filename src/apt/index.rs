@@ -1,11 +1,12 @@
 //! A `Packages` index. What resolving needs of it is kept in the store as a table with a row for
 //! each package, and only the names are held in memory.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::package::{Identity, Package, Relation};
 use super::release::IndexFile;
@@ -52,6 +53,8 @@ impl Index {
         fetch: impl FnOnce() -> Result<Blob>,
     ) -> Result<Self> {
         let question = format!("apt table {TABLE_VERSION} of {}", file.digest);
+        let turn = turn_for(&question);
+        let waiting = turn.lock();
         let table = match store.recall(&question).and_then(|it| store.blob(it).ok()) {
             Some(table) => table,
             None => {
@@ -62,6 +65,7 @@ impl Index {
                 table
             }
         };
+        drop(waiting);
         Self::scan(disk::open(&table.path)?, arch)
     }
 
@@ -131,6 +135,13 @@ impl Index {
         let table = tabulate(packages.as_bytes(), &store).unwrap();
         Self::scan(File::open(table.path).unwrap(), Arch::Amd64).unwrap()
     }
+}
+
+/// Sources are resolved side by side. One of them makes a table, and the others wait for it.
+fn turn_for(question: &str) -> Arc<Mutex<()>> {
+    static TURNS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+    turns.entry(question.to_owned()).or_default().clone()
 }
 
 fn unpacked(file: File, extension: &str) -> Result<Box<dyn Read>> {

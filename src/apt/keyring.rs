@@ -213,8 +213,13 @@ fn check_signature(
     {
         return Err(error!("the key has fewer than 2048 bits, which is too weak").hint(resign));
     }
-    signature.verify(key, data).map_err(|_| {
-        error!("the file has changed since it was signed").hint("try again, or use another mirror")
+    signature.verify(key, data).map_err(|cause| match cause {
+        pgp::errors::Error::Unsupported { .. } | pgp::errors::Error::Unimplemented { .. } => {
+            error!("nodegraft does not know its algorithm")
+                .hint("ask the repository's owner to sign it with an RSA or Ed25519 key")
+        }
+        _ => error!("the file has changed since it was signed")
+            .hint("try again, or use another mirror"),
     })?;
     let made = signature.created().unwrap_or(key.created_at());
     check_expiry("it", made, signature.signature_expiration_time(), now)

@@ -156,7 +156,10 @@ impl Release {
     /// The folders of a component that may hold an index for `arch`.
     pub fn folders(&self, component: &str, arch: Arch) -> Vec<String> {
         let mut folders = vec![format!("{component}/binary-{arch}/")];
-        if self.fields.get("No-Support-for-Architecture-all") != "Packages" {
+        // As in apt. Debian's security suites list such an index without declaring `all`.
+        let declared = self.fields.get("Architectures");
+        let has_all = declared.is_empty() || declared.split_whitespace().any(|it| it == "all");
+        if has_all && self.fields.get("No-Support-for-Architecture-all") != "Packages" {
             folders.push(format!("{component}/binary-all/"));
         }
         folders
@@ -227,6 +230,27 @@ mod tests {
                 parse_date(text),
                 "2022-04-21T07:16:08Z".parse().ok(),
                 "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_index_for_all_is_read_only_where_the_others_lack_its_packages() {
+        for (fields, expected) in [
+            ("Origin: Nameless", true),
+            ("Architectures: all amd64", true),
+            ("Architectures: amd64", false),
+            (
+                "Architectures: all amd64\nNo-Support-for-Architecture-all: Packages",
+                false,
+            ),
+        ] {
+            let text = format!("{fields}\nSHA256:\n {} 0 Packages\n", "0".repeat(64));
+            let folders = Release::parse(&text).unwrap().folders("main", Arch::Amd64);
+            assert_eq!(
+                folders.contains(&"main/binary-all/".to_owned()),
+                expected,
+                "{fields}"
             );
         }
     }
