@@ -6,4 +6,9 @@
 mod common;
 mod harness;
 
+mod debian;
+mod images;
+mod kubelet;
 mod own_checks;
+mod pods;
+mod reproducible;

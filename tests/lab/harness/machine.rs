@@ -1,16 +1,12 @@
 //! Building against what this machine can reach: the lab's gVisor and its own Debian mirror.
 
 use super::{Suite, cache, repository, script, shell};
-use crate::common::{Project, Run};
+use crate::common::{GVISOR_BUCKET, Project, Run};
 
 /// The value of `--mirror` that serves gVisor's bucket from the lab's cache.
-pub fn gvisor_mirror() -> String {
+fn gvisor_mirror() -> String {
     Run::of(&mut script("make-gvisor")).succeeds();
-    let folder = cache("gvisor");
-    format!(
-        "https://storage.googleapis.com/gvisor/releases={}",
-        folder.display()
-    )
+    format!("{GVISOR_BUCKET}={}", cache("gvisor").display())
 }
 
 /// A recipe's `repository` for one suite of the Debian mirror that this machine uses.
@@ -22,11 +18,15 @@ pub fn debian_repository(suite: Suite) -> String {
         .to_string()
 }
 
-/// Runs `build` in the project with the lab's gVisor, and with this machine's proxy and CAs.
+/// The variables that name this machine's proxy and CAs.
+pub fn network_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars().filter(|(name, _)| {
+        name.to_lowercase().ends_with("_proxy") || name.starts_with("SSL_CERT_")
+    })
+}
+
+/// Runs `build` in the project, with the lab's gVisor and this machine's network.
 pub fn build(project: &Project, arguments: &[&str]) -> Run {
     let mut command = project.command(&["build", "--mirror", &gvisor_mirror()]);
-    let is_for_network =
-        |name: &str| name.to_lowercase().ends_with("_proxy") || name.starts_with("SSL_CERT_");
-    command.envs(std::env::vars().filter(|(name, _)| is_for_network(name)));
-    Run::of(command.args(arguments))
+    Run::of(command.envs(network_variables()).args(arguments))
 }

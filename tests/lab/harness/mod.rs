@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use job::{Job, Suite, Tier};
-pub use machine::{build, debian_repository, gvisor_mirror};
+pub use machine::{build, debian_repository, network_variables};
 
 use crate::common::Run;
 

@@ -23,6 +23,18 @@ YAML
 # start_part PROGRAM ARGUMENT...
 start_part() { systemd-run --quiet --unit "$1" --setenv GOGC=400 "/job/bin/$1" "${@:2}"; }
 
+# await_part PROGRAM COMMAND...: waits until the command succeeds, but not for a part that has died.
+await_part() {
+  local deadline=$((SECONDS + 400)) output
+  until output=$("${@:2}" 2>&1); do
+    if ((SECONDS > deadline)) || ! systemctl is-active --quiet "$1"; then
+      journalctl -q -o cat -n 20 -u "$1"
+      fail "$1 did not come up: $output"
+    fi
+    sleep 3
+  done
+}
+
 # api PATH [CURL-ARGUMENT...]: asks the API server, much sooner than kubectl starts on an emulated CPU.
 api() { curl -sS --fail-with-body --cacert /job/cluster.crt -H 'Authorization: Bearer admin' "https://$API$1" "${@:2}"; }
 
@@ -31,22 +43,24 @@ api_has() { contains "$(api "$1")" "$2"; }
 
 # start_cluster KUBELET-FLAG...: returns once the node takes pods. containerd gets the systemd cgroup driver.
 start_cluster() {
+  cri wait
   mkdir -p /run/cluster
   ip address add $API/32 dev lo
   write_kubeconfig admin
   write_kubeconfig kubelet
   printf '%s\n' admin,admin,1,system:masters kubelet,system:node:node,2,system:nodes >/run/cluster/tokens.csv
 
-  start_part etcd --data-dir /run/cluster/etcd --unsafe-no-fsync --log-level warn
+  start_part etcd --data-dir /run/cluster/etcd --unsafe-no-fsync
+  load-images
+  await_part etcd curl -fsS http://127.0.0.1:2379/health
   start_part kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $API --secure-port 443 \
     --service-cluster-ip-range $API/24 --tls-cert-file /job/cluster.crt --tls-private-key-file /job/cluster.key \
-    --service-account-key-file /job/cluster.key --service-account-signing-key-file /job/cluster.key \
+    --service-account-key-file /job/cluster.crt --service-account-signing-key-file /job/cluster.key \
     --service-account-issuer "https://$API" --token-auth-file /run/cluster/tokens.csv \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
     --enable-priority-and-fairness=false --kubelet-preferred-address-types InternalIP
   use_systemd_cgroups
-  load-images
-  eventually 300 api /readyz >/dev/null
+  await_part kube-apiserver api /readyz
 
   local client=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
   start_part kube-scheduler "${client[@]}"
@@ -63,13 +77,11 @@ volumePluginDir: /var/lib/kubelet/volume-plugins
 runtimeRequestTimeout: 5m
 YAML
   start_part kubelet --kubeconfig /run/cluster/kubelet.yaml --config /run/cluster/kubelet-config.yaml --node-ip $API "$@"
-  eventually 300 node_takes_pods
-  eventually 60 api /api/v1/namespaces/default/serviceaccounts/default >/dev/null
+  await_part kube-controller-manager api /api/v1/namespaces/default/serviceaccounts/default
+  await_part kubelet node_takes_pods
 }
 
 node_takes_pods() {
   local node
-  node=$(api /api/v1/nodes/node) && [[ $node == *KubeletReady* && $node != *node.kubernetes.io/not-ready* ]] && return
-  journalctl -q -o cat -n 10 -u kubelet
-  return 1
+  node=$(api /api/v1/nodes/node) && [[ $node == *KubeletReady* && $node != *node.kubernetes.io/not-ready* ]]
 }

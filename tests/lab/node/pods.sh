@@ -15,13 +15,8 @@ TOML
 # cgroup_of PID: its path below /sys/fs/cgroup.
 cgroup_of() { sed -n 's/^0:://p' "/proc/$1/cgroup"; }
 
-# gvisor_is_in CGROUP: there is a gVisor sandbox, and all sandboxes and gofers are below this cgroup.
-gvisor_is_in() {
-  local sandboxes gofers pid
-  sandboxes=$(pgrep -f '^runsc-sandbox')
-  gofers=$(pgrep -f '^runsc-gofer')
-  for pid in $sandboxes $gofers; do contains "^$(cgroup_of "$pid")" "^$1/"; done
-}
+# gvisor_is_in CGROUP: the node's one gVisor sandbox, which holds all of a pod's processes, is below this cgroup.
+gvisor_is_in() { contains "^$(cgroup_of "$(pgrep -f '^runsc-sandbox')")" "^$1/"; }
 
 # no_process PATTERN: no command line matches. Prints those that do.
 no_process() { ! pgrep -af "$1"; }
