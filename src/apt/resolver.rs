@@ -35,6 +35,7 @@ pub fn resolve(
         catalog,
         installed,
         chosen: Vec::new(),
+        inevitable: BTreeSet::new(),
         dead_ends: HashMap::new(),
         bounds: Vec::new(),
         clashes: Vec::new(),
@@ -50,6 +51,7 @@ pub fn resolve(
         }
         places.resize(search.chosen.len(), &relation.at);
     }
+    search.find_inevitable()?;
     let mut first_failure = None;
     loop {
         let Some((position, dead_end)) = search.complete()? else {
@@ -74,6 +76,8 @@ struct Search<'a> {
     installed: &'a Installed,
     /// At most one version of each package.
     chosen: Vec<Candidate>,
+    /// The names that are needed whatever is chosen. They settle a choice that comes before them.
+    inevitable: BTreeSet<String>,
     /// By name and version, so that no package is explored in vain twice.
     dead_ends: HashMap<String, DeadEnd>,
     /// Relations that an earlier attempt met too late, when it had chosen another version.
@@ -123,6 +127,24 @@ impl Search<'_> {
         Ok(Ok(()))
     }
 
+    fn find_inevitable(&mut self) -> Result<()> {
+        let mut pending = self.chosen.clone();
+        while let Some(Candidate { package, .. }) = pending.pop() {
+            if !self.inevitable.insert(package.identity.name) {
+                continue;
+            }
+            for clause in &package.depends {
+                if let [relation] = &clause[..]
+                    && !self.is_satisfied(relation)
+                {
+                    let best = self.catalog.candidates(relation)?.into_iter().next();
+                    pending.extend(best.filter(|it| it.package.identity.name == relation.name));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Satisfies every chosen package, or tells the position of one that cannot be.
     fn complete(&mut self) -> Result<Option<(usize, DeadEnd)>> {
         // A later choice may replace an installed package that an earlier one counted on.
@@ -162,21 +184,25 @@ impl Search<'_> {
             return Ok(None);
         }
         let mut first = None;
+        let mut options = Vec::new();
         for relation in clause {
-            for candidate in self.catalog.candidates(relation)? {
-                let identity = &candidate.package.identity;
-                if self.chosen(&identity.name).is_some() {
-                    self.clashes.push(relation.clone());
-                    continue;
-                }
-                let mut bounds = self.bounds.iter().filter(|it| it.name == identity.name);
-                if !bounds.all(|bound| identity.satisfies(bound)) {
-                    continue;
-                }
-                match self.try_candidate(candidate, depth)? {
-                    None => return Ok(None),
-                    dead_end => first = first.or(dead_end),
-                }
+            let candidates = self.catalog.candidates(relation)?;
+            options.extend(candidates.into_iter().map(|it| (relation, it)));
+        }
+        options.sort_by_key(|(_, it)| !self.inevitable.contains(&it.package.identity.name));
+        for (relation, candidate) in options {
+            let identity = &candidate.package.identity;
+            if self.chosen(&identity.name).is_some() {
+                self.clashes.push(relation.clone());
+                continue;
+            }
+            let mut bounds = self.bounds.iter().filter(|it| it.name == identity.name);
+            if !bounds.all(|bound| identity.satisfies(bound)) {
+                continue;
+            }
+            match self.try_candidate(candidate, depth)? {
+                None => return Ok(None),
+                dead_end => first = first.or(dead_end),
             }
         }
         Ok(first.or_else(|| {

@@ -96,6 +96,11 @@ fn dependencies_are_chosen_as_apt_would() {
             "a 1, c 1",
         ),
         (&["b 1; Provides: v"], "v", "b 1"),
+        (
+            &["a 1; Depends: b, d", "b 1; Depends: c | d", "c 1", "d 1"],
+            "a",
+            "a 1, b 1, d 1",
+        ),
         (&["a 1; Priority: required"], "a", "a 1"),
         (
             &["a 1; Depends: b", "b 1", "e 1; Essential: yes; Depends: b"],
