@@ -16,7 +16,6 @@ function take_word(    word) {
 
 # Reads an extension's instructions for the newest schema that is not newer than the dump's.
 function load(folder,    name, data_schema, file, verb, handler, count) {
-	sub(/\/$/, "", folder)
 	name = folder
 	sub(/.*\//, "", name)
 	for (data_schema = schema; data_schema >= 2 && !count; data_schema--) {
@@ -78,7 +77,7 @@ function apply_settings(report,    i, verb, path, value) {
 		expect("=")
 		value = take_value()
 		if (verb == "append") {
-			append(path, substr(value, 2, length(value) - 2))
+			append(path, unquote(value))
 			continue
 		}
 		if (report && (path in set_by) && set_by[path] != setter[i] && text[path] != value)
@@ -103,13 +102,13 @@ function apply_handlers(may_force,    i, j, handler, when) {
 	apply_settings(0)
 }
 
-# The cgroup driver that one handler stands for, or "".
-function driver_of(handler,    type, options, i, key) {
-	type = get(runtimes SUBSEP handler SUBSEP "runtime_type")
-	options = runtimes SUBSEP handler SUBSEP "options"
+# The cgroup driver that a handler's table stands for, or "".
+function driver_of(table,    type, options, i, key) {
+	type = get(table SUBSEP "runtime_type")
+	options = table SUBSEP "options"
 	if (schema == 2 && type == "io.containerd.runtime.v1.linux") return get(cri SUBSEP "systemd_cgroup") == "true" ? "systemd" : "cgroupfs"
 	if (type != "io.containerd.runc.v2" && !(schema == 2 && type == "io.containerd.runc.v1")) return ""
-	if (!has(options, "table")) return schema == 2 && handler == default_handler() ? "cgroupfs" : ""
+	if (!has(options, "table")) return schema == 2 && table == default_table() ? "cgroupfs" : ""
 	for (i = 1; i <= children[options]; i++) {
 		key = child[options, i]
 		if (tolower(key) == "systemdcgroup" && get(options SUBSEP key) == "true") return "systemd"
@@ -117,54 +116,73 @@ function driver_of(handler,    type, options, i, key) {
 	return "cgroupfs"
 }
 
-function default_handler() {
-	return spell("'" get(parent(runtimes) SUBSEP "default_runtime_name") "'")
+function default_table(    obsolete) {
+	obsolete = parent(runtimes) SUBSEP "default_runtime"
+	if (schema == 2 && get(obsolete SUBSEP "runtime_type") != "") return obsolete
+	return runtimes SUBSEP spell("'" get(parent(runtimes) SUBSEP "default_runtime_name") "'")
 }
 
 # containerd 2 reports the driver of the default handler, else of the first by name that has one,
 # else systemd. containerd 1 reports none, and there runc without options uses cgroupfs.
-function reported_driver(    found, i, handler, name, first) {
-	if ((found = driver_of(default_handler())) != "") return found
+function reported_driver(    found, i, own, name, first) {
+	if ((found = driver_of(default_table())) != "") return found
 	for (i = 1; i <= children[runtimes]; i++) {
-		name = handler = child[runtimes, i]
-		gsub(/"/, "", name)
-		if (driver_of(handler) != "" && (found == "" || name "" < first "")) {
+		name = unquote(child[runtimes, i])
+		own = driver_of(runtimes SUBSEP child[runtimes, i])
+		if (own != "" && (found == "" || name "" < first "")) {
 			first = name
-			found = driver_of(handler)
+			found = own
 		}
 	}
 	return found != "" ? found : schema == 2 ? "cgroupfs" : "systemd"
 }
 
-# containerd 1 keeps schema 1's short names in its dump, and then refuses them.
-function lengthen_plugin_names(path,    names, count, i, j, plugins, id, found, long, total) {
-	plugins = SUBSEP "plugins"
-	count = get_strings(path, names)
-	for (i = 1; i <= count; i++) {
-		found = names[i] ~ /\./
-		if (found) long[++total] = names[i]
-		for (j = 1; j <= children[plugins] && names[i] !~ /\./; j++) {
-			id = child[plugins, j]
-			gsub(/"/, "", id)
-			if (substr(id, length(id) - length(names[i])) == "." names[i]) {
-				long[++total] = id
-				found = 1
-			}
-		}
-		if (!found) long[++total] = "io.containerd." (names[i] ~ /-service$/ ? "service" : names[i] ~ /^(aufs|btrfs|zfs|devmapper)$/ ? "snapshotter" : "grpc") ".v1." names[i]
+# containerd 2 prints what it has read so far when an import is missing, though it would not start.
+# The dump does not say which file a relative path is from, so only those of $CONFIG are judged.
+function require_imports(    files, i, file, config, folder, read) {
+	while ((getline read <ENVIRON["CONFIG"]) > 0) config = config read
+	folder = ENVIRON["CONFIG"]
+	sub("[^/]*$", "", folder)
+	for (i = get_strings(SUBSEP "imports", files); i > 0; i--) {
+		file = files[i]
+		if (file ~ /[*\\]/ || (file !~ /^\// && !index(config, "\"" file "\"") && !index(config, "'" file "'"))) continue
+		if (file !~ /^\//) file = folder file
+		if ((getline read <file) < 0) fail("the node's configuration imports " file ", which does not exist")
+		close(file)
 	}
-	if (count) set_strings(path, long, total)
 }
 
-# Undoes what containerd 1 adds to or breaks in a dump.
-function mend_schema_2(    i, options) {
+# containerd 1 keeps schema 1's short names in its dump, and then refuses them.
+function lengthen_plugin_names(path,    names, count, i, known, type) {
+	known = " cgroups=monitor.v1 linux=runtime.v1 task=runtime.v2 shim=runtime.v2 scheduler=gc.v1 bolt=metadata.v1" \
+		" nri=nri.v1 walking=differ.v1 local=transfer.v1 otlp=tracing.processor.v1 deprecations=warning.v1 "
+	count = get_strings(path, names)
+	for (i = 1; i <= count; i++) {
+		if (names[i] ~ /\./) continue
+		if (names[i] ~ /^(aufs|blockfile|btrfs|devmapper|native|overlayfs|zfs)$/) type = "snapshotter.v1"
+		else if (names[i] ~ /^(opt|restart|tracing)$/) type = "internal.v1"
+		else if (names[i] ~ /-service$/) type = "service.v1"
+		else if (index(known, " " names[i] "=")) {
+			type = substr(known, index(known, " " names[i] "=") + length(names[i]) + 2)
+			sub(/ .*/, "", type)
+		} else type = "grpc.v1"
+		names[i] = "io.containerd." type "." names[i]
+	}
+	if (count) set_strings(path, names, count)
+}
+
+# A shim tells no options from empty ones, and containerd 1 prints both as an empty table.
+function drop_empty_options(table,    i) {
+	for (i = 1; i <= children[table]; i++) {
+		if (child[table, i] != "options") drop_empty_options(table SUBSEP child[table, i])
+		else if (has(table SUBSEP "options", "table") && is_empty(table SUBSEP "options")) remove(table SUBSEP "options")
+	}
+}
+
+function mend_schema_2() {
 	lengthen_plugin_names(SUBSEP "disabled_plugins")
 	lengthen_plugin_names(SUBSEP "required_plugins")
-	# A shim tells no options from empty ones, and the dump shows both as an empty table.
-	for (i = 1; i <= children[runtimes]; i++) {
-		options = runtimes SUBSEP child[runtimes, i] SUBSEP "options"
-		if (has(options, "table") && is_empty(options)) remove(options)
-	}
+	drop_empty_options(parent(runtimes))
 }
 
 function report_handlers(    i, handler, wanted) {
@@ -192,13 +210,14 @@ BEGIN {
 	line_count = 0
 	cri = path_of(schema == 2 ? "plugins.'io.containerd.grpc.v1.cri'" : "plugins.'io.containerd.cri.v1.runtime'")
 	runtimes = cri SUBSEP "containerd" SUBSEP "runtimes"
-	if (!has(runtimes, "table")) fail("this containerd has no CRI plugin")
+	if (!has(runtimes, "table")) fail("the node's configuration disables CRI, or its containerd has none")
+	if (schema > 2) require_imports()
 	remove(SUBSEP "imports")
 	if (schema == 2) mend_schema_2()
 
 	for (argument = 1; argument < ARGC; argument++) load(ARGV[argument])
 	apply_settings(1)
-	if (contains(SUBSEP "disabled_plugins", "io.containerd.grpc.v1.cri")) fail("the node's configuration disables CRI")
+	if (contains(SUBSEP "disabled_plugins", "io.containerd.grpc.v1.cri")) fail("the configuration disables CRI")
 	node_driver = reported_driver()
 	apply_handlers(1)
 	if (schema > 2 && reported_driver() != node_driver) apply_handlers(0)

@@ -13,6 +13,7 @@ esac
 here=${0%/*}
 run=/run/nodegraft
 composed=$run/containerd.toml
+default_config=/etc/containerd/config.toml
 unit=containerd.service
 # A daemon that exits by itself within this many seconds is taken to have died of the composition.
 probation=30
@@ -35,8 +36,8 @@ read_clock() {
 save_state() (
 	umask 022
 	mkdir -p "$run" &&
-		printf 'schema=1\ninvocation=%s\nstatus=%s\nreason=%s\n%s\n' \
-			"${INVOCATION_ID-}" "$1" "${2%%"$newline"*}" "$facts" >"$run/state.new" &&
+		printf 'schema=1\ninvocation=%s\nstatus=%s\nreason=%s\n%s' \
+			"${INVOCATION_ID-}" "$1" "${2%%"$newline"*}" "${facts:+$facts$newline}" >"$run/state.new" &&
 		mv -f "$run/state.new" "$run/state"
 )
 
@@ -60,8 +61,9 @@ load_state() {
 	[ "$invocation" = "${INVOCATION_ID-}" ]
 }
 
+# $2 is for the journal alone: containerd's errors can quote its configuration.
 fall_back() {
-	warn "containerd starts without the extensions' handlers and settings: $1"
+	warn "containerd starts without the extensions' handlers and settings: $1${2:+: $2}"
 	rm -f "$composed"
 	facts=${address:+address=$address}
 	save_state fallback "$1"
@@ -134,12 +136,19 @@ last_error() {
 	tail -n 1 "$run/errors"
 }
 
+# Sets `dump` to the node's effective configuration.
 dump_own() {
-	if [ -n "$config" ]; then
-		ask --config "$config" config dump
-	else
-		ask config dump || { [ ! -e /etc/containerd/config.toml ] && ask config default; }
+	if [ -n "$config" ]; then set -- --config "$config"; fi
+	if ! dump=$(ask "$@" config dump); then
+		# containerd 1 has no dump without a file.
+		[ -z "$config" ] && [ ! -e "$default_config" ] && dump=$(ask config default)
+		return
 	fi
+	# Up to 2.0.5, a dump leaves out what the daemon carries over from schema 2. 2.1 added bin_dirs.
+	case $dump in
+	*" bin_dirs = "*) ;;
+	"version = 3$newline"*) dump=$(ask "$@" config migrate) ;;
+	esac
 }
 
 plan() {
@@ -159,16 +168,16 @@ plan() {
 	[ -z "$config" ] || [ -e "$config" ] || fall_back "$config does not exist"
 	rm -f "$composed"
 	(: >"$composed") || fall_back "$composed cannot be written"
-	dump=$(dump_own) || fall_back "containerd cannot print the node's configuration: $(last_error)"
+	dump_own || fall_back "containerd cannot print the node's configuration" "$(last_error)"
 
 	ctr=${program%/*}/ctr
 	[ -x "$ctr" ] || ctr=$(command -v ctr)
 	facts=$(printf '%s\n' "$dump" |
-		COMPOSED=$composed ADDRESS=$address CTR=$ctr \
-			awk -f "$here/toml.awk" -f "$here/compose.awk" /usr/lib/nodegraft/v1/*/ 2>"$run/errors") ||
+		CONFIG=${config:-$default_config} COMPOSED=$composed ADDRESS=$address CTR=$ctr \
+			awk -f "$here/toml.awk" -f "$here/compose.awk" /usr/lib/nodegraft/v1/* 2>"$run/errors") ||
 		fall_back "composing failed: $(last_error)"
 	dump=$(ask --config "$composed" config dump) ||
-		fall_back "containerd refuses the composed configuration: $(last_error)"
+		fall_back "containerd refuses the composed configuration" "$(last_error)"
 
 	set -f
 	IFS=$newline
@@ -194,7 +203,7 @@ plan() {
 # Has the next start, and that one alone, leave the composition out. A start job that is waiting
 # becomes this restart, so whoever asked for it sees it succeed; a stop job is left alone.
 reject() {
-	printf '%s\n' "$1" >"$run/rejected"
+	printf '%s\n' "$1" >"$run/rejected" || return
 	save_state rejected "$1"
 	# The extra start must not use up the unit's limit, unless containerd fails without us too.
 	[ -e "$run/fails-alone" ] || systemctl reset-failed "$unit"
@@ -205,29 +214,38 @@ is_running() {
 	kill -0 "${MAINPID:-0}" 2>/dev/null
 }
 
-# A unit that is not Type=notify gets here before containerd is up, hence the waiting.
+# Fails if this start has left no state. Only a unit of Type=notify has had the time to.
+await_state() {
+	until load_state; do
+		case $(systemctl show --property Type --property ExecStart "$unit") in
+		*Type=notify*/nodegraft/composer/* | */nodegraft/composer/*Type=notify*) return 1 ;;
+		'' | */nodegraft/composer/*) may_wait || return ;;
+		*)
+			facts='' reason="a drop-in of the node's sorts after nodegraft's and replaces ExecStart"
+			warn "containerd runs without the extensions' handlers and settings: $reason"
+			save_state fallback "$reason"
+			return 1
+			;;
+		esac
+	done
+}
+
+may_wait() {
+	read_clock
+	is_running && [ "$now" -lt "$deadline" ] && sleep 0.1
+}
+
 started() {
 	read_clock
 	deadline=$((now + probation))
-	until load_state; do
-		read_clock
-		[ -w "$run" ] && is_running && [ "$now" -lt "$deadline" ] || return 0
-		if ! systemctl show --property ExecStart "$unit" | grep -q /nodegraft/composer/; then
-			reason="a drop-in of the node's sorts after nodegraft's and replaces ExecStart"
-			warn "containerd runs without the extensions' handlers and settings: $reason"
-			facts=''
-			save_state fallback "$reason"
-			return
-		fi
-		sleep 0.2
-	done
+	await_state || return 0
 	[ "$status" = starting ] || return 0
 	# Without ctr, the composition makes CRI a required plugin, and containerd exits if it fails.
 	while [ -n "$ctr" ] && ! plugins=$("$ctr" --address "$address" --connect-timeout 1s --timeout 5s plugins ls 2>/dev/null); do
-		read_clock
+		may_wait && continue
 		is_running || return 0
-		[ "$now" -lt "$deadline" ] || { warn "cannot ask containerd at $address whether CRI is up" && break; }
-		sleep 0.1
+		warn "cannot ask containerd at $address whether CRI is up"
+		break
 	done
 	if [ -n "${plugins-}" ] && ! printf '%s\n' "$plugins" | grep -Eq '^io\.containerd\.grpc\.v1 +cri .* ok *$'; then
 		reject "CRI did not load with the composed configuration; containerd's log says why"

@@ -173,19 +173,27 @@ function path_of(keys) {
 	return take_path()
 }
 
-# A value as written, or a string without its quotes; "" if there is none.
-function get(path,    value) {
-	if (!has(path, "value")) return ""
-	value = text[path]
-	return value ~ /^["']/ ? substr(value, 2, length(value) - 2) : value
+# A string without its quotes, its escapes left as they are. Any other value stays as written.
+function unquote(value,    marks) {
+	marks = value ~ /^("""|''')/ ? 3 : value ~ /^["']/ ? 1 : 0
+	value = substr(value, marks + 1, length(value) - 2 * marks)
+	sub(/^\n/, "", value)
+	return value
+}
+
+function get(path) {
+	return has(path, "value") ? unquote(text[path]) : ""
 }
 
 # Fills items[] with the strings of an array, without their quotes, and gives their number.
-function get_strings(path, items,    list, count) {
-	list = get(path)
-	while (match(list, /"([^"\\]|\\.)*"|'[^']*'/)) {
-		items[++count] = substr(list, RSTART + 1, RLENGTH - 2)
-		list = substr(list, RSTART + RLENGTH)
+function get_strings(path, items,    count) {
+	line_count = split(get(path), line, "\n")
+	for (line_number = 0; line_number < line_count; ) {
+		next_line()
+		while (match(rest, /["'#]/) && substr(rest, RSTART, 1) != "#") {
+			take(RSTART - 1)
+			items[++count] = unquote(take_value())
+		}
 	}
 	return count + 0
 }

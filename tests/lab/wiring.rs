@@ -14,18 +14,21 @@ fn extension(project: &Project, name: &str, recipe: &str) -> PathBuf {
 }
 
 fn passes_everywhere(job: &Job) {
-    let outcomes = Suite::ALL.map(|suite| job.try_on(Tier::Container, suite));
-    for (suite, outcome) in Suite::ALL.iter().zip(&outcomes) {
-        println!("{suite:?}:\n{}", outcome.stdout);
-    }
-    for outcome in outcomes {
-        outcome.succeeds();
-    }
+    let passed = Suite::ALL.map(|suite| {
+        let outcome = job.try_on(Tier::Container, suite);
+        println!("{suite:?}:\n{}{}", outcome.stdout, outcome.stderr);
+        outcome.code == Some(0)
+    });
+    assert_eq!(passed, [true; 3], "on {:?}", Suite::ALL);
 }
 
 fn corpus_passes(corpus: &str) {
     let project = Project::new();
-    for name in ["runsc", "containerd-shim-runsc-v1", "containerd-shim-wasmtime-v1"] {
+    for name in [
+        "runsc",
+        "containerd-shim-runsc-v1",
+        "containerd-shim-wasmtime-v1",
+    ] {
         project.write_executable(&format!("files/usr/bin/{name}"), static_elf("amd64", name));
     }
     project.write_executable("files/usr/bin/other-runc", "#!/bin/sh\nexec runc \"$@\"\n");
@@ -37,7 +40,7 @@ handlers:
   runsc: {type: gvisor}
   wasm: {type: io.containerd.wasmtime.v1}
 ";
-    let job = Job::new("python3 -IS /job/corpus.py /job/corpus.txt")
+    let job = Job::new("python3 -ISu /job/corpus.py /job/corpus.txt")
         .file("corpus.py", include_str!("wiring/corpus.py"))
         .file("corpus.txt", corpus)
         .extension(extension(&project, "demo", recipe));
@@ -84,8 +87,13 @@ fn a_drop_in_of_either_schema_takes_effect_on_either() {
     for suite in Suite::ALL {
         let name = suite.name();
         let mut print = tool("chroot");
-        print.arg(suite.root()).args(["containerd", "config", "default"]);
-        project.write(&format!("{name}.toml"), Run::of(&mut print).succeeds().stdout);
+        print
+            .arg(suite.root())
+            .args(["containerd", "config", "default"]);
+        project.write(
+            &format!("{name}.toml"),
+            Run::of(&mut print).succeeds().stdout,
+        );
         let recipe = format!(
             "base: {{distro: any}}\ncontainerd: {{dropins: [{name}.toml]}}\n\
              allow: [no-containerd-counterpart]\n"
@@ -100,7 +108,10 @@ fn extensions_work_side_by_side_from_the_first_boot() {
     let project = Project::new();
     for (unit, service) in [
         ("daemon", "ExecStart=/bin/sleep infinity"),
-        ("once", "Type=oneshot\nExecStart=/bin/sh -c 'echo ran >>/run/once'"),
+        (
+            "once",
+            "Type=oneshot\nExecStart=/bin/sh -c 'echo ran >>/run/once'",
+        ),
         ("unlisted", "ExecStart=/bin/true"),
     ] {
         let path = format!("units/usr/lib/systemd/system/{unit}.service");
@@ -128,10 +139,13 @@ containerd: {dropins: [2.toml]}
           chroot "$ROOT" systemctl enable nodegraft-reload.service
         esac"#;
     let job = Job::new(include_str!("wiring/extensions.sh"))
-        .copy("nodegraft-reload.service", repository("overlays/nodegraft-reload.service"))
+        .copy(
+            "nodegraft-reload.service",
+            repository("overlays/nodegraft-reload.service"),
+        )
         .prepare(reload)
         .extension(extension(&project, "first", first))
-        .extension(extension(&project, "second", second));
+        .extension(extension(&project, "first-b", second));
     passes_everywhere(&job);
 }
 

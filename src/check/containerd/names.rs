@@ -9,6 +9,8 @@ use crate::wiring::dropin::Setting;
 use crate::wiring::keys::{self, Schema};
 use crate::wiring::runtime;
 
+const NEEDS_QUOTES: &str = "put a name that has dots in quotes";
+
 fn suggest(fault: Error, name: &str, known: Vec<&str>, otherwise: &str) -> Error {
     match text::nearest(name, known) {
         Some(nearest) => fault.hint(format!("did you mean `{nearest}`?")),
@@ -21,6 +23,11 @@ pub fn unknown_plugin(subject: &Subject<'_>, findings: &mut Findings) -> Result<
     let mut report = |name: &str, at: &Location| {
         let fault = error!("containerd has no plugin `{name}` to configure").at(at);
         let otherwise = "`containerd config default` lists the plugins";
+        let fault = if name == "io" {
+            fault.hint(NEEDS_QUOTES)
+        } else {
+            fault
+        };
         findings.add(suggest(fault, name, keys::plugins(), otherwise));
     };
     for plugin in &dropins.plugins {
@@ -74,10 +81,17 @@ fn misnamed(setting: &Setting) -> Option<Error> {
         return None;
     }
     let fault = error!("containerd has no setting `{}`", setting.dotted()).at(&setting.at);
+    let is_by_host = |key: &String| ["mirrors", "configs", "auths"].contains(&key.as_str());
     for (depth, key) in setting.path.iter().enumerate() {
         let table = setting.path.get(..depth)?;
         let known: Vec<_> = keys::children(table).collect();
         if !known.iter().any(|known| known == key || *known == "*") {
+            let is_split = depth + 1 < setting.path.len() && setting.path.iter().any(is_by_host);
+            let fault = if is_split {
+                fault.hint(NEEDS_QUOTES)
+            } else {
+                fault
+            };
             let otherwise = "see that it stands in the right table";
             return (table != ["plugins"]).then(|| suggest(fault, key, known, otherwise));
         }

@@ -8,7 +8,8 @@ use crate::error::{Error, Result, error};
 use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::tree::{ImagePath, View};
 use crate::wiring::dropin::Setting;
-use crate::wiring::{keys, runtime};
+use crate::wiring::keys::{self, Type};
+use crate::wiring::runtime;
 
 const MAX_SPEC_SIZE: u64 = 1 << 20;
 
@@ -33,10 +34,8 @@ pub fn bad_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()>
     for (index, setting) in all.iter().enumerate() {
         let name = setting.dotted();
         let is_replaced = (all.iter().skip(index + 1)).any(|later| later.is_same_key(setting));
-        if let Some((key, _)) = setting.known
-            && !key.value_type.admits(&setting.value)
-        {
-            findings.add(error!("`{name}` must be {}", key.value_type).at(&setting.at));
+        if let Some(wanted) = value_type(setting).filter(|wanted| !wanted.admits(&setting.value)) {
+            findings.add(error!("`{name}` must be {wanted}").at(&setting.at));
         } else if is_on(setting)
             && !is_replaced
             && let Some((fault, hint)) = fault(recipe, setting, &all)
@@ -48,6 +47,15 @@ pub fn bad_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()>
         findings.add(fault);
     }
     Ok(())
+}
+
+/// An option that has the name of one of runc's is taken to be that.
+fn value_type(setting: &Setting) -> Option<Type> {
+    if !setting.is("runtimes * options *") {
+        return setting.known.map(|(key, _)| key.value_type);
+    }
+    let mut options = runtime::known_options(&HandlerKind::Runc)?.iter();
+    options.find_map(|(name, wanted)| (*name == setting.name()).then_some(*wanted))
 }
 
 /// What is wrong with a setting that is on, and what to do.

@@ -8,6 +8,7 @@ A host begins with `=== NAME OPTION...`. The lines after it are /etc/containerd/
   unconfigured   there is no config.toml
   crlf           its files have a byte order mark where that is legal, and Windows' line ends
   fallback=WORD  the composer must stand back, with this word in its reason
+Either every host of a corpus changes the unit, or none does.
 """
 
 import json
@@ -51,7 +52,6 @@ class Host:
         if "unconfigured" not in self.options:
             self.files[Path(CONFIG)] = config
         self.socket = self.options.get("socket", "/run/containerd/containerd.sock")
-        self.has_units = any("systemd" in path.parts for path in self.files)
 
     def applies(self):
         return VERSION.startswith(tuple(self.options.get("on", "").split(",")))
@@ -63,17 +63,16 @@ class Host:
                 text = "\ufeff" * (path.suffix == ".conf") + text.replace("\n", "\r\n")
             path.write_bytes(text.encode())
             path.chmod(0o755 if text.startswith("#!") else 0o644)
-        self.reload()
+        if self.has_units():
+            run("systemctl", "daemon-reload")
         return self
 
     def __exit__(self, *_):
         for path in self.files:
             path.unlink()
-        self.reload()
 
-    def reload(self):
-        if self.has_units:
-            run("systemctl", "daemon-reload")
+    def has_units(self):
+        return any("systemd" in path.parts for path in self.files)
 
     def observe(self):
         """What the running daemon says of itself, and how it was started."""
@@ -87,7 +86,8 @@ class Host:
         seen = json.loads(status or "{}")
         seen["driver"] = ask("driver") if status and VERSION >= "2" else None
         plugins = run("ctr", "-a", self.socket, "plugins", "ls", "-d")
-        seen["plugins"] = sorted(line.strip() for line in plugins.splitlines())
+        plugins = [plugin.split() for plugin in plugins.split("Type:")[1:]]
+        seen["plugins"] = {f"{words[0]}.{words[2]}": sorted(words) for words in plugins}
         process = Path("/proc", run("systemctl", "show", "-P", "MainPID", "containerd"))
         variables = (each.split("=", 1) for each in (process / "environ").read_text().split("\0") if each)
         seen["environment"] = {name: value for name, value in variables if name not in VOLATILE}

@@ -23,7 +23,7 @@ takes_effect() {
   local config runtimes dump images
   config=$(cri status | json 'j["config"]')
   runtimes=$(json 'j["containerd"]["runtimes"]' <<<"$config")
-  equal "$(json '[j["maxContainerLogSize"], j["enableSelinux"], j["selinuxCategoryRange"]]' <<<"$config")" '[4096, false, 77]'
+  equal "$(json '[j.get("maxContainerLogSize") or j["maxContainerLogLineSize"], j["enableSelinux"], j["selinuxCategoryRange"]]' <<<"$config")" '[4096, false, 77]'
   equal "$(json 'j["cni"].get("binDirs") or [j["cni"]["binDir"]]' <<<"$config")" '["/opt/other/bin"]'
   equal "$(json 'j["extra"]["runtimeType"]' <<<"$runtimes")" io.containerd.kata.v2
   equal "$(json 'j["extra"]["options"]' <<<"$runtimes")" '{"Note": "two\nlines, \"quoted\" \\ '"'"' \u00e9"}'

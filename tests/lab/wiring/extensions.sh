@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The extensions `first` and `second` side by side, from the node's first boot.
+# The extensions `first` and `first-b` side by side, from the node's first boot.
 journal() { journalctl --sync && journalctl -q -o cat -t containerd; }
 options() { cri status | json "j['config']['containerd']['runtimes']['$1']['options']"; }
 
@@ -7,14 +7,14 @@ both_are_wired_at_boot() {
   cri wait
   equal "$(cri handlers)" 'forced one runc shared two'
   equal "$(grep ^handler= /run/nodegraft/state | xargs)" \
-    'handler=one first cgroupfs handler=shared second systemd handler=forced second systemd handler=two second systemd'
+    'handler=one first cgroupfs handler=shared first-b systemd handler=forced first-b systemd handler=two first-b systemd'
 }
 
 the_last_name_wins() {
   equal "$(options shared)" '{"Root": "/run/second", "SystemdCgroup": true}'
-  equal "$(cri status | json 'j["config"]["maxContainerLogSize"]')" 2
-  contains "$(journal)" 'the extensions first and second both have the handler shared; that of second is used'
-  contains "$(journal)" 'max_container_log_line_size; the value of second is used'
+  equal "$(cri status | json '[size for key, size in j["config"].items() if key.startswith("maxContainerLog")]')" '[2]'
+  contains "$(journal)" 'the extensions first and first-b both have the handler shared; that of first-b is used'
+  contains "$(journal)" 'max_container_log_line_size; the value of first-b is used'
 }
 
 a_forced_driver_is_logged() {

@@ -16,6 +16,8 @@ is_composed() {
   equal "$(state invocation)" "$(systemctl show -P InvocationID containerd)"
 }
 
+is_composed_since() { [[ $(state invocation) != "$1" && $(state status) == composed ]]; }
+
 is_own() {
   equal "$(cri handlers)" runc
   equal "$(arguments)" '/usr/bin/containerd --config /etc/own.toml --log-level warn '
@@ -86,8 +88,7 @@ a_kill_is_not_blamed_on_the_composition() {
   local first
   first=$(state invocation)
   kill -KILL "$(systemctl show -P MainPID containerd)"
-  restarted() { [[ $(state invocation) != "$first" && $(state status) == composed ]]; }
-  eventually 20 restarted
+  eventually 20 is_composed_since "$first"
   is_composed
   override
 }
@@ -152,6 +153,21 @@ a_missing_import_is_not_papered_over() {
   is_composed
 }
 
+# Stands in for containerd 2.0.0 to 2.0.5, where only `config migrate` shows what the daemon makes of schema 2.
+a_dump_that_forgets_schema_2() {
+  cat >/job/containerd <<'SCRIPT'
+#!/bin/sh
+case $* in *own.toml*dump) /usr/bin/containerd config default | grep -v bin_dirs; exit ;; esac
+exec /usr/bin/containerd "$@"
+SCRIPT
+  chmod +x /job/containerd
+  override ExecStart= 'ExecStart=/job/containerd --config /etc/own.toml'
+  restart_containerd
+  is_composed
+  override
+  grep -q hunter2 /run/nodegraft/containerd.toml
+}
+
 other_shells_and_awks() {
   for shell in /usr/bin/bash /usr/bin/busybox; do
     ln -sf /usr/bin/busybox /job/awk
@@ -187,6 +203,7 @@ systemctl daemon-reload
 check 'secrets are for root' secrets_are_for_root
 check 'CRI fails' cri_fails_and_is_tried_again 'CRI did not load'
 check 'CRI fails on a node without ctr' hidden /usr/bin/ctr cri_fails_and_is_tried_again 'containerd failed'
+if cri driver &>/dev/null; then check 'a dump that forgets schema 2' a_dump_that_forgets_schema_2; fi
 for case in containerd_exits_at_once failing_often_stays_within_the_start_limit a_unit_that_does_not_notify \
   a_kill_is_not_blamed_on_the_composition a_stop_stays_a_stop no_awk damaged_instructions no_composer \
   no_systemctl run_is_full run_is_unusable a_missing_import_is_not_papered_over other_shells_and_awks \
