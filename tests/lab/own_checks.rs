@@ -1,6 +1,6 @@
 //! The lab itself: a job that fails must fail its test.
 
-use crate::common::assert_contains;
+use crate::common::{Project, assert_contains};
 use crate::harness::{Job, Suite, Tier, repository, shell};
 
 #[test]
@@ -42,6 +42,19 @@ fn each_node_has_the_containerd_that_it_stands_for_and_what_the_job_gave_it() {
     for (suite, version) in Suite::ALL.into_iter().zip([" 1.6.", " 1.7.", " 2."]) {
         assert_contains(&job.passes_on(Tier::Container, suite), &[version]);
     }
+}
+
+#[test]
+fn the_unprivileged_runner_takes_away_root_and_the_network() {
+    let build = Project::new();
+    build.write_executable(
+        "debug/deps/probe",
+        "#!/bin/sh\nid -un; ip -brief link show up | cut -d' ' -f1; ls Cargo.toml",
+    );
+    let probe = build.path("debug/deps/probe");
+    let run = format!("tests/lab/scripts/unprivileged {probe:?}");
+    let output = shell(&repository(""), &run).succeeds().stdout;
+    assert_eq!(output, "nobody\nlo\nCargo.toml\n");
 }
 
 #[test]

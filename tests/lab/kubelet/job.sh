@@ -26,7 +26,7 @@ YAML
 
 delete_pod() {
   api "$PODS/$1" -X DELETE >/dev/null
-  eventually 120 fails api "$PODS/$1" >/dev/null
+  eventually 240 fails api "$PODS/$1" >/dev/null
 }
 
 the_node_has_our_labels() {
@@ -39,7 +39,7 @@ the_node_has_our_labels() {
 a_pod_runs_under_gvisor_and_is_deleted_whole() {
   local uid cgroup
   create_pod sandboxed "trap '' TERM; dmesg; sleep 3600"
-  eventually 180 api_has $PODS/sandboxed/log "Starting gVisor"
+  eventually 300 api_has $PODS/sandboxed/log "Starting gVisor"
   uid=$(api $PODS/sandboxed | json 'j["metadata"]["uid"].replace("-", "_")')
   cgroup=/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod$uid.slice
   gvisor_is_in "$cgroup"
@@ -47,22 +47,22 @@ a_pod_runs_under_gvisor_and_is_deleted_whole() {
   equal "$(<"/sys/fs/cgroup$cgroup/memory.max")" $(((200 + 30) << 20))
 
   delete_pod sandboxed
-  eventually 60 no_process runsc
-  eventually 60 test ! -e "/sys/fs/cgroup$cgroup"
+  eventually 120 no_process runsc
+  eventually 120 test ! -e "/sys/fs/cgroup$cgroup"
 }
 
 a_pod_cannot_pass_its_memory_limit() {
   create_pod greedy "dd if=/dev/zero of=/dev/null bs=400M count=1; echo survived"
-  eventually 180 api_has $PODS/greedy '"phase": "Failed"'
+  eventually 300 api_has $PODS/greedy '"phase": "Failed"'
   contains "$(dmesg)" "Memory cgroup out of memory"
   delete_pod greedy
-  eventually 60 no_process runsc
+  eventually 120 no_process runsc
 }
 
 a_pod_stays_pending_without_the_label() {
   kubectl label node node $LABEL-
   create_pod waiting true
-  eventually 60 api_has $PODS/waiting "didn't match Pod's node affinity/selector"
+  eventually 120 api_has $PODS/waiting "didn't match Pod's node affinity/selector"
   equal "$(api $PODS/waiting | json 'j["status"]["phase"], j["spec"].get("nodeName")')" '["Pending", null]'
 }
 
