@@ -1,0 +1,267 @@
+//! `nodegraft node`
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use super::Context;
+use crate::audit::Subject;
+use crate::error::Result;
+use crate::node::{
+    Action, Bakery, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome,
+    RuntimeStatus, Status,
+};
+use crate::text;
+use crate::wiring::runtime::driver_name;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Install or upgrade an extension, and go back if its handlers do not come up
+    Install {
+        /// An output folder or a .raw file
+        #[arg(value_name = "X")]
+        subject: PathBuf,
+
+        /// Put the files straight into the root's /usr, which then needs no systemd-sysext
+        #[arg(long, requires = "root")]
+        copy: bool,
+
+        /// Go on even if running pods would suffer
+        #[arg(long)]
+        force: bool,
+
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Show the extensions, and whether their handlers can work
+    Status {
+        /// Also start and remove a sandbox under each handler
+        #[arg(long, conflicts_with = "root")]
+        probe: bool,
+
+        /// Print only the labels of the handlers that work, one on each line
+        #[arg(long, conflicts_with = "root")]
+        labels: bool,
+
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Remove an extension, and undo what installing it did
+    Remove {
+        /// The extension's name, as `node status` shows it
+        name: String,
+
+        /// Go on even if pods use its handlers, or nodegraft did not build it
+        #[arg(long)]
+        force: bool,
+
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// Work on the files of an image's root folder, and run nothing
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+
+    /// The container runtime's CRI socket [default: the one that it serves]
+    #[arg(long, value_name = "PATH", conflicts_with = "root", value_parser = parse_socket)]
+    socket: Option<PathBuf>,
+}
+
+/// kubelet and crictl write `unix://` before the path.
+fn parse_socket(text: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(text.strip_prefix("unix://").unwrap_or(text))
+}
+
+pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let progress = cli.progress();
+    let outcome = match args.command {
+        Command::Install {
+            subject,
+            copy,
+            force,
+            target,
+        } => {
+            let form = if copy { Form::Copy } else { Form::Image };
+            let open = || Subject::open(&subject);
+            match target.root {
+                Some(root) => Bakery::open(&root, progress)?.install(&open()?, form)?,
+                None => Node::open(target.socket, progress)?.install(&open()?, force)?,
+            }
+        }
+        Command::Remove {
+            name,
+            force,
+            target,
+        } => match target.root {
+            Some(root) => Bakery::open(&root, progress)?.remove(&name, force)?,
+            None => Node::open(target.socket, progress)?.remove(&name, force)?,
+        },
+        Command::Status {
+            probe,
+            labels,
+            target,
+        } => {
+            let status = match target.root {
+                Some(root) => Bakery::open(&root, progress)?.status()?,
+                None => Node::open(target.socket, progress)?.status(probe)?,
+            };
+            match labels {
+                true => cli.result(&status.labels, || status.label_lines())?,
+                false => cli.result(&status, || describe(&status))?,
+            }
+            return status.verdict();
+        }
+    };
+    cli.result(&outcome, || summary(&outcome))
+}
+
+fn with_version(name: &str, version: Option<&str>) -> String {
+    version.map_or_else(|| name.to_owned(), |version| format!("{name} {version}"))
+}
+
+fn summary(outcome: &Outcome) -> String {
+    let old = with_version(&outcome.name, outcome.previous_version.as_deref());
+    let new = with_version(&outcome.name, outcome.version.as_deref());
+    let deed = match outcome.action {
+        Action::Installed => format!("installed {new}"),
+        Action::Upgraded if old == new => format!("replaced {old} with another build"),
+        Action::Upgraded => format!("replaced {old} with {new}"),
+        Action::Unchanged => format!("{new} is already installed"),
+        Action::Removed => format!("removed {old}"),
+    };
+    match outcome.handlers.is_empty() {
+        true => format!("{deed}\n"),
+        false => format!("{deed}; handlers: {}\n", text::list(&outcome.handlers)),
+    }
+}
+
+fn known(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "unknown".to_owned(), |value| value.to_string())
+}
+
+fn yes_or_no(value: Option<bool>) -> String {
+    known(value.map(|value| if value { "yes" } else { "no" }))
+}
+
+fn describe(status: &Status) -> String {
+    let node = &status.node;
+    let role = if node.control_plane {
+        "control plane"
+    } else {
+        "worker"
+    };
+    let mut lines = vec![
+        format!("node: {role}"),
+        format!("  architecture: {}", known(node.architecture)),
+        format!("  systemd: {}", known(node.systemd)),
+        format!("  virtualization: {}", yes_or_no(node.virtualization)),
+    ];
+    lines.extend(status.runtime.iter().flat_map(runtime_lines));
+    lines.extend(status.extensions.iter().flat_map(extension_lines));
+    if status.extensions.is_empty() {
+        lines.push("no extension is installed".to_owned());
+    }
+    lines.extend(status.warnings.iter().map(|it| format!("warning: {it}")));
+    // Names and versions come from images, which anyone may have made.
+    let printable = |line: &String| line.replace(char::is_control, " ") + "\n";
+    lines.iter().map(printable).collect()
+}
+
+fn runtime_lines(runtime: &RuntimeStatus) -> Vec<String> {
+    let Some(name) = &runtime.name else {
+        return vec![format!(
+            "runtime: unknown: {}",
+            known(runtime.error.as_ref())
+        )];
+    };
+    let source = match runtime.cgroup_driver_source {
+        Some(DriverSource::RuntimeConfig) => " (from RuntimeConfig)",
+        Some(DriverSource::Configuration) => " (from its configuration)",
+        None => "",
+    };
+    let difference = match (runtime.kubelet_differs, runtime.cgroup_driver_source) {
+        (Some(true), Some(DriverSource::RuntimeConfig)) => {
+            " (differs, but kubelet 1.31 and later follow the runtime)"
+        }
+        (Some(true), _) => " (differs)",
+        _ => "",
+    };
+    let [own, kubelet] = [runtime.cgroup_driver, runtime.kubelet_cgroup_driver]
+        .map(|driver| known(driver.map(driver_name)));
+    let features = &runtime.features;
+    vec![
+        format!(
+            "runtime: {}",
+            with_version(name, runtime.version.as_deref())
+        ),
+        format!(
+            "  handlers: {}",
+            known(runtime.handlers.as_ref().map(text::list))
+        ),
+        format!("  cgroup driver: {own}{source}"),
+        format!("  kubelet's cgroup driver: {kubelet}{difference}"),
+        format!(
+            "  SupplementalGroupsPolicy: {}",
+            yes_or_no(features.supplemental_groups_policy)
+        ),
+        format!(
+            "  UserNamespacesHostNetwork: {}",
+            yes_or_no(features.user_namespaces_host_network)
+        ),
+    ]
+}
+
+fn extension_lines(extension: &ExtensionStatus) -> Vec<String> {
+    let state = match (extension.form, extension.merged) {
+        (Form::Copy, _) => "copied into /usr",
+        (Form::Image, true) => "merged",
+        (Form::Image, false) => "not merged",
+    };
+    let title = with_version(&extension.name, extension.version.as_deref());
+    let mut lines = vec![format!("extension {title}: {state}")];
+    lines.extend(extension.path.iter().map(|path| format!("  image: {path}")));
+    lines.extend(
+        extension
+            .problems
+            .iter()
+            .map(|it| format!("  problem: {it}")),
+    );
+    for handler in &extension.handlers {
+        lines.extend(handler_lines(handler));
+        let own = (handler.problems.iter()).filter(|it| !extension.problems.contains(it));
+        lines.extend(own.map(|it| format!("    problem: {it}")));
+    }
+    lines
+}
+
+fn handler_lines(handler: &HandlerStatus) -> [String; 4] {
+    let state = match (&handler.overridden_by, handler.works, handler.probed) {
+        (Some(other), ..) => format!("overridden by the extension {other}"),
+        (_, Some(true), Some(true)) => "works, and has started a sandbox".to_owned(),
+        (_, Some(true), _) => "ready".to_owned(),
+        (_, Some(false), _) => "cannot work".to_owned(),
+        (_, None, _) => "unknown until the node runs".to_owned(),
+    };
+    let features = &handler.features;
+    [
+        format!("  handler {}: {state}", handler.name),
+        format!("    version: {}", known(handler.version.as_ref())),
+        format!(
+            "    user namespaces: {}",
+            yes_or_no(features.user_namespaces)
+        ),
+        format!(
+            "    recursive read-only mounts: {}",
+            yes_or_no(features.recursive_read_only_mounts)
+        ),
+    ]
+}

@@ -1,0 +1,214 @@
+//! The image that is to be installed, and what is checked of it before anything changes.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::installed::{Data, Description, Installed};
+use super::root::Root;
+use crate::arch::Arch;
+use crate::audit::Subject;
+use crate::base::OsRelease;
+use crate::base::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, WILDCARD};
+use crate::digest::{Checksum, Hashing, Sha256};
+use crate::error::{Context, Error, Result, error, optional};
+use crate::format::{self, Raw};
+use crate::manifest::{self, Manifest};
+use crate::output::SUMS_FILE;
+use crate::progress::Progress;
+use crate::recipe::Role;
+use crate::tree::{Member, MemberKind};
+use crate::{disk, text};
+
+const DAMAGE_HINT: &str = "copy or build it again";
+const SUMS_LIMIT: u64 = 16 << 20;
+
+pub struct Candidate {
+    path: PathBuf,
+    pub checksum: Checksum,
+    pub release: OsRelease,
+    pub data: Data,
+    /// A list of digests vouches for it.
+    is_listed: bool,
+}
+
+impl Candidate {
+    /// Without `arch`, it takes the only image, or else this machine's.
+    pub fn choose(subject: &Subject, arch: Option<Arch>) -> Result<Self> {
+        let (path, listed) = match subject {
+            Subject::Sysext(sysext) => (sysext.path.clone(), listed_nearby(&sysext.path)?),
+            Subject::Folder(folder) => {
+                let artifact = sysext_for(&folder.manifest, arch)?;
+                let own_digest = Checksum::of_file(&folder.file(manifest::FILE_NAME)?)?.sha256;
+                for (name, digest) in [
+                    (manifest::FILE_NAME, own_digest),
+                    (&artifact.path, artifact.sha256),
+                ] {
+                    if listed_in(&folder.path, name)? != Some(digest) {
+                        let sums = folder.path.join(SUMS_FILE);
+                        let error = error!("{} does not vouch for {name}", sums.display());
+                        return Err(error.hint("copy the whole output folder again"));
+                    }
+                }
+                (folder.file(&artifact.path)?, Some(artifact.sha256))
+            }
+        };
+        let checksum = Checksum::of_file(&path)?;
+        if let Some(listed) = listed.filter(|listed| *listed != checksum.sha256) {
+            let (path, found) = (path.display(), checksum.sha256);
+            let error = error!("{path} has the digest {found}, and {SUMS_FILE} lists {listed}");
+            return Err(error.hint(DAMAGE_HINT));
+        }
+        let image = Description::read(Raw::open(&path)?.view(), "")
+            .context(|| format!("cannot read {}", path.display()))?;
+        let data = (image.data)
+            .filter(|data| *data.manifest.name == image.name)
+            .ok_or_else(|| {
+                error!("nodegraft did not build {}", path.display())
+                    .hint("install other extensions as `man systemd-sysext` describes")
+            })?;
+        if let Some(arch) = arch.filter(|arch| !data.manifest.architectures.contains(arch)) {
+            return Err(wrong_arch(&data.manifest, arch));
+        }
+        Ok(Self {
+            path,
+            checksum,
+            release: image.release,
+            data,
+            is_listed: listed.is_some(),
+        })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.data.manifest
+    }
+
+    pub fn name(&self) -> &str {
+        &self.data.manifest.name
+    }
+
+    /// Whether the image that counts is this one, byte for byte.
+    pub fn is_placed(&self, root: &Root, installed: &Installed) -> bool {
+        let file = installed.places.first().and_then(|it| root.target(it).ok());
+        file.is_some_and(|file| Checksum::of_file(&file).ok() == Some(self.checksum))
+    }
+
+    pub fn check_release(&self, root: &Root, systemd: Option<u32>) -> Result<()> {
+        let arch = self.manifest().architectures.first().copied();
+        let verdict =
+            (root.os_release()?).accepts(&self.release, arch.unwrap_or(Arch::Amd64), systemd);
+        verdict.map_err(|mismatch| {
+            let hint = match mismatch.image.as_deref() {
+                Some(WILDCARD) => format!(
+                    "`distro: any` needs systemd {FIRST_SYSTEMD_WITH_WILDCARD}: name the node's distribution in the recipe's `base`"
+                ),
+                _ => "build it with a `base` that describes this node".to_owned(),
+            };
+            error!("`{}` is not for this node: {mismatch}", self.name()).hint(hint)
+        })
+    }
+
+    /// `sign` is what shows that the node is a control plane.
+    pub fn check_role(&self, sign: Option<String>, progress: &dyn Progress) -> Result<()> {
+        let (name, roles) = (self.name(), &self.manifest().roles);
+        match sign {
+            Some(sign) if !roles.contains(&Role::ControlPlane) => Err(error!(
+                "`{name}` is for workers, and this is a control-plane node: {sign}"
+            )
+            .hint("add `control-plane` to the recipe's `nodes.roles` if it belongs here")),
+            // A control plane looks like a worker until it is set up.
+            None if !roles.contains(&Role::Worker) => {
+                progress.warn(&error!(
+                    "`{name}` is for control-plane nodes, and this does not look like one"
+                ));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Copies the image to a new file, and verifies the bytes that arrived.
+    pub fn stage(&self, to: &Path) -> Result<()> {
+        let cannot_write = |cause| disk::failure("write", to, cause);
+        // An image may hold a registry's credentials.
+        let file = (File::options().write(true).create_new(true).mode(0o600))
+            .open(to)
+            .map_err(cannot_write)?;
+        let mut source = BufReader::with_capacity(1 << 20, disk::open(&self.path)?);
+        let mut copy = Hashing::new(&file);
+        io::copy(&mut source, &mut copy)
+            .and_then(|_| file.sync_all())
+            .map_err(cannot_write)?;
+        let shown = self.path.display();
+        if copy.checksum() != self.checksum {
+            return Err(error!("{shown} changed while it was being read").hint("try again"));
+        }
+        let is_private = read_through(to, !self.is_listed);
+        if !(is_private.context(|| format!("{shown} is damaged"))).hint(DAMAGE_HINT)? {
+            (file.set_permissions(fs::Permissions::from_mode(0o644))).map_err(cannot_write)?;
+        }
+        Ok(())
+    }
+}
+
+/// Walks the image, and says whether any of its files is kept from other users.
+fn read_through(image: &Path, with_contents: bool) -> Result<bool> {
+    let mut is_private = false;
+    format::walk(image, &mut |Member { path, mode, kind }| {
+        if let MemberKind::File(reader) = kind {
+            is_private |= mode.bits() & 0o004 == 0;
+            if with_contents {
+                io::copy(reader, &mut io::sink()).context(|| format!("cannot read {path}"))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(is_private)
+}
+
+fn sysext_for(manifest: &Manifest, arch: Option<Arch>) -> Result<&manifest::Artifact> {
+    let arch = match (arch, &*manifest.architectures) {
+        (Some(arch), _) | (None, &[arch]) => arch,
+        (None, _) => Arch::host()?,
+    };
+    if !manifest.architectures.contains(&arch) {
+        return Err(wrong_arch(manifest, arch));
+    }
+    let mut artifacts = manifest.artifacts.iter();
+    let found = artifacts.find(|it| it.kind == "sysext" && it.arch() == Some(arch));
+    found.ok_or_else(|| {
+        error!("`{}` was built without a system extension", manifest.name)
+            .hint("add `sysext` to the recipe's `outputs`")
+    })
+}
+
+fn wrong_arch(manifest: &Manifest, arch: Arch) -> Error {
+    let (name, built) = (&manifest.name, text::list(&manifest.architectures));
+    error!("`{name}` is built for the architecture {built}, and the node's is {arch}").hint(
+        format!("install an image that was built with `--arch {arch}`"),
+    )
+}
+
+/// The digest that the folder's sums file gives for `name`.
+fn listed_in(folder: &Path, name: &str) -> Result<Option<Sha256>> {
+    let Some(sums) = optional(text::read_file(&folder.join(SUMS_FILE), SUMS_LIMIT))? else {
+        return Ok(None);
+    };
+    Ok(sums.text.lines().find_map(|line| {
+        let (digest, listed) = line.split_once(' ')?;
+        (listed.trim_start_matches([' ', '*']) == name).then(|| digest.parse().ok())?
+    }))
+}
+
+/// A lone image may still be in its output folder, or in one that is served.
+fn listed_nearby(image: &Path) -> Result<Option<Sha256>> {
+    let image = fs::canonicalize(image).map_err(|cause| disk::failure("read", image, cause))?;
+    for folder in image.ancestors().skip(1).take(2) {
+        let name = image.strip_prefix(folder)?.to_string_lossy();
+        if let Some(digest) = listed_in(folder, &name)? {
+            return Ok(Some(digest));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,345 @@
+//! Extensions whose files are copied into a root's own `/usr`.
+//!
+//! Every new file is first written beside its place. Only then are all renamed, which a later run
+//! can repeat.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::candidate::Candidate;
+use super::root::{Root, incoming, outgoing};
+use crate::digest::{Checksum, Sha256};
+use crate::error::{Context, Result, error};
+use crate::manifest::{from_versioned_json, to_pretty_json};
+use crate::tree::{Entry, ImagePath, Member, MemberKind, Mode};
+use crate::{disk, format};
+
+const SCHEMA: u32 = 1;
+/// With the files, since an image's `/var` may not reach its nodes.
+const LEDGER: &str = "/usr/lib/nodegraft/copied.json";
+const STAGED_IMAGE: &str = "/usr/.#nodegraft-image";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    schema: u32,
+    extensions: BTreeMap<String, Copied>,
+    /// The folders that the root did not have.
+    folders: BTreeSet<ImagePath>,
+    /// The root's own files that were replaced. Each is kept beside its place.
+    originals: BTreeSet<ImagePath>,
+    pending: Option<Pending>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Copied {
+    image: Sha256,
+    /// Each file and link, with the digest of its contents or its target.
+    files: BTreeMap<ImagePath, Sha256>,
+    /// Every folder of its image, so that an empty one stays.
+    folders: BTreeSet<ImagePath>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Pending {
+    name: String,
+    /// `None` is a removal.
+    new: Option<Copied>,
+    /// Every new file is waiting beside its place.
+    is_ready: bool,
+}
+
+/// An image's members, under the paths that they get in the root.
+#[derive(Default)]
+struct Plan {
+    folders: BTreeMap<ImagePath, Mode>,
+    files: BTreeMap<ImagePath, Sha256>,
+    /// The last version has a file where this one has a folder, or the reverse.
+    needs_clearing: bool,
+}
+
+fn is_merged_path(path: &ImagePath) -> bool {
+    path.is_within("/usr") || path.is_within("/opt")
+}
+
+impl Ledger {
+    pub fn load(root: &Root) -> Result<Self> {
+        match root.view().read(&ImagePath::fixed(LEDGER), 1 << 30)? {
+            Some(bytes) => {
+                from_versioned_json(&bytes, SCHEMA).context(|| format!("cannot read {LEDGER}"))
+            }
+            None => Ok(Self {
+                schema: SCHEMA,
+                ..Self::default()
+            }),
+        }
+    }
+
+    /// The extension that a killed run was copying or removing.
+    pub fn unfinished(&self) -> Option<&str> {
+        self.pending.as_ref().map(|pending| &*pending.name)
+    }
+
+    /// Finishes or undoes what a killed run began.
+    pub fn recover(&mut self, root: &Root) -> Result<()> {
+        root.remove(&ImagePath::fixed(STAGED_IMAGE))?;
+        match self.pending.is_some() || self.extensions.is_empty() {
+            true => self.settle(root),
+            false => Ok(()),
+        }
+    }
+
+    pub fn holds(&self, root: &Root, candidate: &Candidate) -> bool {
+        let stands = |path| root.entry(path).is_ok_and(|it| it != Entry::Absent);
+        self.extensions.get(candidate.name()).is_some_and(|copied| {
+            copied.image == candidate.checksum.sha256 && copied.files.keys().all(stands)
+        })
+    }
+
+    /// Refuses unless a copied extension's files are known and can be changed.
+    pub fn check_owns(&self, root: &Root, name: &str) -> Result<()> {
+        if !self.extensions.contains_key(name) {
+            return Err(error!(
+                "`{name}` is part of the node's own /usr, and `--copy` did not put it there"
+            )
+            .hint("change it where the node's image is made"));
+        }
+        check_writable(root)
+    }
+
+    pub fn install(&mut self, root: &Root, candidate: &Candidate) -> Result<()> {
+        check_writable(root)?;
+        let staged = ImagePath::fixed(STAGED_IMAGE);
+        self.folders.extend(root.missing_folders(&staged)?);
+        root.create_folders_above(&staged)?;
+        let image = root.file(&staged)?;
+        let prepared =
+            (candidate.stage(&image)).and_then(|()| self.prepare(root, candidate, &image));
+        root.remove(&staged)?;
+        prepared.and(self.settle(root))
+    }
+
+    pub fn remove(&mut self, root: &Root, name: &str) -> Result<()> {
+        self.pending = Some(Pending {
+            name: name.to_owned(),
+            new: None,
+            is_ready: true,
+        });
+        self.save(root)?;
+        self.settle(root)
+    }
+
+    fn save(&mut self, root: &Root) -> Result<()> {
+        let file = ImagePath::fixed(LEDGER);
+        self.folders.extend(root.missing_folders(&file)?);
+        root.write(&file, &to_pretty_json(self)?)
+    }
+
+    fn is_ours(&self, path: &ImagePath) -> bool {
+        (self.extensions.values()).any(|copied| copied.files.contains_key(path))
+    }
+
+    fn prepare(&mut self, root: &Root, candidate: &Candidate, image: &Path) -> Result<()> {
+        let name = candidate.name();
+        let mut plan = self.plan(root, name, image)?;
+        if plan.needs_clearing {
+            self.remove(root, name)?;
+            plan = self.plan(root, name, image)?;
+        }
+        let mut pending = Pending {
+            name: name.to_owned(),
+            new: Some(Copied {
+                image: candidate.checksum.sha256,
+                files: plan.files,
+                folders: plan.folders.keys().cloned().collect(),
+            }),
+            is_ready: false,
+        };
+        plan.folders.retain(|folder, _| !root.has(folder.as_str()));
+        self.folders.extend(plan.folders.keys().cloned());
+        self.pending = Some(pending.clone());
+        self.save(root)?;
+        for (folder, mode) in &plan.folders {
+            if !root.has(folder.as_str()) {
+                root.create_folder(folder, mode.bits().into())?;
+            }
+        }
+        format::walk(image, &mut |member| write_beside(root, member))?;
+
+        for path in pending.new.iter().flat_map(|new| new.files.keys()) {
+            if root.entry(path)? != Entry::Absent && !self.is_ours(path) {
+                self.originals.insert(path.clone());
+            }
+        }
+        rustix::fs::syncfs(disk::open(image)?).context(|| "cannot write the files to disk")?;
+        pending.is_ready = true;
+        self.pending = Some(pending);
+        self.save(root)
+    }
+
+    fn plan(&self, root: &Root, name: &str, image: &Path) -> Result<Plan> {
+        let old = self.extensions.get(name);
+        let mut plan = Plan::default();
+        format::walk(image, &mut |Member { path, mode, kind }| {
+            if !is_merged_path(&path) {
+                return Ok(());
+            }
+            let real = root.real(&path)?;
+            let digest = match kind {
+                MemberKind::Directory if old.is_some_and(|it| it.files.contains_key(&real)) => {
+                    plan.needs_clearing = true;
+                    return Ok(());
+                }
+                MemberKind::Directory => return plan.add_folder(root, &path, mode),
+                MemberKind::File(reader) => Checksum::of_reader(reader)?.sha256,
+                MemberKind::Symlink(target) => Sha256::of(target.as_str()),
+                MemberKind::HardLink(first) => *(plan.files.get(&root.real(&first)?))
+                    .ok_or_else(|| error!("{path} is a hard link to no earlier file"))?,
+                MemberKind::Special => return Err(error!("{path} is a device, pipe or socket")),
+            };
+            if root.entry(&real)? == Entry::Directory {
+                if old.is_none() || !self.folders.contains(&real) {
+                    return Err(error!(
+                        "{path} is a folder in the root, and not in the image"
+                    ));
+                }
+                plan.needs_clearing = true;
+            }
+            self.check_shared(name, &real, digest)?;
+            plan.files.insert(real, digest);
+            Ok(())
+        })
+        .context(|| format!("cannot copy `{name}` into the root"))?;
+        match plan.folders.keys().find(|it| plan.files.contains_key(it)) {
+            Some(both) => Err(error!(
+                "the root's links make {both} both a file and a folder"
+            )),
+            None => Ok(plan),
+        }
+    }
+
+    /// Two extensions may share a file that is the same in both. The wiring's files fit any.
+    fn check_shared(&self, name: &str, path: &ImagePath, digest: Sha256) -> Result<()> {
+        let differs = |copied: &Copied| copied.files.get(path).is_some_and(|it| *it != digest);
+        let mut others = self.extensions.iter().filter(|(other, _)| *other != name);
+        match others.find(|(_, copied)| differs(copied)) {
+            Some((other, _)) if !path.as_str().contains("nodegraft") => {
+                Err(error!("the extension `{other}` has another {path}")
+                    .hint("put the file in one of them only"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Carries out a pending change that is ready, and drops one that is not.
+    fn settle(&mut self, root: &Root) -> Result<()> {
+        if let Some(pending) = self.pending.take() {
+            match pending.is_ready {
+                true => self.carry_out(root, pending)?,
+                false => (pending.new.iter().flat_map(|new| new.files.keys()))
+                    .try_for_each(|path| root.remove(&incoming(path)?))?,
+            }
+        }
+        self.prune(root);
+        if !self.extensions.is_empty() {
+            return self.save(root);
+        }
+        let ledger = ImagePath::fixed(LEDGER);
+        root.remove(&ledger)?;
+        self.folders.extend(ledger.parent());
+        self.prune(root);
+        Ok(())
+    }
+
+    fn carry_out(&mut self, root: &Root, Pending { name, new, .. }: Pending) -> Result<()> {
+        for path in new.iter().flat_map(|new| new.files.keys()) {
+            let original = outgoing(path)?;
+            if self.originals.contains(path) && root.entry(&original)? == Entry::Absent {
+                root.hard_link(path, &original)?;
+            }
+            root.rename(&incoming(path)?, path)?;
+        }
+        let old = match new {
+            Some(new) => self.extensions.insert(name, new),
+            None => self.extensions.remove(&name),
+        };
+        for path in old.iter().flat_map(|old| old.files.keys()) {
+            if self.is_ours(path) {
+                continue;
+            }
+            if self.originals.remove(path) {
+                root.rename(&outgoing(path)?, path)?;
+            } else if root.entry(path)? != Entry::Directory {
+                root.remove(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the empty folders that no extension's image has.
+    fn prune(&mut self, root: &Root) {
+        let folders = std::mem::take(&mut self.folders).into_iter().rev();
+        let is_used =
+            |folder: &ImagePath| (self.extensions.values()).any(|it| it.folders.contains(folder));
+        self.folders = folders
+            .filter(|folder| is_used(folder) || !root.prune(folder))
+            .collect();
+    }
+}
+
+impl Plan {
+    fn add_folder(&mut self, root: &Root, path: &ImagePath, mode: Mode) -> Result<()> {
+        match root.view().locate(path)? {
+            (real, Entry::Directory | Entry::Absent) => {
+                let above = root.missing_folders(&real)?.into_iter();
+                above.for_each(|folder| _ = self.folders.entry(folder).or_insert(Mode::DIRECTORY));
+                self.folders.insert(real, mode);
+            }
+            _ => {
+                return Err(error!(
+                    "{path} is a folder in the image, and not in the root"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_writable(root: &Root) -> Result<()> {
+    match root.can_change(&ImagePath::fixed(LEDGER)) {
+        true => Ok(()),
+        false => Err(error!("cannot write to the root's /usr").hint(
+            "run this as root; while extensions are merged, `systemd-sysext unmerge` frees /usr",
+        )),
+    }
+}
+
+fn write_beside(root: &Root, Member { path, mode, kind }: Member<'_>) -> Result<()> {
+    if !is_merged_path(&path) || matches!(kind, MemberKind::Directory) {
+        return Ok(());
+    }
+    let waiting = incoming(&path)?;
+    root.remove(&waiting)?;
+    match kind {
+        MemberKind::Symlink(target) => root.symlink(target.as_str(), &waiting),
+        MemberKind::HardLink(first) => root.hard_link(&incoming(&first)?, &waiting),
+        MemberKind::File(reader) => {
+            let place = root.file(&path)?;
+            (File::options().write(true).create_new(true).mode(0o600))
+                .open(root.file(&waiting)?)
+                .and_then(|mut file| {
+                    io::copy(
+                        &mut io::BufReader::with_capacity(128 << 10, reader),
+                        &mut file,
+                    )?;
+                    file.set_permissions(Permissions::from_mode(mode.bits().into()))
+                })
+                .map_err(|cause| disk::failure("write", &place, cause))
+        }
+        MemberKind::Directory | MemberKind::Special => Ok(()),
+    }
+}

@@ -1,0 +1,376 @@
+//! What is installed, and whether it works. These types are `node status --json`.
+
+use serde::Serialize;
+
+use super::copy::Ledger;
+use super::cri::{Cri, DriverSource, Report};
+use super::installed::{self, Form, Installed};
+use super::record::Record;
+use super::root::Root;
+use super::runtime::Runtime;
+use super::{kubelet, labels, needs, probe, setup};
+use crate::arch::Arch;
+use crate::base::os_release::Mismatch;
+use crate::error::{Error, Result, error};
+use crate::manifest::Handler;
+use crate::names::{HandlerName, Labels, RuntimeClassName};
+use crate::recipe::{CgroupDriver, HandlerKind};
+use crate::tree::ImagePath;
+use crate::wiring::shim_name;
+
+const SCHEMA: u32 = 1;
+
+/// Throughout, `None` is unknown.
+#[derive(Serialize)]
+pub struct Status {
+    schema: u32,
+    /// No extension of nodegraft's, and no handler, has a problem.
+    pub ok: bool,
+    pub node: NodeStatus,
+    /// `None` in a root that is not running.
+    pub runtime: Option<RuntimeStatus>,
+    pub extensions: Vec<ExtensionStatus>,
+    pub labels: Labels,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct NodeStatus {
+    pub architecture: Option<Arch>,
+    pub systemd: Option<u32>,
+    pub has_sysext: bool,
+    pub control_plane: bool,
+    pub virtualization: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct RuntimeStatus {
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub socket: String,
+    /// Why it does not answer.
+    pub error: Option<String>,
+    pub default_handler: Option<String>,
+    /// All that it lists, the node's own included.
+    pub handlers: Option<Vec<String>>,
+    pub cgroup_driver: Option<CgroupDriver>,
+    pub cgroup_driver_source: Option<DriverSource>,
+    pub kubelet_cgroup_driver: Option<CgroupDriver>,
+    pub kubelet_differs: Option<bool>,
+    pub features: NodeFeatures,
+}
+
+#[derive(Serialize)]
+pub struct NodeFeatures {
+    pub supplemental_groups_policy: Option<bool>,
+    pub user_namespaces_host_network: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct ExtensionStatus {
+    pub name: String,
+    pub version: Option<String>,
+    /// The version that built it; `None` for another program's.
+    pub nodegraft: Option<String>,
+    pub form: Form,
+    pub path: Option<ImagePath>,
+    /// Its files are in `/usr`, as a copy's always are.
+    pub merged: bool,
+    pub mismatch: Option<Mismatch>,
+    pub problems: Vec<String>,
+    pub handlers: Vec<HandlerStatus>,
+    pub labels: Labels,
+}
+
+#[derive(Serialize)]
+pub struct HandlerStatus {
+    pub name: HandlerName,
+    pub runtime_type: String,
+    pub runtime_class: RuntimeClassName,
+    pub version: Option<String>,
+    pub works: Option<bool>,
+    /// Whether a sandbox started and was removed.
+    pub probed: Option<bool>,
+    /// The extension whose handler of this name is in force instead.
+    pub overridden_by: Option<String>,
+    pub features: HandlerFeatures,
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct HandlerFeatures {
+    pub user_namespaces: Option<bool>,
+    pub recursive_read_only_mounts: Option<bool>,
+}
+
+impl Status {
+    /// One `KEY=VALUE` on each line.
+    pub fn label_lines(&self) -> String {
+        labels::lines(&self.labels)
+    }
+
+    /// Fails with every problem of nodegraft's extensions.
+    pub fn verdict(&self) -> Result<()> {
+        let ours = self.extensions.iter().filter(|it| it.nodegraft.is_some());
+        let findings: Vec<_> = ours.flat_map(ExtensionStatus::faults).collect();
+        match findings.is_empty() {
+            true => Ok(()),
+            false => Err(error!("not all that is installed can work").with_findings(findings)),
+        }
+    }
+}
+
+impl ExtensionStatus {
+    pub fn faults(&self) -> Vec<Error> {
+        let own = self.problems.iter();
+        let mut faults: Vec<_> =
+            (own.map(|it| error!("the extension `{}`: {it}", self.name))).collect();
+        for HandlerStatus { name, problems, .. } in &self.handlers {
+            let own = problems.iter().filter(|it| !self.problems.contains(it));
+            faults.extend(own.map(|it| error!("the handler `{name}` cannot work: {it}")));
+        }
+        faults
+    }
+}
+
+/// The running node, as one look found it.
+struct Live<'l> {
+    runtime: &'l Runtime,
+    answer: Result<(Cri, Report)>,
+    probes: bool,
+}
+
+impl Live<'_> {
+    fn report(&self) -> Option<&Report> {
+        self.answer.as_ref().ok().map(|(_, report)| report)
+    }
+}
+
+pub fn of_root(root: &Root) -> Result<Status> {
+    let node = NodeStatus {
+        architecture: root.arch()?,
+        systemd: root.systemd_version(),
+        has_sysext: root.has_program("systemd-sysext"),
+        control_plane: kubelet::control_plane_file(root).is_some(),
+        virtualization: None,
+    };
+    gather(root, node, None)
+}
+
+/// `sysext` is the version of the node's systemd-sysext.
+pub fn of_node(
+    root: &Root,
+    arch: Arch,
+    sysext: Option<u32>,
+    runtime: &Runtime,
+    probes: bool,
+) -> Result<Status> {
+    let node = NodeStatus {
+        architecture: Some(arch),
+        systemd: sysext.or_else(|| root.systemd_version()),
+        has_sysext: sysext.is_some(),
+        control_plane: kubelet::control_plane_sign(root).is_some(),
+        virtualization: Some(needs::can_virtualize()),
+    };
+    let live = Live {
+        runtime,
+        answer: runtime.ask(),
+        probes,
+    };
+    gather(root, node, Some(&live))
+}
+
+fn gather(root: &Root, node: NodeStatus, live: Option<&Live<'_>>) -> Result<Status> {
+    let mut installed = installed::all(root)?;
+    installed.retain(|it| it.exists() || it.is_merged || it.fault.is_some());
+    let extensions = (installed.iter())
+        .map(|extension| describe(root, &node, live, extension))
+        .collect::<Result<Vec<_>>>()?;
+    let mut status = Status {
+        schema: SCHEMA,
+        ok: true,
+        runtime: live.map(describe_runtime),
+        labels: extensions.iter().flat_map(|it| it.labels.clone()).collect(),
+        warnings: warnings(root, &node, &installed)?,
+        extensions,
+        node,
+    };
+    let logged = live.iter().flat_map(|live| live.runtime.warnings());
+    status.warnings.extend(logged.map(String::from));
+    status.ok = status.verdict().is_ok();
+    Ok(status)
+}
+
+fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    if !node.has_sysext && !installed.iter().any(|it| it.form() == Form::Copy) {
+        warnings.push(
+            "the node has no systemd-sysext: install it, or use `node install --root DIR --copy`"
+                .to_owned(),
+        );
+    }
+    if (installed.iter()).any(|it| it.data().is_some() && it.form() == Form::Image) {
+        let problems = setup::boot_problems(root, node.systemd)?.into_iter();
+        warnings.extend(problems.map(|it| format!("a reboot loses the extensions: {it}")));
+    }
+    for Installed { name, .. } in installed.iter().filter(|it| it.is_stale()) {
+        warnings.push(format!(
+            "the image of `{name}` has changed or gone since it was merged, and the next refresh or boot follows that"
+        ));
+    }
+    let pending = Record::load(root)?.pending.map(|pending| pending.name);
+    let ledger = Ledger::load(root)?;
+    if let Some(name) = pending.as_deref().or(ledger.unfinished()) {
+        warnings.push(format!(
+            "a change of `{name}` is unfinished: the next `node install` or `node remove` settles it"
+        ));
+    }
+    Ok(warnings)
+}
+
+fn describe_runtime(live: &Live<'_>) -> RuntimeStatus {
+    let report = live.report();
+    let (cgroup_driver, cgroup_driver_source) = report.and_then(|it| it.cgroup_driver).unzip();
+    let kubelet_cgroup_driver = kubelet::cgroup_driver();
+    let features = report.and_then(|report| report.features);
+    RuntimeStatus {
+        name: report.map(|report| report.name.clone()),
+        version: report.map(|report| report.version.clone()),
+        socket: live.runtime.socket.display().to_string(),
+        error: live.answer.as_ref().err().map(Error::to_string),
+        default_handler: report.and_then(|report| report.default_handler.clone()),
+        handlers: report.map(|report| report.handlers.keys().cloned().collect()),
+        cgroup_driver,
+        cgroup_driver_source,
+        kubelet_cgroup_driver,
+        kubelet_differs: (cgroup_driver.zip(kubelet_cgroup_driver)).map(|(own, its)| own != its),
+        features: NodeFeatures {
+            supplemental_groups_policy: features.map(|it| it.supplemental_groups_policy),
+            user_namespaces_host_network: features.map(|it| it.user_namespaces_host_network),
+        },
+    }
+}
+
+fn describe(
+    root: &Root,
+    node: &NodeStatus,
+    live: Option<&Live<'_>>,
+    extension: &Installed,
+) -> Result<ExtensionStatus> {
+    let merged = extension.is_merged || extension.form() == Form::Copy;
+    let release = extension.image.as_ref().map(|image| &image.release);
+    let stated = || release?.get("ARCHITECTURE")?.parse().ok();
+    let arch = node.architecture.or_else(stated).unwrap_or(Arch::Amd64);
+    let host = root.os_release()?;
+    let mismatch = (release.filter(|_| !merged))
+        .and_then(|release| host.accepts(release, arch, node.systemd).err());
+
+    let problem = match (&extension.mask, &extension.fault, &mismatch, live) {
+        (_, _, _, Some(live)) if merged => (extension.data())
+            .filter(|data| Runtime::is_concerned(data))
+            .and_then(|_| live.runtime.ignores(&extension.name)),
+        _ if merged => None,
+        (Some(mask), ..) => Some(format!("the empty folder {mask} masks it")),
+        (_, Some(fault), ..) => Some(format!("{fault}; a bad image keeps every extension from merging")),
+        (_, _, Some(mismatch), _) => Some(format!("it is not for this node: {mismatch}")),
+        _ if !node.has_sysext => Some("the node has no systemd-sysext to merge it".to_owned()),
+        (.., Some(_)) => Some("it is not merged, though it fits the node: `systemd-sysext refresh` merges it or says why not".to_owned()),
+        (.., None) => None,
+    };
+    let manifest = extension.manifest();
+    let handlers: Vec<_> = (manifest.iter().flat_map(|it| &it.handlers))
+        .map(|handler| describe_handler(handler, &extension.name, problem.as_ref(), live))
+        .collect();
+    let is_whole =
+        live.is_some() && problem.is_none() && handlers.iter().all(|it| it.works != Some(false));
+    let labels =
+        manifest.map(|it| labels::of_extension(it, &handlers, is_whole, node.virtualization));
+    Ok(ExtensionStatus {
+        name: extension.name.clone(),
+        version: match manifest {
+            Some(manifest) => manifest.version.as_deref().map(String::from),
+            None => release
+                .and_then(|it| it.get("SYSEXT_VERSION_ID"))
+                .map(String::from),
+        },
+        nodegraft: manifest.map(|manifest| manifest.nodegraft.clone()),
+        form: extension.form(),
+        path: extension.places.first().cloned(),
+        merged,
+        mismatch,
+        problems: problem.into_iter().collect(),
+        handlers,
+        labels: labels.unwrap_or_default(),
+    })
+}
+
+/// `obstacle` is the extension's own problem.
+fn describe_handler(
+    handler: &Handler,
+    extension: &str,
+    obstacle: Option<&String>,
+    live: Option<&Live<'_>>,
+) -> HandlerStatus {
+    let provider = live.and_then(|live| live.runtime.provider(&handler.name));
+    let overridden_by = provider.filter(|provider| obstacle.is_none() && *provider != extension);
+    let live = live.filter(|_| obstacle.is_none() && overridden_by.is_none());
+    let mut problems = Vec::from_iter(obstacle.cloned());
+    problems.extend(live.iter().flat_map(|live| handler_problems(handler, live)));
+
+    let to_probe = live.filter(|live| live.probes && problems.is_empty());
+    let probed = to_probe
+        .and_then(|live| live.answer.as_ref().ok())
+        .map(|(cri, report)| {
+            let driver = report.cgroup_driver.map(|(driver, _)| driver);
+            let failure = probe::run(cri, &handler.name, driver).err();
+            problems.extend(failure.as_ref().map(Error::to_string));
+            failure.is_none()
+        });
+    let features = live.and_then(|live| live.report()?.handlers.get(&*handler.name)?.features);
+    HandlerStatus {
+        name: handler.name.clone(),
+        runtime_type: handler.runtime_type.clone(),
+        runtime_class: handler.runtime_class.clone(),
+        version: handler.version.clone(),
+        works: (live.is_some() || !problems.is_empty()).then_some(problems.is_empty()),
+        probed,
+        overridden_by: overridden_by.map(String::from),
+        features: HandlerFeatures {
+            user_namespaces: features.map(|it| it.user_namespaces),
+            recursive_read_only_mounts: features.map(|it| it.recursive_read_only_mounts),
+        },
+        problems,
+    }
+}
+
+fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
+    let mut problems = needs::unmet(&handler.requires, live.report());
+    let missing = programs(handler).filter(|program| !live.runtime.finds(program));
+    problems.extend(missing.map(|program| format!("the program {program} is missing")));
+    problems.extend(match &live.answer {
+        Err(error) => Some(error.to_string()),
+        Ok((_, report)) => match report.handlers.get(&*handler.name) {
+            None => Some(format!("{} does not list it", report.name)),
+            Some(listed) => (listed.runtime_type.as_ref())
+                .filter(|found| **found != handler.runtime_type)
+                .map(|found| format!("{} lists it with the type {found}", report.name)),
+        },
+    });
+    problems
+}
+
+/// Its shim and the runtime that the shim calls, each by path or by name.
+fn programs(handler: &Handler) -> impl Iterator<Item = String> {
+    let path = |path: &Option<ImagePath>| path.as_ref().map(ImagePath::to_string);
+    let shim = path(&handler.shim).unwrap_or_else(|| shim_name(&handler.runtime_type));
+    let mut options = ["BinaryName", "binary_name"].into_iter();
+    let named = options.find_map(|key| handler.options.get(key)?.as_str());
+    let usual = [(HandlerKind::Runc, "runc"), (HandlerKind::Gvisor, "runsc")]
+        .into_iter()
+        .find_map(|(kind, name)| (kind.runtime_type() == handler.runtime_type).then_some(name));
+    let binary = path(&handler.binary).or(named
+        .filter(|it| !it.is_empty())
+        .or(usual)
+        .map(String::from));
+    std::iter::once(shim).chain(binary)
+}

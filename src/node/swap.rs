@@ -1,0 +1,133 @@
+//! Replacing or removing an extension's image, in a way that can be undone from any point.
+
+use serde::{Deserialize, Serialize};
+
+use super::installed::{Installed, OWN_FOLDER, VOLATILE_FOLDER};
+use super::root::{self, Root, incoming, outgoing};
+use crate::error::{Result, error};
+use crate::progress::Progress;
+use crate::tree::{Entry, ImagePath};
+
+/// What systemd reads beside `NAME.raw`. They would not fit another image.
+const SIDECARS: [&str; 5] = [
+    "verity",
+    "roothash",
+    "roothash.p7s",
+    "usrhash",
+    "usrhash.p7s",
+];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Swap {
+    /// Where the new image goes.
+    pub placed: Option<ImagePath>,
+    /// What is set aside until the change is known to be good.
+    displaced: Vec<ImagePath>,
+}
+
+impl Swap {
+    pub fn installing(root: &Root, old: &Installed, progress: &dyn Progress) -> Result<Self> {
+        if let Some(mask) = &old.mask {
+            let error = error!("the empty folder {mask} masks the extension `{}`", old.name);
+            return Err(error.hint("remove that folder first"));
+        }
+        let mut swap = Self::removing(root, old, progress)?;
+        // A link that has to stay keeps winning, so the image goes where it leads.
+        let behind_link = (old.places.first())
+            .filter(|place| !root.can_change(place))
+            .map(|place| root.view().locate(place));
+        let placed = match behind_link.transpose()? {
+            Some((target, Entry::File)) => target,
+            _ => root.real(&format!("{OWN_FOLDER}/{}.raw", old.name).parse()?)?,
+        };
+        if !root.can_change(&placed) {
+            let error = error!("cannot write {placed}");
+            return Err(error.hint("run this as root, with that folder mounted read-write"));
+        }
+        if root.entry(&placed)? != Entry::Absent && !swap.displaced.contains(&placed) {
+            swap.displaced.push(placed.clone());
+        }
+        swap.placed = Some(placed);
+        Ok(swap)
+    }
+
+    pub fn removing(root: &Root, old: &Installed, progress: &dyn Progress) -> Result<Self> {
+        let mut displaced = Vec::new();
+        for place in &old.places {
+            let (real, (target, entry)) = (root.real(place)?, root.view().locate(place)?);
+            if root.can_change(place) {
+                if target != real && !old.places.contains(&target) {
+                    progress.note(&format!(
+                        "{place} is a link: the link goes, and {target} stays"
+                    ));
+                }
+                displaced.push(real);
+            } else if entry == Entry::File && root.can_change(&target) {
+                displaced.push(target);
+            } else {
+                return Err(error!("cannot change {place}, which holds `{}`", old.name).hint(
+                    "run this as root; if that folder is read-only, change the node's own image",
+                ));
+            }
+            if place.is_within(VOLATILE_FOLDER) {
+                progress.warn(&error!(
+                    "whatever put {place} there may bring it back at the next boot"
+                ));
+            }
+            let stem = place.as_str().trim_end_matches(".raw");
+            for sidecar in SIDECARS.map(|suffix| format!("{stem}.{suffix}")) {
+                if root.has(&sidecar) {
+                    displaced.push(root.real(&sidecar.parse()?)?);
+                }
+            }
+        }
+        displaced.sort();
+        displaced.dedup();
+        Ok(Self {
+            placed: None,
+            displaced,
+        })
+    }
+
+    /// The new image must be waiting at [`incoming`]. At no moment is there no image.
+    pub fn apply(&self, root: &Root) -> Result<()> {
+        if let Some(placed) = &self.placed {
+            if self.displaced.contains(placed) {
+                root.remove(&outgoing(placed)?)?;
+                root.hard_link(placed, &outgoing(placed)?)?;
+            }
+            root.rename(&incoming(placed)?, placed)?;
+        }
+        for path in &self.displaced {
+            if Some(path) != self.placed.as_ref() {
+                root.rename(path, &outgoing(path)?)?;
+            }
+        }
+        self.sync(root)
+    }
+
+    pub fn undo(&self, root: &Root) -> Result<()> {
+        for path in &self.displaced {
+            root.rename(&outgoing(path)?, path)?;
+        }
+        if let Some(placed) = &self.placed {
+            root.remove(&incoming(placed)?)?;
+            if !self.displaced.contains(placed) {
+                root.remove(placed)?;
+            }
+        }
+        self.sync(root)
+    }
+
+    /// Drops what was set aside.
+    pub fn finish(&self, root: &Root) -> Result<()> {
+        (self.displaced.iter()).try_for_each(|path| root.remove(&outgoing(path)?))
+    }
+
+    fn sync(&self, root: &Root) -> Result<()> {
+        let mut paths = self.placed.iter().chain(&self.displaced);
+        paths.try_for_each(|path| {
+            crate::error::optional(root::sync_folder_of(&root.file(path)?)).map(drop)
+        })
+    }
+}
