@@ -1,5 +1,6 @@
 # Lays extensions over containerd's dump of the node's configuration. Runs with toml.awk.
 # The dump comes on standard input, and the arguments are the extensions' data folders.
+# $CONFIG is the node's file, $ADDRESS its --address if it has one, and $CTR its ctr if it has one.
 # Writes the result to $COMPOSED, and prints the lines of the state that describe it.
 
 function warn(message) {
@@ -139,13 +140,12 @@ function reported_driver(    found, i, own, name, first) {
 
 # containerd 2 prints what it has read so far when an import is missing, though it would not start.
 # The dump does not say which file a relative path is from, so only those of $CONFIG are judged.
-function require_imports(    files, i, file, config, folder, read) {
-	while ((getline read <ENVIRON["CONFIG"]) > 0) config = config read
+function require_imports(    files, i, file, folder, read) {
 	folder = ENVIRON["CONFIG"]
 	sub("[^/]*$", "", folder)
 	for (i = get_strings(SUBSEP "imports", files); i > 0; i--) {
 		file = files[i]
-		if (file ~ /[*\\]/ || (file !~ /^\// && !index(config, "\"" file "\"") && !index(config, "'" file "'"))) continue
+		if (file ~ /[*\\]/ || (file !~ /^\// && !index(own_file, "\"" file "\"") && !index(own_file, "'" file "'"))) continue
 		if (file !~ /^\//) file = folder file
 		if ((getline read <file) < 0) fail("the node's configuration imports " file ", which does not exist")
 		close(file)
@@ -171,11 +171,13 @@ function lengthen_plugin_names(path,    names, count, i, known, type) {
 	if (count) set_strings(path, names, count)
 }
 
-# A shim tells no options from empty ones, and containerd 1 prints both as an empty table.
-function drop_empty_options(table,    i) {
+# containerd 1 prints an empty table of options also for a handler that has none.
+function drop_empty_options(table,    i, name, options) {
 	for (i = 1; i <= children[table]; i++) {
-		if (child[table, i] != "options") drop_empty_options(table SUBSEP child[table, i])
-		else if (has(table SUBSEP "options", "table") && is_empty(table SUBSEP "options")) remove(table SUBSEP "options")
+		name = child[table, i]
+		options = table SUBSEP name SUBSEP "options"
+		if (name == "runtimes") drop_empty_options(table SUBSEP name)
+		else if (has(options, "table") && is_empty(options) && !index(own_file, name ".options]")) remove(options)
 	}
 }
 
@@ -204,6 +206,7 @@ function socket_address(    address) {
 
 BEGIN {
 	while ((getline rest <"/dev/stdin") > 0) line[++line_count] = rest
+	while ((getline rest <ENVIRON["CONFIG"]) > 0) own_file = own_file rest
 	parse()
 	schema = get(SUBSEP "version") + 0
 	if (schema < 2) fail("containerd's dump has no version")

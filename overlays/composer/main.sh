@@ -125,11 +125,11 @@ takes_arguments() {
 	[ "$(head -c 2 "$1" 2>/dev/null)" != '#!' ] || grep -q '\$[{1+"]*[@*]' "$1"
 }
 
-# Runs the node's containerd with more arguments.
+# Runs the node's containerd with more arguments. It is over too soon to need its garbage collected.
 ask() {
 	limit=''
 	command -v timeout >/dev/null && limit='timeout 20'
-	eval "$limit $lead \"\$@\"" </dev/null 2>"$run/errors"
+	eval "GOGC=off $limit $lead \"\$@\"" </dev/null 2>"$run/errors"
 }
 
 last_error() {
@@ -257,6 +257,8 @@ started() {
 
 stopped() {
 	load_state && [ "${SERVICE_RESULT-}" != success ] || return 0
+	# containerd can fail because it was told to stop while it was starting.
+	case $(systemctl list-jobs --no-legend "$unit") in *" stop "* | *" restart "*) return ;; esac
 	read_clock
 	case $status:${EXIT_CODE-}:$((now - since < probation)) in
 	starting:* | composed:exited:1) reject "containerd failed with the composed configuration; its log says why" ;;

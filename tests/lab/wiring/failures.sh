@@ -93,6 +93,23 @@ a_kill_is_not_blamed_on_the_composition() {
   override
 }
 
+# containerd can exit with an error when it is stopped while it recovers its pods.
+a_failure_to_stop_is_not_blamed_on_the_composition() {
+  cat >/job/fails-to-stop <<'SCRIPT'
+#!/bin/sh
+case $* in *dump) exec /usr/bin/containerd "$@" ;; esac
+trap 'kill $!; wait; exit 1' TERM
+/usr/bin/containerd "$@" &
+wait
+SCRIPT
+  chmod +x /job/fails-to-stop
+  override NotifyAccess=all ExecStart= 'ExecStart=/job/fails-to-stop --config /etc/own.toml'
+  restart_containerd
+  restart_containerd
+  is_composed
+  override
+}
+
 a_stop_stays_a_stop() {
   systemctl stop containerd
   equal "$(systemctl show -P ActiveState -P Job containerd | xargs)" inactive
@@ -205,7 +222,8 @@ check 'CRI fails' cri_fails_and_is_tried_again 'CRI did not load'
 check 'CRI fails on a node without ctr' hidden /usr/bin/ctr cri_fails_and_is_tried_again 'containerd failed'
 if cri driver &>/dev/null; then check 'a dump that forgets schema 2' a_dump_that_forgets_schema_2; fi
 for case in containerd_exits_at_once failing_often_stays_within_the_start_limit a_unit_that_does_not_notify \
-  a_kill_is_not_blamed_on_the_composition a_stop_stays_a_stop no_awk damaged_instructions no_composer \
+  a_kill_is_not_blamed_on_the_composition a_failure_to_stop_is_not_blamed_on_the_composition \
+  a_stop_stays_a_stop no_awk damaged_instructions no_composer \
   no_systemctl run_is_full run_is_unusable a_missing_import_is_not_papered_over other_shells_and_awks \
   unmerged_without_a_reload; do
   check "${case//_/ }" "$case"
