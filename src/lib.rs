@@ -25,6 +25,7 @@ mod parallel;
 mod pipeline;
 mod progress;
 mod recipe;
+mod registry;
 mod secrets;
 mod source;
 mod store;

@@ -50,6 +50,14 @@ pub fn decoded_path(url: &Url) -> String {
 pub struct Mirror {
     from: String,
     to: Url,
+    to_as_written: String,
+}
+
+impl Mirror {
+    /// FROM and TO as text, since either may be a repository's name. TO may hold a password.
+    pub fn sides(&self) -> (&str, &str) {
+        (&self.from, &self.to_as_written)
+    }
 }
 
 impl FromStr for Mirror {
@@ -62,6 +70,7 @@ impl FromStr for Mirror {
             .ok_or_else(|| {
                 error!("write a mirror as FROM=TO, where TO is an address or a folder")
             })?;
+        let to_as_written = to.to_owned();
         let to = match to.contains("://") {
             true => Url::parse(to)
                 .map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?,
@@ -73,7 +82,11 @@ impl FromStr for Mirror {
             _ => from.to_owned(),
         };
         let from = from.trim_end_matches('/').to_owned();
-        Ok(Self { from, to })
+        Ok(Self {
+            from,
+            to,
+            to_as_written,
+        })
     }
 }
 

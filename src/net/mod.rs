@@ -2,7 +2,7 @@
 
 mod address;
 pub mod http;
-mod transfer;
+pub mod transfer;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -201,14 +201,18 @@ impl<'a> Fetcher<'a> {
             file: file.as_file_mut(),
             limit,
             label: &format!("fetching {name}"),
-            store: self.store,
+            write_failure: &|cause| self.store.write_failure(cause),
             progress: self.progress,
         };
         match url.scheme() {
             "file" => transfer.copy_from(&url),
             "http" | "https" => {
                 let client = self.client(proxy)?;
-                http::with_retries(name, self.progress, || transfer.download(&client, &url))
+                let get = |headers| {
+                    let request = client.get(url.clone()).headers(headers);
+                    request.send().map_err(http::Failure::of_request)
+                };
+                http::with_retries(name, self.progress, || transfer.download(get))
             }
             scheme => Err(error!("nodegraft does not speak `{scheme}`")),
         }

@@ -4,21 +4,20 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 
 use reqwest::StatusCode;
-use reqwest::blocking::{Client, Response};
-use reqwest::header::{CONTENT_RANGE, RANGE};
+use reqwest::blocking::Response;
+use reqwest::header::{CONTENT_RANGE, HeaderMap, RANGE};
 use url::Url;
 
 use super::http::Failure;
 use crate::error::{Error, Result, error};
 use crate::progress::Progress;
-use crate::store::Store;
 
 pub struct Transfer<'a> {
     pub file: &'a mut File,
     /// More bytes than this are not taken.
     pub limit: u64,
     pub label: &'a str,
-    pub store: &'a Store,
+    pub write_failure: &'a dyn Fn(io::Error) -> Error,
     pub progress: &'a dyn Progress,
 }
 
@@ -36,13 +35,18 @@ impl Transfer<'_> {
     }
 
     /// One attempt, which goes on from what earlier ones received.
-    pub fn download(&mut self, client: &Client, url: &Url) -> Result<(), Failure> {
+    /// `get` asks for the file with the headers that it is given.
+    pub fn download(
+        &mut self,
+        get: impl FnOnce(HeaderMap) -> Result<Response, Failure>,
+    ) -> Result<(), Failure> {
         let mut received = self.file.stream_position().map_err(Error::from)?;
-        let mut request = client.get(url.clone());
+        let mut headers = HeaderMap::new();
         if received > 0 {
-            request = request.header(RANGE, format!("bytes={received}-"));
+            let range = format!("bytes={received}-").parse();
+            headers.insert(RANGE, range.map_err(Error::from)?);
         }
-        let response = request.send().map_err(Failure::of_request)?;
+        let response = get(headers)?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT if resumes_at(&response) == Some(received) => {}
             StatusCode::OK => received = self.start_over()?,
@@ -82,13 +86,13 @@ impl Transfer<'_> {
             };
             self.file
                 .write_all(&buffer[..count])
-                .map_err(|cause| self.store.write_failure(cause))?;
+                .map_err(self.write_failure)?;
             task.advance(count as u64);
         }
     }
 }
 
-fn broken(cause: io::Error) -> Error {
+pub fn broken(cause: io::Error) -> Error {
     match cause.downcast::<reqwest::Error>() {
         Ok(cause) if cause.is_timeout() => error!("the server stalled, and the transfer timed out")
             .hint("try again, or raise `--timeout`"),
