@@ -6,9 +6,11 @@
 mod common;
 mod harness;
 
+mod composer;
 mod debian;
 mod images;
 mod kubelet;
 mod own_checks;
 mod pods;
 mod reproducible;
+mod wiring;
