@@ -122,6 +122,24 @@ impl Checksum {
     }
 }
 
+/// Holds a file to a digest. `checksum` is the file's own, which spares reading it for SHA-256.
+pub fn check(mut file: impl Read, checksum: Checksum, expected: Digest) -> Result<()> {
+    let found = match expected {
+        Digest::Sha256(_) => Digest::Sha256(checksum.sha256),
+        Digest::Sha512(_) => {
+            let mut hasher = sha2::Sha512::new();
+            std::io::copy(&mut file, &mut hasher)?;
+            Digest::Sha512(Sha512(hasher.finalize().into()))
+        }
+    };
+    match found == expected {
+        true => Ok(()),
+        false => Err(error!(
+            "its digest is wrong\nexpected {expected}\nfound    {found}"
+        )),
+    }
+}
+
 /// A reader or a writer that hashes what passes through it.
 pub struct Hashing<T> {
     pub inner: T,

@@ -8,6 +8,7 @@ mod arch;
 mod archive;
 mod audit;
 mod base;
+mod bundle;
 mod check;
 mod cli;
 mod digest;

@@ -46,6 +46,9 @@ pub struct Base {
     /// The profile's name, the root file system's `ID`, or `any`.
     pub distro: String,
     pub release: Option<String>,
+    /// For a base that is an image, its name and digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     pub containerd: Option<String>,
     /// `None` follows the node.
     pub cgroup_driver: Option<CgroupDriver>,
@@ -59,6 +62,9 @@ pub struct Source {
     /// The recipe key: `gvisor`, `url` and so on.
     pub kind: String,
     pub version: Option<String>,
+    /// For an image, its name and digest: `HOST/REPOSITORY@sha256:HEX`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     pub inputs: Vec<Input>,
     /// What it holds that a sysext cannot.
     pub left_out: Vec<ImagePath>,

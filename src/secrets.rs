@@ -1,4 +1,6 @@
-//! Recognising credentials in addresses.
+//! Hides the credentials of addresses in text that a message may show.
+
+use std::ops::Range;
 
 /// Whether a query parameter's name suggests a credential, as in a signed or tokened link.
 pub fn is_secret_parameter(name: &str) -> bool {
@@ -18,64 +20,69 @@ pub fn is_secret_parameter(name: &str) -> bool {
         || name == "sig"
 }
 
-/// Overwrites the credentials in any address with as many `*`, so that positions stay true.
-/// Code shows addresses through `net::public`; this catches what is quoted from a user's file.
+/// `text` with a `*` for each byte of a credential, so that every span still fits.
+///
+/// It works on the text, because an address that does not parse may hold a password too.
 pub fn redact(text: &str) -> String {
-    let ends_address = |c: char| c.is_whitespace() || "\"'`".contains(c);
-    let mut shown = text.to_owned();
-    let mut hide = |start: usize, length: usize| {
-        shown.replace_range(start..start + length, &"*".repeat(length))
-    };
-    for (at, separator) in text.match_indices("://") {
-        let start = at + separator.len();
-        let address = text[start..].split(ends_address).next().unwrap_or_default();
-        let authority = address.split('/').next().unwrap_or_default();
-        // A password with a bare `/` makes no valid address, and an error then quotes it.
-        let has_bad_port = authority
-            .rsplit_once(':')
-            .is_some_and(|(_, port)| port.parse::<u16>().is_err());
-        let suspect = if has_bad_port && !authority.contains('@') {
-            address
-        } else {
-            authority
-        };
-        hide(start, suspect.rfind('@').unwrap_or(0));
-        for (at, _) in address.match_indices(['?', '&']) {
-            let pair = address[at + 1..].split('&').next().unwrap_or_default();
-            if let Some((name, value)) = pair
-                .split_once('=')
-                .filter(|(name, _)| is_secret_parameter(name))
-            {
-                hide(start + at + name.len() + 2, value.len());
-            }
+    let mut shown = String::with_capacity(text.len());
+    for word in text.split_inclusive(char::is_whitespace) {
+        let mut word = word.to_owned();
+        for range in credentials(word.trim_end()) {
+            word.replace_range(range.clone(), &"*".repeat(range.len()));
         }
+        shown.push_str(&word);
     }
     shown
 }
 
+fn credentials(word: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let mut start = 0;
+    for (index, part) in word.split("://").enumerate() {
+        if index > 0 {
+            found.extend(user_length(part).map(|length| start..start + length));
+        }
+        start += part.len() + "://".len();
+    }
+    let mut start = 0;
+    for pair in word.split(['?', '&']) {
+        if let Some((name, value)) = pair.split_once('=')
+            && start > 0
+            && is_secret_parameter(name)
+        {
+            let value = value.trim_end_matches(['"', '\'', '`', ',', '}', ']']);
+            let from = start + name.len() + 1;
+            found.push(from..from + value.len());
+        }
+        start += pair.len() + 1;
+    }
+    found
+}
+
+/// The length of `user:password` at the start of what follows a scheme.
+fn user_length(address: &str) -> Option<usize> {
+    let authority = address.split('/').next()?;
+    authority.rfind('@').or_else(|| {
+        // What is not a port is the start of a password with a `/` in it.
+        let (_, port) = authority.rsplit_once(':')?;
+        port.parse::<u16>().err().and(address.rfind('@'))
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use super::redact;
+    use super::*;
 
     #[test]
-    fn credentials_are_hidden_in_place() {
+    fn only_credentials_are_hidden() {
         for (text, expected) in [
-            (
-                "url: https://me:pw@example.org/a@b",
-                "url: https://*****@example.org/a@b",
-            ),
-            (
-                "`http://me:p/é@example.org`",
-                "`http://*******@example.org`",
-            ),
-            (
-                "https://example.org/?v=1&token=abc x",
-                "https://example.org/?v=1&token=*** x",
-            ),
-            (
-                "oci://example.org:5000/a@sha256:00",
-                "oci://example.org:5000/a@sha256:00",
-            ),
+            ("url: https://me:pé@h/a\n", "url: https://******@h/a\n"),
+            ("https://me:it's@h/a", "https://*******@h/a"),
+            ("https://me:a/b@h/a", "https://******@h/a"),
+            ("https://t@h x://a@b@h", "https://*@h x://***@h"),
+            ("'http://h?v=1&token=abc'}", "'http://h?v=1&token=***'}"),
+            ("oci://h/a@sha256:00", "oci://h/a@sha256:00"),
+            ("http://h:80/a@1 key=v", "http://h:80/a@1 key=v"),
         ] {
             assert_eq!(redact(text), expected);
         }

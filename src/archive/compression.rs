@@ -18,6 +18,12 @@ pub enum Codec {
 }
 
 impl Codec {
+    pub fn of_reader(input: impl Read) -> io::Result<Option<Self>> {
+        let mut start = Vec::new();
+        input.take(4).read_to_end(&mut start)?;
+        Ok(Self::of(&start))
+    }
+
     pub fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),

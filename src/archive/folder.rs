@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use crate::digest::{Checksum, Hashing};
+use crate::digest::{Checksum, Hashing, Sha256};
 use crate::disk;
 use crate::error::{Context, Result};
 use crate::progress::Progress;
@@ -25,15 +25,15 @@ enum Listed {
 /// The mode and the checksum of a regular file.
 type FileFacts = Option<(Mode, Checksum)>;
 
-/// The unit of what `keep` selects in a folder. The checksum is of its listing, with its files' total size.
+/// The unit of what `keep` selects in a folder.
 pub fn read_folder(
     root: &Path,
     keep: &dyn Fn(&ImagePath) -> bool,
     store: &Store,
     progress: &dyn Progress,
-) -> Result<(Checksum, Unit)> {
+) -> Result<Unit> {
     let listing = list(root, keep, store).context(|| format!("cannot read {}", root.display()))?;
-    let key = |checksum: Checksum| UnitKey::new("Folder", checksum.sha256);
+    let key = |listing| UnitKey::new("Folder", listing);
     // A folder that this cache has never seen is read only once.
     let seen = format!("folder {}", std::path::absolute(root)?.display());
     if store.recall(&seen).is_some() {
@@ -45,12 +45,12 @@ pub fn read_folder(
             }
             _ => Ok(None),
         };
-        let checksum = summarize(
+        let digest = summarize(
             &listing,
             &listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?,
         )?;
-        if let Ok(unit) = store.unit(key(checksum)) {
-            return Ok((checksum, unit));
+        if let Ok(unit) = store.unit(key(digest)) {
+            return Ok(unit);
         }
     }
     let task = progress.task(&format!("reading {}", root.display()), None);
@@ -79,9 +79,9 @@ pub fn read_folder(
             }
         });
     }
-    let checksum = summarize(&listing, &facts)?;
-    store.remember(&seen, checksum.sha256)?;
-    Ok((checksum, writer.finish(key(checksum), Shape::Archive)?))
+    let digest = summarize(&listing, &facts)?;
+    store.remember(&seen, digest)?;
+    writer.finish(key(digest), Shape::Archive)
 }
 
 fn list(
@@ -136,7 +136,7 @@ pub fn plain_mode(metadata: &fs::Metadata) -> Mode {
     }
 }
 
-fn summarize(listing: &[(ImagePath, Listed)], facts: &[FileFacts]) -> Result<Checksum> {
+fn summarize(listing: &[(ImagePath, Listed)], facts: &[FileFacts]) -> Result<Sha256> {
     let mut text = Hashing::new(std::io::sink());
     for ((path, listed), facts) in listing.iter().zip(facts) {
         match (listed, facts) {
@@ -148,11 +148,5 @@ fn summarize(listing: &[(ImagePath, Listed)], facts: &[FileFacts]) -> Result<Che
             _ => write!(text, "{path}\0special\0"),
         }?;
     }
-    let size = facts
-        .iter()
-        .flatten()
-        .map(|(_, checksum)| checksum.size)
-        .sum();
-    let sha256 = text.checksum().sha256;
-    Ok(Checksum { size, sha256 })
+    Ok(text.checksum().sha256)
 }

@@ -36,9 +36,16 @@ pub enum Reading {
     Archive,
     /// An archive is opened, a compressed file is decompressed, and anything else is an error.
     Unpack,
+    /// It must be a tar, which may be compressed or empty.
+    Tar,
 }
 
 impl Reading {
+    /// What a source's `unpack` asks for.
+    pub fn unpacking(unpack: bool) -> Self {
+        if unpack { Self::Archive } else { Self::Whole }
+    }
+
     pub fn key(self, input: Sha256) -> UnitKey {
         UnitKey::new(&format!("{self:?}"), input)
     }
@@ -47,15 +54,10 @@ impl Reading {
 /// The unit of a local file, from the store if it is there.
 pub fn read_local(
     path: &Path,
-    unpack: bool,
+    reading: Reading,
     store: &Store,
     progress: &dyn Progress,
 ) -> Result<(Checksum, Unit)> {
-    let reading = if unpack {
-        Reading::Archive
-    } else {
-        Reading::Whole
-    };
     let file = disk::open(path)?;
     let stamp = || {
         file.metadata()
@@ -107,6 +109,9 @@ fn walk(mut input: Box<dyn ReadSeek>, reading: Reading, visit: &mut Visitor<'_>)
     let start = first_block(&mut input)?;
     if reading == Reading::Whole {
         return plain(&mut input, visit);
+    }
+    if reading == Reading::Tar {
+        return tar::walk(decompress(input)?, visit).map(|()| Shape::Archive);
     }
     if start.starts_with(deb::MAGIC) {
         return deb::walk(input, visit).map(|()| Shape::Package);
@@ -164,7 +169,7 @@ fn plain(input: &mut dyn Read, visit: &mut Visitor<'_>) -> Result<Shape> {
 }
 
 /// A reader that advances a task.
-struct Tracked<R>(R, Box<dyn Task>);
+pub struct Tracked<R>(pub R, pub Box<dyn Task>);
 
 impl<R: Read> Read for Tracked<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -32,6 +32,10 @@ pub struct Base {
     pub root_is_foreign: bool,
     /// The os-release in `root`.
     pub os_release: Option<OsRelease>,
+    /// Whether the containerd in `root` gives pods SELinux labels.
+    pub root_has_selinux_labels: bool,
+    /// The name and digest of the image that `root` comes from.
+    pub image: Option<String>,
     /// That of `any`, for a root file system of a distribution that has none.
     pub profile: &'static Profile,
     /// The version of systemd that the release came with, where the profile knows it.
@@ -40,6 +44,14 @@ pub struct Base {
     pub apt: Option<AptProfile>,
     /// The extension-release fields that decide which nodes accept the image, such as `ID`.
     pub matches: BTreeMap<String, String>,
+}
+
+/// What is read from a root file system at once. Bundles store this.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct RootFacts {
+    os_release: BTreeMap<String, String>,
+    is_foreign: bool,
+    has_selinux_labels: bool,
 }
 
 /// What a profile knows of its distribution's archive. It knows no address.
@@ -68,6 +80,8 @@ impl Base {
                     None => Self::of_profile(profile, None, arch),
                 }
             }
+            // Its files are known only once the image is resolved.
+            BaseKind::Image(_) => Self::of_profile(Profile::any(), None, arch),
             BaseKind::Rootfs(paths) => {
                 let path = (paths.get(&arch))
                     .ok_or_else(|| error!("the base has no root file system for {arch}"))
@@ -111,6 +125,17 @@ impl Base {
         let own = OsRelease::of_root(&*root)?.ok_or_else(|| {
             error!("it has neither /etc/os-release nor /usr/lib/os-release").hint(HINT)
         })?;
+        let facts = RootFacts {
+            os_release: own.0,
+            is_foreign: rootfs::is_foreign(&*root, arch),
+            has_selinux_labels: rootfs::has_selinux_labels(&*root),
+        };
+        Self::of_facts(root, facts, arch)
+    }
+
+    /// Like [`Base::of_root`], for a root file system that was looked at before.
+    pub fn of_facts(root: Arc<dyn View>, facts: RootFacts, arch: Arch) -> Result<Self> {
+        let own = OsRelease(facts.os_release);
         let id = own.get("ID").ok_or_else(|| {
             error!("its os-release has no `ID`, so systemd would merge no extension")
                 .hint("add a line such as `ID=debian` to that file")
@@ -128,7 +153,8 @@ impl Base {
         let base = Self::new(profile, id, own.get("SYSEXT_LEVEL"), release, arch);
         Ok(Self {
             distro: id.to_owned(),
-            root_is_foreign: rootfs::is_foreign(&*root, arch),
+            root_is_foreign: facts.is_foreign,
+            root_has_selinux_labels: facts.has_selinux_labels,
             root: Some(root),
             os_release: Some(own),
             ..base
@@ -158,6 +184,8 @@ impl Base {
             distro: profile.name.clone(),
             root: None,
             root_is_foreign: false,
+            root_has_selinux_labels: false,
+            image: None,
             os_release: None,
             profile,
             systemd: release.systemd,
@@ -181,12 +209,20 @@ impl Base {
         }
     }
 
+    pub fn root_facts(&self) -> Option<RootFacts> {
+        Some(RootFacts {
+            os_release: self.os_release.clone()?.0,
+            is_foreign: self.root_is_foreign,
+            has_selinux_labels: self.root_has_selinux_labels,
+        })
+    }
+
     pub fn sysext_defaults(&self) -> SysextDefaults {
         self.profile.sysext
     }
 
     /// Whether the base's containerd is known to give pods SELinux labels.
     pub fn has_selinux_labels(&self) -> bool {
-        self.profile.selinux_labels || self.root.as_deref().is_some_and(rootfs::has_selinux_labels)
+        self.profile.selinux_labels || self.root_has_selinux_labels
     }
 }

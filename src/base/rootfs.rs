@@ -20,7 +20,12 @@ pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<
     if metadata.is_dir() {
         return Ok(Arc::new(Folder(path.resolved.clone())));
     }
-    let (_, unit) = crate::archive::read_local(&path.resolved, true, store, progress)?;
+    let (_, unit) = crate::archive::read_local(
+        &path.resolved,
+        crate::archive::Reading::Archive,
+        store,
+        progress,
+    )?;
     match unit.shape {
         Shape::Archive => Ok(Arc::new(unit.to_tree(&Origin::Wiring))),
         Shape::Plain | Shape::Package => Err(error!("it is not a tar archive").hint(HINT)),

@@ -3,7 +3,7 @@
 use super::{Findings, Subject};
 use crate::disk;
 use crate::error::{Result, error};
-use crate::recipe::{Source, SourceKind};
+use crate::recipe::{ImagePlace, Source, SourceKind};
 
 fn kinds<'a>(subject: &Subject<'a>) -> impl Iterator<Item = (&'a Source, &'a SourceKind)> {
     let arch = subject.base.arch;
@@ -16,6 +16,10 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
         SourceKind::Path(source) => Some(&source.path),
         SourceKind::Gvisor(source) => source.keyring.as_ref(),
         SourceKind::Apt(source) => source.repository.as_ref()?.keyring.as_ref(),
+        SourceKind::Image(source) => match &source.place {
+            ImagePlace::Local(path, _) => Some(path),
+            ImagePlace::Registry(_) => None,
+        },
         SourceKind::Url(_) => None,
     });
     for path in of_sources.chain(&subject.recipe.containerd.dropins) {

@@ -8,20 +8,31 @@ use super::context::parse_argument;
 use crate::arch::Arch;
 use crate::check::Status;
 use crate::error::{Result, error};
-use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Update};
-use crate::text;
+use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
+use crate::{bundle, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recipes to build
-    #[arg(required = true, value_name = "RECIPE")]
+    /// The recipes to build; with --bundle, the names of some of its recipes [default: all of them]
+    #[arg(required_unless_present = "bundle", value_name = "RECIPE")]
     recipes: Vec<PathBuf>,
+
+    /// Build from this bundle alone, with no network
+    #[arg(long, value_name = "FILE", conflicts_with = "lock")]
+    bundle: Option<PathBuf>,
 
     /// Receives a folder for each recipe
     #[arg(long, short, value_name = "DIR", default_value = "output")]
     output: PathBuf,
 
-    /// Build only this architecture; repeatable [default: all of the recipe's]
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+/// How recipes become plans, for `build` and `bundle`.
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Only this architecture; repeatable [default: all of the recipe's]
     #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
     arch: Vec<Arch>,
 
@@ -35,23 +46,37 @@ pub struct Args {
 
     /// Use only the cache and mirror folders
     #[arg(long)]
-    offline: bool,
+    pub offline: bool,
+}
+
+impl Inputs {
+    pub fn policy(&self) -> LockPolicy {
+        match self.locked {
+            true => LockPolicy::Locked,
+            false => LockPolicy::Resolve(Update::Nothing),
+        }
+    }
+
+    pub fn load(&self, recipes: &[PathBuf], session: Session<'_>) -> Result<Vec<Plan>> {
+        recipes
+            .iter()
+            .map(|recipe| Plan::load(recipe, &self.arch, self.lock.as_deref(), session))
+            .collect()
+    }
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let options = BuildOptions {
         output: &args.output,
-        lock: if args.locked {
-            LockPolicy::Locked
-        } else {
-            LockPolicy::Resolve(Update::Nothing)
-        },
+        lock: args.inputs.policy(),
         epoch: source_date_epoch()?,
     };
-    let built = cli.with_session(args.offline, |session| {
-        let load = |recipe: &PathBuf| Plan::load(recipe, &args.arch, args.lock.as_deref(), session);
-        let plans = args.recipes.iter().map(load).collect::<Result<Vec<_>>>()?;
-        pipeline::build(&plans, &options, session)
+    let built = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
+        let plans = match &args.bundle {
+            Some(path) => bundle::open(path, &args.recipes, &args.inputs.arch, session)?,
+            None => args.inputs.load(&args.recipes, session)?,
+        };
+        pipeline::build(plans, &options, session)
     })?;
     let summary = || built.iter().map(summarize).collect::<Vec<_>>().join("\n");
     cli.result(&serde_json::json!({"builds": built}), summary)

@@ -15,6 +15,7 @@ use crate::manifest::to_pretty_json;
 use crate::net::{self, Fetcher, Mirror};
 use crate::pipeline::Session;
 use crate::progress::Progress;
+use crate::registry::{self, Reference};
 use crate::store::{Limits, Store};
 
 #[derive(clap::Args)]
@@ -29,6 +30,10 @@ pub struct Options {
         hide_env_values = true
     )]
     cache_dir: Option<PathBuf>,
+
+    /// A registry's repository that keeps verified downloads for many machines
+    #[arg(long, global = true, value_name = "REF", env = "NODEGRAFT_CACHE_REGISTRY", hide_env_values = true, value_parser = parse_argument::<Reference>)]
+    cache_registry: Option<Reference>,
 
     /// Fetch addresses that start with FROM from TO, an address or a folder; repeatable
     #[arg(long, global = true, value_name = "FROM=TO", value_parser = MirrorParser)]
@@ -188,9 +193,14 @@ impl Context {
     ) -> Result<T> {
         let progress = self.progress();
         let fetcher = &Fetcher::new(self.net_settings(offline), store, progress);
+        let registry = &registry::Client::new(fetcher, store, progress);
+        let repository = self.options.cache_registry.clone().filter(|_| !offline);
+        let shared_cache = repository.map(|repository| registry::Cache::new(registry, repository));
         work(Session {
             store,
             fetcher,
+            registry,
+            shared_cache: shared_cache.as_ref(),
             progress,
         })
     }

@@ -8,7 +8,8 @@ use crate::arch::Arch;
 use crate::error::Result;
 use crate::lock::{Key, Pin};
 use crate::names::SourceName;
-use crate::pipeline::{LockPolicy, Plan, Resolution, Update};
+use crate::pipeline::{self, LockPolicy, Plan, Update};
+use crate::progress::Silent;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -39,16 +40,17 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         Some(names) if names.is_empty() => Update::Everything,
         Some(names) => Update::Sources(names),
     });
+    let lock = pipeline::lock_path(&args.recipe, args.lock.as_deref());
     cli.with_session(args.offline, |session| {
-        let plan = Plan::load(&args.recipe, &args.arch, args.lock.as_deref(), session)?;
-        plan.require_sound(session.progress)?;
-        let resolution = Resolution::of(&plan, &policy, session)?;
-        let changed = resolution.save(&plan)?;
+        let mut plan = Plan::load(&args.recipe, &args.arch, args.lock.as_deref(), session)?;
+        pipeline::require_sound(std::slice::from_ref(&plan), session.progress)?;
+        let resolution = plan.resolve(&policy, session)?;
+        let changed = resolution.save(&plan, &policy, &Silent)?;
         let describe = |(key, pin): (&Key, &Pin)| {
             serde_json::json!({"name": key.source, "arch": key.arch, "version": pin.version, "files": pin.files})
         };
         let sources: Vec<_> = resolution.pins.iter().map(describe).collect();
-        let path = plan.lock_path.display().to_string();
+        let path = lock.display().to_string();
         cli.result(&serde_json::json!({"lock": path, "changed": changed, "sources": sources}), || {
             let head = if changed { format!("Wrote {path}\n") } else { format!("{path} is up to date\n") };
             [head].into_iter().chain(resolution.pins.iter().map(line)).collect()

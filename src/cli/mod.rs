@@ -1,6 +1,7 @@
 //! Arguments, progress and printing. No other module prints.
 
 mod build;
+mod bundle;
 mod check;
 mod console;
 mod context;
@@ -43,6 +44,8 @@ enum Command {
     Lock(lock::Args),
     /// Build the images, the RuntimeClasses and the node labels
     Build(build::Args),
+    /// Write one file with the recipes, their locks and every input, for `build --bundle`
+    Bundle(bundle::Args),
     /// Show what an output folder or an image holds
     Inspect(inspect::Args),
     /// Print the recipe's JSON Schema
@@ -63,6 +66,7 @@ impl Command {
             Self::Check(args) => check::run(args, cli),
             Self::Lock(args) => lock::run(args, cli),
             Self::Build(args) => build::run(args, cli),
+            Self::Bundle(args) => bundle::run(args, cli),
             Self::Inspect(args) => inspect::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {

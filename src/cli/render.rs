@@ -5,6 +5,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use crate::error::{Error, Location};
 use crate::secrets::redact;
 
+const SNIPPET_WIDTH: usize = 2000;
+
 pub fn text(error: &Error, level: Level<'static>, colour: bool) -> String {
     let report = error.report();
     let mut title = level.clone().primary_title(redact(&error.to_string()));
@@ -37,8 +39,12 @@ fn snippet(location: &Location) -> Snippet<'static, annotate_snippets::Annotatio
     let start = text.floor_char_boundary(location.span.start);
     let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
-    let shown = redact(line);
-    let within = |offset: usize| shown.floor_char_boundary(offset.saturating_sub(line_start));
+    let line = redact(line);
+    // Of a very long line, only the part around the range is drawn.
+    let from = line.floor_char_boundary((start - line_start).saturating_sub(SNIPPET_WIDTH / 2));
+    let shown = line[from..line.floor_char_boundary(from + SNIPPET_WIDTH)].to_owned();
+    let within =
+        |offset: usize| shown.floor_char_boundary(offset.saturating_sub(line_start + from));
     let span = within(start)..within(location.span.end.max(start));
     Snippet::source(shown)
         .line_start(location.line())

@@ -23,7 +23,7 @@ pub const MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 /// Lists a layout's tags.
 pub const INDEX_FILE: &str = "index.json";
 /// Registries refuse a larger manifest.
-const DOCUMENT_LIMIT: u64 = 4 << 20;
+pub const DOCUMENT_LIMIT: u64 = 4 << 20;
 
 /// Unordered, as oci-spec wants them. A [`Document`] sorts them.
 pub type Annotations = HashMap<String, String>;
@@ -53,6 +53,14 @@ pub fn digest(sha256: Sha256) -> Result<Digest> {
 pub fn descriptor(media_type: MediaType, checksum: Checksum) -> Result<Descriptor> {
     let digest = digest(checksum.sha256)?;
     Ok(Descriptor::new(media_type, checksum.size, digest))
+}
+
+/// What a descriptor says of its blob.
+pub fn checksum(descriptor: &Descriptor) -> Result<Checksum> {
+    Ok(Checksum {
+        size: descriptor.size(),
+        sha256: sha256(descriptor)?,
+    })
 }
 
 pub fn layer_type(encoding: Encoding) -> MediaType {

@@ -43,6 +43,8 @@ struct Entry {
     /// An entry goes once no recipe uses it.
     recipes: BTreeSet<ExtensionName>,
     version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    image: Option<String>,
     files: Vec<PinnedFile>,
 }
 
@@ -87,12 +89,21 @@ impl Lock {
     }
 
     pub fn pin(&self, key: &Key) -> Option<Pin> {
-        let Entry { version, files, .. } = self
+        let Entry {
+            version,
+            image,
+            files,
+            ..
+        } = self
             .sources
             .iter()
             .find(|entry| entry.key() == *key)?
             .clone();
-        Some(Pin { version, files })
+        Some(Pin {
+            version,
+            image,
+            files,
+        })
     }
 
     /// The keys that a recipe used when it was last locked.
@@ -112,7 +123,15 @@ impl Lock {
         for entry in &mut self.sources {
             entry.recipes.remove(recipe);
         }
-        for (key, Pin { version, files }) in pins {
+        for (
+            key,
+            Pin {
+                version,
+                image,
+                files,
+            },
+        ) in pins
+        {
             let earlier = self.sources.iter().position(|entry| entry.key() == *key);
             let mut recipes = earlier
                 .map(|index| self.sources.swap_remove(index).recipes)
@@ -124,6 +143,7 @@ impl Lock {
                 definition: key.definition,
                 recipes,
                 version: version.clone(),
+                image: image.clone(),
                 files: files.clone(),
             });
         }

@@ -6,9 +6,11 @@ use crate::digest::{Checksum, Sha256, Sha512};
 use crate::manifest::Package;
 
 /// One source on one architecture.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pin {
     pub version: Option<String>,
+    /// For an image, its name and digest. Its files are its layers, the lowest first.
+    pub image: Option<String>,
     pub files: Vec<PinnedFile>,
 }
 
@@ -23,11 +25,28 @@ pub struct PinnedFile {
     pub sha512: Option<Sha512>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
+    /// The file name of an image's layer that is a file of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 impl PinnedFile {
-    /// The last part of the address.
+    pub fn new(address: String, checksum: Checksum) -> Self {
+        Self {
+            address,
+            size: checksum.size,
+            sha256: checksum.sha256,
+            sha512: None,
+            package: None,
+            title: None,
+        }
+    }
+
+    /// Its title, or the last part of its address.
     pub fn name(&self) -> String {
+        if let Some(title) = &self.title {
+            return title.clone();
+        }
         let path = self.address.parse().map_or_else(
             |_| self.address.clone(),
             |url| crate::net::decoded_path(&url),

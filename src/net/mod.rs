@@ -11,14 +11,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-pub use crate::secrets::is_secret_parameter;
 pub use address::{Mirror, append, decoded_path, public};
 use reqwest::blocking::Client;
-use sha2::Digest as _;
 use tempfile::NamedTempFile;
 use url::Url;
 
-use crate::digest::{Checksum, Digest, Sha512};
+use crate::digest::{self, Checksum, Digest};
 use crate::error::{Context, Error, Result, error, optional};
 use crate::progress::Progress;
 use crate::store::{Blob, Store};
@@ -195,7 +193,12 @@ impl<'a> Fetcher<'a> {
             None => (request.url.clone(), &request.proxy),
         };
         self.progress.detail(&format!("fetching {}", public(&url)));
-        let name = url.path().rsplit('/').next().unwrap_or_default();
+        // apt names an index by its digest, which tells a user nothing.
+        let name = match url.path().split_once("/by-hash/") {
+            Some((folder, _)) => folder.rsplit("/dists/").next(),
+            None => url.path().rsplit('/').next(),
+        };
+        let name = name.unwrap_or_default();
         let mut file = self.store.scratch_file()?;
         let mut transfer = transfer::Transfer {
             file: file.as_file_mut(),
@@ -276,7 +279,7 @@ fn verify(file: &mut NamedTempFile, expected: Expected, limit: u64) -> Result<Ch
         Some(digest) => file
             .rewind()
             .map_err(Error::from)
-            .and_then(|()| check_digest(file, checksum, digest)),
+            .and_then(|()| digest::check(file, checksum, digest).hint(MISMATCH_HINT)),
     };
     match verified {
         Err(error) if is_page => Err(error.replace_hint(page_hint)),
@@ -285,22 +288,3 @@ fn verify(file: &mut NamedTempFile, expected: Expected, limit: u64) -> Result<Ch
 }
 
 const MISMATCH_HINT: &str = "the file has changed or the mirror is wrong; if the change is intended, correct the recipe's digest, or run `nodegraft lock --update`";
-
-/// Holds a file to a digest. `checksum` is the file's own, which spares reading it for SHA-256.
-pub fn check_digest(mut file: impl Read, checksum: Checksum, expected: Digest) -> Result<()> {
-    let found = match expected {
-        Digest::Sha256(_) => Digest::Sha256(checksum.sha256),
-        Digest::Sha512(_) => {
-            let mut hasher = sha2::Sha512::new();
-            std::io::copy(&mut file, &mut hasher)?;
-            Digest::Sha512(Sha512(hasher.finalize().into()))
-        }
-    };
-    match found == expected {
-        true => Ok(()),
-        false => Err(
-            error!("its digest is wrong\nexpected {expected}\nfound    {found}")
-                .hint(MISMATCH_HINT),
-        ),
-    }
-}

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LockPolicy, Plan, Resolution, Session, image};
-use crate::check::{self, Outcome};
+use super::{LockPolicy, Plan, Session, image};
+use crate::check::Outcome;
 use crate::error::{Result, error};
 use crate::manifest::Manifest;
 use crate::output::{self, Build, Staging};
@@ -24,44 +24,24 @@ pub struct Built {
 }
 
 pub fn build(
-    plans: &[Plan],
+    plans: Vec<Plan>,
     options: &BuildOptions<'_>,
     session: Session<'_>,
 ) -> Result<Vec<Built>> {
-    for (index, plan) in plans.iter().enumerate() {
-        if let Some(twin) = plans
-            .iter()
-            .take(index)
-            .find(|other| other.recipe.name == plan.recipe.name)
-        {
-            let files = [twin, plan].map(|plan| plan.path.display());
-            return Err(error!(
-                "{} and {} share the name `{}`",
-                files[0], files[1], plan.recipe.name
-            )
-            .hint("give each its own `name`, or build them into different folders"));
-        }
-        plan.require_sound(session.progress)?;
-    }
+    super::require_sound(&plans, session.progress)?;
     plans
-        .iter()
+        .into_iter()
         .map(|plan| build_one(plan, options, session))
         .collect()
 }
 
-fn build_one(plan: &Plan, options: &BuildOptions<'_>, session: Session<'_>) -> Result<Built> {
+fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -> Result<Built> {
     let Session {
         store, progress, ..
     } = session;
+    let resolution = plan.resolve(&options.lock, session)?;
+    let (images, checks) = plan.assemble(&resolution, options.epoch, session)?;
     let recipe = &plan.recipe;
-    let resolution = Resolution::of(plan, &options.lock, session)?;
-    let assemble = |base| image::assemble(plan, base, &resolution, options.epoch, session);
-    let (images, outcomes): (Vec<_>, Vec<_>) =
-        plan.wanted_bases().map(assemble).collect::<Result<_>>()?;
-    let checks = check::merge(outcomes);
-    check::warnings(&checks).for_each(|warning| progress.warn(warning));
-    check::verdict(&checks)?;
-
     let manifests = images.iter().map(|image| image.manifest.clone());
     let manifest = manifests
         .reduce(image::combine)
@@ -79,9 +59,7 @@ fn build_one(plan: &Plan, options: &BuildOptions<'_>, session: Session<'_>) -> R
         },
         &staging,
     )?;
-    if !matches!(options.lock, LockPolicy::Locked) && resolution.save(plan)? {
-        progress.note(&format!("wrote {}", plan.lock_path.display()));
-    }
+    resolution.save(&plan, &options.lock, progress)?;
     staging.commit()?;
     Ok(Built {
         folder,

@@ -7,10 +7,27 @@ use crate::error::Result;
 use crate::manifest::{self, Handler, Manifest};
 use crate::output::Image;
 use crate::recipe::Recipe;
-use crate::source::{self, Assembly, Pinned};
+use crate::source::{self, Assembly};
 use crate::wiring;
 
-pub fn assemble(
+impl Plan {
+    /// The finished tree of each architecture. A failed check is an error.
+    pub fn assemble(
+        &self,
+        resolution: &Resolution,
+        epoch: u32,
+        session: Session<'_>,
+    ) -> Result<(Vec<Image>, Vec<Outcome>)> {
+        let assemble = |base| assemble(self, base, resolution, epoch, session);
+        let (images, outcomes): (Vec<_>, Vec<_>) =
+            self.wanted_bases().map(assemble).collect::<Result<_>>()?;
+        let checks = check::merge(outcomes);
+        check::warnings(&checks).for_each(|warning| session.progress.warn(warning));
+        check::verdict(&checks).map(|()| (images, checks))
+    }
+}
+
+fn assemble(
     plan: &Plan,
     base: &Base,
     resolution: &Resolution,
@@ -18,22 +35,14 @@ pub fn assemble(
     session: Session<'_>,
 ) -> Result<(Image, Vec<Outcome>)> {
     let recipe = &plan.recipe;
-    let pinned = recipe.sources.iter().filter_map(|source| {
-        let (definition, pin) = (
-            source.definitions.get(&base.arch)?,
-            resolution.pin(&source.name, base.arch),
-        );
-        Some(Pinned {
-            source,
-            definition,
-            pin,
-        })
-    });
     let Assembly {
         mut tree,
         strays,
         sources,
-    } = source::assemble(&pinned.collect::<Vec<_>>(), plan.setting(base, session))?;
+    } = source::assemble(
+        &plan.pinned_sources(resolution, base.arch),
+        plan.setting(base, session),
+    )?;
     let handlers = wiring::handlers(recipe, base, &tree, &sources)?;
     let manifest = describe(recipe, base, epoch, sources, handlers);
     wiring::add(&mut tree, recipe, base, &manifest)?;
@@ -76,6 +85,7 @@ fn describe(
         base: manifest::Base {
             distro: base.distro.clone(),
             release: base.release.clone(),
+            image: base.image.clone(),
             containerd: recipe
                 .base
                 .containerd

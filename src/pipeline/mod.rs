@@ -1,16 +1,18 @@
 //! The build's stages, in order: recipe, lock, store, tree, checks, images, manifest.
 
+mod base_image;
 mod build;
 mod image;
 mod plan;
 mod resolve;
 
 pub use build::{BuildOptions, Built, build};
-pub use plan::Plan;
+pub use plan::{Pins, Plan, lock_path, require_sound};
 pub use resolve::{LockPolicy, Resolution, Update};
 
 use crate::net::Fetcher;
 use crate::progress::Progress;
+use crate::registry;
 use crate::store::Store;
 
 /// What the stages of one command share.
@@ -18,5 +20,7 @@ use crate::store::Store;
 pub struct Session<'a> {
     pub store: &'a Store,
     pub fetcher: &'a Fetcher<'a>,
+    pub registry: &'a registry::Client<'a>,
+    pub shared_cache: Option<&'a registry::Cache<'a>>,
     pub progress: &'a dyn Progress,
 }

@@ -2,24 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Session;
+use super::{Resolution, Session};
 use crate::arch::Arch;
 use crate::base::Base;
 use crate::check::{self, Outcome, Subject};
 use crate::error::{Result, error};
 use crate::progress::Progress;
 use crate::recipe::{self, Recipe};
-use crate::source::Setting;
+use crate::source::{Pinned, Setting};
 use crate::text;
 
 pub struct Plan {
-    pub path: PathBuf,
     pub recipe: Recipe,
     /// One for each of the recipe's architectures.
     pub bases: Vec<Base>,
     /// The architectures that are asked for; all of the recipe's by default.
     pub wanted: Vec<Arch>,
-    pub lock_path: PathBuf,
+    pub pins: Pins,
+}
+
+/// Where the pins of a recipe's remote sources come from.
+pub enum Pins {
+    /// A lock, which may be missing or stale.
+    Lock(PathBuf),
+    Settled(Resolution),
 }
 
 impl Plan {
@@ -30,10 +36,17 @@ impl Plan {
         session: Session<'_>,
     ) -> Result<Self> {
         let recipe = recipe::load(path, arch)?;
+        let load_base = |&arch| Base::load(&recipe, arch, session.store, session.progress);
+        let bases = recipe.arch.iter().map(load_base).collect::<Result<_>>()?;
+        Self::new(recipe, bases, arch, Pins::Lock(lock_path(path, lock)))
+    }
+
+    /// `arch` narrows the recipe's architectures, unless it is empty.
+    pub fn new(recipe: Recipe, bases: Vec<Base>, arch: &[Arch], pins: Pins) -> Result<Self> {
         if let Some(other) = arch.iter().find(|arch| !recipe.arch.contains(arch)) {
             return Err(error!(
-                "{} is for {}, not for {other}",
-                path.display(),
+                "the recipe `{}` is for {}, not for {other}",
+                recipe.name,
                 text::list(&recipe.arch)
             )
             .hint(format!("add `{other}` to its `arch`")));
@@ -44,15 +57,11 @@ impl Plan {
             .copied()
             .filter(|one| arch.is_empty() || arch.contains(one))
             .collect();
-        let load_base = |&arch| Base::load(&recipe, arch, session.store, session.progress);
-        let bases = recipe.arch.iter().map(load_base).collect::<Result<_>>()?;
-        let lock_path = lock.map_or_else(|| path.with_extension("lock"), Path::to_owned);
         Ok(Self {
-            path: path.to_owned(),
             recipe,
             bases,
             wanted,
-            lock_path,
+            pins,
         })
     }
 
@@ -66,6 +75,8 @@ impl Plan {
         let Session {
             store,
             fetcher,
+            registry,
+            shared_cache,
             progress,
         } = session;
         Setting {
@@ -73,9 +84,19 @@ impl Plan {
             arch: base.arch,
             base,
             fetcher,
+            registry,
+            shared_cache,
             store,
             progress,
         }
+    }
+
+    pub fn pinned_sources<'a>(&'a self, resolution: &'a Resolution, arch: Arch) -> Vec<Pinned<'a>> {
+        self.recipe
+            .sources
+            .iter()
+            .filter_map(|source| resolution.pinned(source, arch))
+            .collect()
     }
 
     /// Runs every check that needs no download.
@@ -91,11 +112,35 @@ impl Plan {
             self.wanted_bases().map(run).collect::<Result<_>>()?,
         ))
     }
+}
 
-    /// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
-    pub fn require_sound(&self, progress: &dyn Progress) -> Result<()> {
-        let outcomes = self.check()?;
-        check::verdict(&outcomes)
-            .inspect_err(|_| check::warnings(&outcomes).for_each(|warning| progress.warn(warning)))
+/// The lock that is named, or else the one beside the recipe.
+pub fn lock_path(recipe: &Path, named: Option<&Path>) -> PathBuf {
+    named.map_or_else(|| recipe.with_extension("lock"), Path::to_owned)
+}
+
+/// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
+pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
+    for (index, plan) in plans.iter().enumerate() {
+        if let Some(twin) = plans
+            .iter()
+            .take(index)
+            .find(|other| other.recipe.name == plan.recipe.name)
+        {
+            let files = [twin, plan]
+                .into_iter()
+                .flat_map(|plan| plan.recipe.files.first());
+            return Err(error!(
+                "two recipes share the name `{}`: {}",
+                plan.recipe.name,
+                text::list(files.map(|file| file.display()))
+            )
+            .hint("give each its own `name`, or build them one at a time into different folders"));
+        }
+        let outcomes = plan.check()?;
+        check::verdict(&outcomes).inspect_err(|_| {
+            check::warnings(&outcomes).for_each(|warning| progress.warn(warning))
+        })?;
     }
+    Ok(())
 }

@@ -1,14 +1,17 @@
 //! Pins for a recipe's remote sources: from the lock where it still holds, and otherwise from upstream.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::{Plan, Session};
+use super::{Pins, Plan, Session, base_image};
+use crate::arch::Arch;
 use crate::digest::Sha256;
-use crate::error::{Context, Result, error};
+use crate::error::{Context, Error, Result, error};
 use crate::lock::{Key, Lock, Pin};
 use crate::names::SourceName;
+use crate::progress::Progress;
 use crate::recipe::Source;
-use crate::source::{self, Remote, Setting};
+use crate::source::{self, Pinned, Remote, Setting};
 use crate::{net, parallel, text};
 
 #[derive(Clone, Debug)]
@@ -27,6 +30,7 @@ pub enum Update {
 }
 
 /// All that the lock is to hold for one recipe.
+#[derive(Clone, Default)]
 pub struct Resolution {
     pub pins: BTreeMap<Key, Pin>,
 }
@@ -40,70 +44,144 @@ struct Slot<'a> {
     pin: Option<Pin>,
 }
 
-impl Resolution {
-    pub fn of(plan: &Plan, policy: &LockPolicy, session: Session<'_>) -> Result<Self> {
-        let Plan {
-            recipe, lock_path, ..
-        } = plan;
-        let lock = match (Lock::read(lock_path)?, policy) {
+impl Plan {
+    /// Also loads a base that is an image, since what the sources need depends on it.
+    pub fn resolve(&mut self, policy: &LockPolicy, session: Session<'_>) -> Result<Resolution> {
+        let path = match &self.pins {
+            Pins::Settled(resolution) => return Ok(resolution.clone()),
+            Pins::Lock(path) => path.clone(),
+        };
+        let lock = match (Lock::read(&path)?, policy) {
             (None, LockPolicy::Locked) => {
                 return Err(error!(
                     "`--locked` needs the lock {}, which is missing",
-                    lock_path.display()
+                    path.display()
                 )
                 .hint("write it with `nodegraft lock`, and commit it beside the recipe"));
             }
             (lock, _) => lock.unwrap_or_default(),
         };
-        let sources = recipe
-            .sources
-            .iter()
-            .map(|source| Ok((source, slots(plan, source, &lock, session)?)));
-        let sources: Vec<_> = sources.collect::<Result<_>>()?;
-        let is_remote = |name: &SourceName| {
-            sources
-                .iter()
-                .any(|(source, slots)| source.name == *name && !slots.is_empty())
+        let resolver = Resolver {
+            lock: &lock,
+            path: &path,
+            policy,
+            session,
         };
-        // A recipe that names no architecture is built on machines of each, which keep each other's pins.
-        let (foreign, own): (Vec<_>, Vec<_>) = lock.keys_of(&recipe.name).partition(|key| {
-            !recipe.names_arch && !recipe.arch.contains(&key.arch) && is_remote(&key.source)
-        });
-        let sources = match policy {
-            LockPolicy::Locked => require_fresh(plan, &sources, &own).map(|()| sources)?,
-            LockPolicy::Resolve(update) => {
-                update.require_known(&recipe.sources)?;
-                parallel::map(sources, net::CONNECTIONS, |(source, mut slots)| {
-                    resolve(source, &mut slots, update).map(|()| (source, slots))
-                })?
+        let base = base_image::as_source(&self.recipe)?;
+        if let LockPolicy::Resolve(update) = policy {
+            update.require_known(self.recipe.sources.iter().chain(&base))?;
+        }
+        let mut resolution = Resolution::default();
+        if let Some(source) = &base {
+            resolution.pins = resolver.pins(self, std::slice::from_ref(source))?;
+            self.bases = base_image::load(self, source, &resolution, session)?;
+        }
+        resolution
+            .pins
+            .extend(resolver.pins(self, &self.recipe.sources)?);
+        for key in lock.keys_of(&self.recipe.name) {
+            // A recipe that names no architecture is built on machines of each, which keep each other's pins.
+            let is_out_of_sight = self.bases.iter().all(|base| base.arch != key.arch)
+                && (!self.recipe.names_arch || self.recipe.arch.contains(&key.arch))
+                && resolution
+                    .pins
+                    .keys()
+                    .any(|known| known.source == key.source);
+            if resolution.pin(&key.source, key.arch).is_some() {
+                continue;
+            } else if is_out_of_sight {
+                resolution.pins.extend(lock.pin(&key).map(|pin| (key, pin)));
+            } else if matches!(policy, LockPolicy::Locked) {
+                return Err(resolver.stale(error!(
+                    "it has source `{}` for {}, and the recipe no longer does",
+                    key.source, key.arch
+                )));
             }
-        };
-        let foreign = foreign.into_iter().map(|key| (lock.pin(&key), key));
-        let own = sources
-            .into_iter()
-            .flat_map(|(_, slots)| slots)
-            .map(|slot| (slot.pin, slot.key));
-        let pins = own
-            .chain(foreign)
-            .filter_map(|(pin, key)| Some((key, pin?)))
-            .collect();
-        Ok(Self { pins })
+        }
+        Ok(resolution)
     }
+}
 
-    pub fn pin(&self, source: &SourceName, arch: crate::arch::Arch) -> Option<&Pin> {
+impl Resolution {
+    fn pin(&self, source: &SourceName, arch: Arch) -> Option<&Pin> {
         let is_it = |(key, _): &(&Key, &Pin)| key.source == *source && key.arch == arch;
         self.pins.iter().find(is_it).map(|(_, pin)| pin)
     }
 
-    /// Writes the lock if it changes, and says whether it did.
-    pub fn save(&self, plan: &Plan) -> Result<bool> {
-        match Lock::update(&plan.lock_path, |lock| {
-            lock.set(&plan.recipe.name, &self.pins)
-        }) {
+    pub fn pinned<'a>(&'a self, source: &'a Source, arch: Arch) -> Option<Pinned<'a>> {
+        let (definition, pin) = (source.definitions.get(&arch)?, self.pin(&source.name, arch));
+        Some(Pinned {
+            source,
+            definition,
+            pin,
+        })
+    }
+
+    /// Writes the lock if it may and must change, and says whether it did.
+    pub fn save(&self, plan: &Plan, policy: &LockPolicy, progress: &dyn Progress) -> Result<bool> {
+        let (Pins::Lock(path), LockPolicy::Resolve(_)) = (&plan.pins, policy) else {
+            return Ok(false);
+        };
+        let is_written = match Lock::update(path, |lock| lock.set(&plan.recipe.name, &self.pins)) {
             // With nothing to pin, a recipe in a read-only folder needs no lock.
-            Err(_) if self.pins.is_empty() => Ok(false),
-            written => written.hint("name a writable place with `--lock FILE`"),
+            Err(_) if self.pins.is_empty() => false,
+            written => written.hint("name a writable place with `--lock FILE`")?,
+        };
+        if is_written {
+            progress.note(&format!("wrote {}", path.display()));
         }
+        Ok(is_written)
+    }
+}
+
+struct Resolver<'a> {
+    lock: &'a Lock,
+    path: &'a Path,
+    policy: &'a LockPolicy,
+    session: Session<'a>,
+}
+
+impl Resolver<'_> {
+    fn pins(&self, plan: &Plan, sources: &[Source]) -> Result<BTreeMap<Key, Pin>> {
+        let pinned = parallel::map(sources, net::CONNECTIONS, |source| {
+            let mut slots = slots(plan, source, self.lock, self.session)?;
+            match self.policy {
+                LockPolicy::Locked => self.require_fresh(plan, &slots).at(&source.at)?,
+                LockPolicy::Resolve(update) => resolve(source, &mut slots, update)?,
+            }
+            Ok(slots)
+        })?;
+        Ok(pinned
+            .into_iter()
+            .flatten()
+            .filter_map(|slot| Some((slot.key, slot.pin?)))
+            .collect())
+    }
+
+    fn require_fresh(&self, plan: &Plan, slots: &[Slot<'_>]) -> Result<()> {
+        let Some(slot) = slots
+            .iter()
+            .find(|slot| slot.is_wanted && slot.pin.is_none())
+        else {
+            return Ok(());
+        };
+        let Key { source, arch, .. } = &slot.key;
+        Err(self.stale(
+            match self
+                .lock
+                .keys_of(&plan.recipe.name)
+                .any(|key| (&key.source, &key.arch) == (source, arch))
+            {
+                true => error!("source `{source}`, or what it takes from the base, has changed"),
+                false => error!("it lacks source `{source}` for {arch}"),
+            },
+        ))
+    }
+
+    fn stale(&self, reason: Error) -> Error {
+        reason
+            .context(format!("the lock {} is stale", self.path.display()))
+            .hint("run `nodegraft lock`, or build without `--locked`")
     }
 }
 
@@ -116,18 +194,14 @@ impl Update {
         }
     }
 
-    fn require_known(&self, sources: &[Source]) -> Result<()> {
+    fn require_known<'a>(&self, sources: impl Iterator<Item = &'a Source>) -> Result<()> {
         let Self::Sources(names) = self else {
             return Ok(());
         };
-        match names
-            .iter()
-            .find(|name| sources.iter().all(|source| source.name != **name))
-        {
-            Some(name) => Err(error!("the recipe has no source `{name}`").hint(format!(
-                "its sources are: {}",
-                text::list(sources.iter().map(|source| &source.name))
-            ))),
+        let known: Vec<_> = sources.map(|source| &source.name).collect();
+        match names.iter().find(|name| !known.contains(name)) {
+            Some(name) => Err(error!("the recipe has no source `{name}`")
+                .hint(format!("its sources are: {}", text::list(known)))),
             None => Ok(()),
         }
     }
@@ -165,42 +239,6 @@ fn slots<'a>(
         });
     }
     Ok(slots)
-}
-
-fn require_fresh(plan: &Plan, sources: &[(&Source, Vec<Slot<'_>>)], locked: &[Key]) -> Result<()> {
-    let slots = || {
-        sources
-            .iter()
-            .flat_map(|(source, slots)| slots.iter().map(move |slot| (source, slot)))
-    };
-    let was_locked = |slot: &Slot<'_>| {
-        locked
-            .iter()
-            .any(|key| (&key.source, key.arch) == (&slot.key.source, slot.key.arch))
-    };
-    let reason = match slots().find(|(_, slot)| slot.is_wanted && slot.pin.is_none()) {
-        Some((source, slot)) if was_locked(slot) => error!(
-            "source `{}`, or what it takes from the base, has changed",
-            source.name
-        )
-        .at(&source.at),
-        Some((source, slot)) => {
-            error!("it lacks source `{}` for {}", source.name, slot.key.arch).at(&source.at)
-        }
-        None => match locked
-            .iter()
-            .find(|key| slots().all(|(_, slot)| slot.key != **key))
-        {
-            Some(key) => error!(
-                "it has source `{}` for {}, and the recipe no longer does",
-                key.source, key.arch
-            ),
-            None => return Ok(()),
-        },
-    };
-    Err(reason
-        .context(format!("the lock {} is stale", plan.lock_path.display()))
-        .hint("run `nodegraft lock`, or build without `--locked`"))
 }
 
 fn resolve(source: &Source, slots: &mut [Slot<'_>], update: &Update) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::findings::{Findings, fit_to_show};
 use super::keys::{RECIPE, SCHEMA};
@@ -9,7 +10,7 @@ use super::local::local_path;
 use super::node::{Map, Node, Value};
 use super::shape::{Key, Role, Shape};
 use super::yaml;
-use crate::error::{Context, Result, error};
+use crate::error::{Context, Result, SourceText, error};
 use crate::text;
 
 pub const MAX_FILE_SIZE: u64 = 1 << 20;
@@ -31,12 +32,26 @@ pub fn read_merged(path: &Path) -> Result<(Node, Vec<PathBuf>)> {
         layers.push(parent);
     }
     findings.finish()?;
+    Ok((merge_all(layers)?, files))
+}
+
+/// Merges a chain that was read before, from the named file to the last one that is extended.
+pub fn merge_texts(files: &[Arc<SourceText>]) -> Result<Node> {
+    let mut findings = Findings::default();
+    let layers = files
+        .iter()
+        .map(|file| parse(file, &mut findings))
+        .collect::<Result<_>>()?;
+    findings.finish()?;
+    merge_all(layers)
+}
+
+fn merge_all(layers: Vec<Node>) -> Result<Node> {
     let merged = layers.into_iter().rev().reduce(|mut inherited, own| {
         merge(&RECIPE, &mut inherited, own);
         inherited
     });
-    let merged = merged.ok_or_else(|| error!("{} holds no recipe", path.display()))?;
-    Ok((merged, files))
+    merged.ok_or_else(|| error!("there is no recipe"))
 }
 
 fn read_parent(named: &Node, files: &mut Vec<PathBuf>, findings: &mut Findings) -> Result<Node> {
@@ -66,8 +81,11 @@ fn read(path: &Path, findings: &mut Findings) -> Result<Node> {
     if path.is_dir() {
         return Err(error!("{} is a folder", path.display()).hint("name the recipe's YAML file"));
     }
-    let source = text::read_file(path, MAX_FILE_SIZE)?;
-    let mut root = yaml::parse(&source).map_err(fit_to_show)?;
+    parse(&text::read_file(path, MAX_FILE_SIZE)?, findings)
+}
+
+fn parse(source: &Arc<SourceText>, findings: &mut Findings) -> Result<Node> {
+    let mut root = yaml::parse(source).map_err(fit_to_show)?;
     // Before the keys are judged: those of another format would all be unknown.
     if let Some(schema) = root.get("schema")
         && schema.text() != SCHEMA

@@ -1,8 +1,8 @@
 //! Gathers a recipe's faults, so that one run shows them all.
 
 use super::node::Node;
-use super::secrets::mask;
 use crate::error::{Context, Error, Result, error};
+use crate::secrets::redact;
 use crate::text;
 
 /// More would bury the first ones, and a file that is no recipe could have very many.
@@ -88,7 +88,7 @@ fn place(error: &Error) -> Option<(&std::path::Path, usize)> {
 /// Messages quote what was written, which may be very long, or an address with a password.
 pub fn fit_to_show(error: Error) -> Error {
     let message = error.to_string();
-    let mut masked = mask(&message);
+    let mut masked = redact(&message);
     if masked.len() > MAX_QUOTED {
         let head = masked.floor_char_boundary(MAX_QUOTED / 2);
         let tail = masked.ceil_char_boundary(masked.len() - MAX_QUOTED / 2);
@@ -102,7 +102,7 @@ pub fn fit_to_show(error: Error) -> Error {
         clean = clean.at(at);
     }
     if let Some(hint) = &error.report().hint {
-        clean = clean.hint(mask(hint));
+        clean = clean.hint(redact(hint));
     }
     clean
 }

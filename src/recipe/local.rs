@@ -22,5 +22,6 @@ pub fn local_path(written: &str, at: &Location) -> Result<LocalPath> {
         written: written.to_owned(),
         resolved: folder.join(written),
         at: at.clone(),
+        original: None,
     })
 }

@@ -13,19 +13,20 @@ mod node;
 #[cfg(test)]
 mod reference;
 mod schema;
-mod secrets;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
 use std::path::Path;
+use std::sync::Arc;
 
+pub use extends::MAX_FILE_SIZE;
 pub use model::*;
 pub use schema::json_schema;
 
 use crate::arch::Arch;
-use crate::error::Result;
+use crate::error::{Result, SourceText};
 
 /// Reads a recipe and those that it extends. No other file that it names is opened.
 ///
@@ -33,4 +34,10 @@ use crate::error::Result;
 pub fn load(path: &Path, default_arch: &[Arch]) -> Result<Recipe> {
     let (root, files) = extends::read_merged(path)?;
     decode::recipe(&root, files, default_arch)
+}
+
+/// Like [`load`], for the texts of [`Recipe::files`] that were read elsewhere.
+pub fn from_texts(files: &[Arc<SourceText>], default_arch: &[Arch]) -> Result<Recipe> {
+    let paths = files.iter().map(|file| file.path.clone()).collect();
+    decode::recipe(&extends::merge_texts(files)?, paths, default_arch)
 }

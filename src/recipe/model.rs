@@ -57,6 +57,29 @@ pub struct LocalPath {
     /// Where it is on this machine. No output may show this.
     pub resolved: PathBuf,
     pub at: Location,
+    /// Set where `resolved` is a bundle's copy, which has lost these facts.
+    pub original: Option<Original>,
+}
+
+impl LocalPath {
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        self.written
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+    }
+}
+
+/// What a bundled file stands in for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Original {
+    File,
+    Executable,
+    /// The copy is a tar archive.
+    Folder,
 }
 
 /// A value for each of the recipe's architectures, with `{arch}` and `{version}` filled in.
@@ -77,6 +100,7 @@ pub enum BaseKind {
     Distro(String),
     /// A folder or a tar archive.
     Rootfs(PerArch<LocalPath>),
+    Image(PerArch<ImageSource>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,6 +136,7 @@ pub enum SourceKind {
     Url(UrlSource),
     Apt(AptSource),
     Path(PathSource),
+    Image(ImageSource),
 }
 
 impl SourceKind {
@@ -122,6 +147,7 @@ impl SourceKind {
             Self::Url(_) => "url",
             Self::Apt(_) => "apt",
             Self::Path(_) => "path",
+            Self::Image(_) => "image",
         }
     }
 }
@@ -164,6 +190,20 @@ pub struct AptRepository {
 pub struct PathSource {
     pub path: LocalPath,
     pub digest: Option<Digest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ImageSource {
+    pub place: ImagePlace,
+    pub variant: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ImagePlace {
+    /// A reference, as written.
+    Registry(String),
+    /// An OCI layout or a saved archive, and which of its images.
+    Local(LocalPath, Option<String>),
 }
 
 #[derive(Clone, Debug)]

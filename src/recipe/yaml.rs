@@ -10,8 +10,8 @@ use serde_saphyr::granit_parser::{
 
 use super::findings::MAX_QUOTED;
 use super::node::{Entry, Map, Node, Value};
-use super::secrets::mask;
 use crate::error::{Error, Location, Result, SourceText, error};
+use crate::secrets::redact;
 use crate::text;
 
 pub const MAX_DEPTH: usize = 64;
@@ -31,7 +31,7 @@ pub fn parse(source: &SourceText) -> Result<Node> {
         parser: Parser::new_from_str_with_options(&source.text, options),
         file: Arc::new(SourceText {
             path: source.path.clone(),
-            text: mask(&source.text),
+            text: redact(&source.text),
         }),
         anchors: HashMap::new(),
         expansion: 0,

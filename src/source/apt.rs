@@ -13,8 +13,9 @@ use crate::apt::{
 use crate::base::AptProfile;
 use crate::error::{Context, Error, Located, Result, error};
 use crate::lock::{Pin, PinnedFile};
-use crate::net::{Proxy, Request};
+use crate::net::Proxy;
 use crate::recipe::{AptRepository, AptSource, BaseKind};
+use crate::store::Blob;
 use crate::tree::view::Folder;
 
 const NAME_A_REPOSITORY: &str = "give this source a `repository` with `url`, `suite` and `keyring`";
@@ -66,10 +67,14 @@ impl Remote for AptSource {
         let version = selected.first().map(|it| it.package.version.clone());
         selected.sort_by(|a, b| a.package.name.cmp(&b.package.name));
         let files = selected.into_iter().map(pinned).collect();
-        Ok(Pin { version, files })
+        Ok(Pin {
+            version,
+            image: None,
+            files,
+        })
     }
 
-    fn requests(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Vec<Request>> {
+    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
         let (first, fallback) = repositories(self, setting)?;
         let (distribution, mut third_parties) = match fallback {
             Fallback::Distribution(more) => ([first, more].concat(), Vec::new()),
@@ -95,7 +100,8 @@ impl Remote for AptSource {
         }
         let mut seen = BTreeSet::new();
         let requests = places.into_iter().flat_map(|it| it.requests(&file.address));
-        Ok(requests.filter(|it| seen.insert(it.url.clone())).collect())
+        let requests: Vec<_> = requests.filter(|it| seen.insert(it.url.clone())).collect();
+        setting.download(file, &requests)
     }
 }
 
@@ -110,11 +116,9 @@ pub(super) fn client(setting: Setting<'_>) -> Client<'_> {
 
 pub(super) fn pinned(selected: Selected) -> PinnedFile {
     PinnedFile {
-        address: selected.path,
-        size: selected.checksum.size,
-        sha256: selected.checksum.sha256,
         sha512: selected.sha512,
         package: Some(selected.package),
+        ..PinnedFile::new(selected.path, selected.checksum)
     }
 }
 

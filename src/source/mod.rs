@@ -2,6 +2,7 @@
 
 mod apt;
 mod gvisor;
+mod image;
 mod path;
 mod payload;
 mod place;
@@ -12,6 +13,8 @@ mod select;
 mod sums;
 mod url;
 
+use std::collections::BTreeMap;
+
 pub use read::Pinned;
 pub use remote::{Remote, Setting};
 
@@ -19,8 +22,8 @@ use crate::error::{Context, Result};
 use crate::lock::PinnedFile;
 use crate::manifest;
 use crate::recipe::{SourceDefinition, SourceKind};
-use crate::store::Blob;
-use crate::tree::{Stray, Tree};
+use crate::store::{Blob, UnitEntry};
+use crate::tree::{ImagePath, Stray, Tree};
 
 /// How a source is resolved and fetched; `None` for one that is local.
 pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
@@ -28,22 +31,41 @@ pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
         SourceKind::Gvisor(source) => Some(source),
         SourceKind::Url(source) => Some(source),
         SourceKind::Apt(source) => Some(source),
+        SourceKind::Image(source) => Some(source),
         SourceKind::Path(_) => None,
     }
 }
 
-/// A pinned file, from the store or else from where it was found.
+/// A pinned file: from the store, from the shared cache, or else from where it was found.
 pub fn fetch(remote: &dyn Remote, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
-    if let Ok(blob) = setting.store.blob(file.sha256) {
-        return Ok(blob);
+    const GONE: &str = "upstream no longer has the locked file: take it from a shared cache (`--cache-registry`), \
+        a bundle (`build --bundle`) or a `--mirror`, or move on with `nodegraft lock --update`";
+    let blob = match setting.cached(file.sha256)? {
+        Some(blob) => blob,
+        None => remote
+            .fetch(file, setting)
+            .map_err(|error| match error.is_not_found() {
+                true => error.replace_hint(GONE),
+                false => error,
+            })?,
+    };
+    if let Some(cache) = setting.shared_cache {
+        cache.put(&blob);
     }
-    let requests = remote.requests(file, setting)?;
-    setting.fetcher.blob_from_any(&requests, file.checksum().into()).map_err(|error| match error.is_not_found() {
-        true => error.replace_hint(
-            "the locked file is gone from there: name a place that has it with `--mirror`, or move on with `nodegraft lock --update`",
-        ),
-        false => error,
-    })
+    Ok(blob)
+}
+
+/// What a source holds, under its own names.
+pub fn entries(
+    source: &Pinned<'_>,
+    setting: Setting<'_>,
+) -> Result<BTreeMap<ImagePath, UnitEntry>> {
+    let payloads = read::read_all(std::slice::from_ref(source), setting)?;
+    Ok(payloads
+        .into_iter()
+        .flat_map(|payload| payload.parts)
+        .flat_map(|part| part.entries)
+        .collect())
 }
 
 /// The sources of one architecture, laid over each other.
@@ -93,6 +115,7 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
             name: source.name.clone(),
             kind: definition.kind.key().to_owned(),
             version: version.map(str::to_owned),
+            image: pin.and_then(|pin| pin.image.clone()),
             inputs: payload.inputs,
             left_out: placer.left_out,
         });

@@ -3,41 +3,61 @@
 use super::Setting;
 use super::payload::Part;
 use super::select::Selector;
-use crate::archive;
-use crate::digest::Checksum;
+use crate::archive::{self, Reading};
+use crate::digest::{self, Checksum};
+use crate::disk;
 use crate::error::{Context, Result, error};
-use crate::recipe::{PathSource, SourceDefinition};
-use crate::tree::ImagePath;
-use crate::{disk, net};
+use crate::recipe::{Original, PathSource, SourceDefinition};
+use crate::store::Unit;
+use crate::tree::{ImagePath, Mode};
 
 pub fn read(
     source: &PathSource,
     definition: &SourceDefinition,
     setting: Setting<'_>,
 ) -> Result<(Checksum, Part)> {
-    let path = &source.path.resolved;
+    let (path, name) = (&source.path.resolved, source.path.name());
     let metadata = std::fs::metadata(path)
         .map_err(|cause| disk::failure("read", path, cause))
         .at(&source.path.at)?;
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if !metadata.is_dir() {
-        let (checksum, unit) =
-            archive::read_local(path, definition.unpack, setting.store, setting.progress)?;
-        if let Some(digest) = source.digest {
-            net::check_digest(disk::open(path)?, checksum, digest)
-                .context(|| format!("cannot use {}", path.display()))?;
+    let mode = match source.path.original {
+        Some(Original::File) => Mode::FILE,
+        Some(Original::Executable) => Mode::EXECUTABLE,
+        None if !metadata.is_dir() => archive::plain_mode(&metadata),
+        None | Some(Original::Folder) => {
+            let part = Part::new(read_folder(source, definition, setting)?, name, None)?;
+            return Ok((part.checksum(), part));
         }
-        return Ok((
-            checksum,
-            Part::new(unit, &name, Some(archive::plain_mode(&metadata)))?,
-        ));
+    };
+    let (checksum, unit) = archive::read_local(
+        path,
+        Reading::unpacking(definition.unpack),
+        setting.store,
+        setting.progress,
+    )?;
+    if let Some(digest) = source.digest {
+        digest::check(disk::open(path)?, checksum, digest)
+            .context(|| format!("cannot use {}", path.display()))
+            .hint("if the file was meant to change, correct the recipe's digest")?;
     }
+    Ok((checksum, Part::new(unit, name, Some(mode))?))
+}
+
+fn read_folder(
+    source: &PathSource,
+    definition: &SourceDefinition,
+    setting: Setting<'_>,
+) -> Result<Unit> {
+    let path = &source.path.resolved;
     if source.digest.is_some() {
         return Err(error!(
             "{} is a folder, which cannot be pinned with a digest",
             path.display()
         )
         .hint("remove the digest, or name an archive"));
+    }
+    if source.path.original.is_some() {
+        return Ok(archive::read_local(path, Reading::Tar, setting.store, setting.progress)?.1);
     }
     // What no rule takes is no input: it is not read, and it does not change the digest.
     let selectors = definition
@@ -51,6 +71,5 @@ pub fn read(
                 .iter()
                 .any(|selector| selector.select(path).is_some())
     };
-    let (checksum, unit) = archive::read_folder(path, &keep, setting.store, setting.progress)?;
-    Ok((checksum, Part::new(unit, &name, None)?))
+    archive::read_folder(path, &keep, setting.store, setting.progress)
 }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use sha2::Digest as _;
+
+use crate::digest::{Checksum, Sha256};
 use crate::error::Result;
 use crate::manifest;
 use crate::store::{Shape, Unit, UnitEntry, UnitKind};
@@ -50,6 +53,23 @@ impl Part {
         self.entries
             .iter()
             .filter(|(_, entry)| !matches!(entry.kind, UnitKind::Directory))
+    }
+
+    /// A digest of the names, modes and contents, with the files' total size.
+    pub fn checksum(&self) -> Checksum {
+        let mut listing = sha2::Sha256::new();
+        for (path, UnitEntry { mode, kind }) in &self.entries {
+            listing.update(match kind {
+                UnitKind::File(content) => format!("{path}\0file {mode} {}\0", content.sha256()),
+                UnitKind::Symlink(target) => format!("{path}\0link {target}\0"),
+                UnitKind::Directory => format!("{path}\0folder\0"),
+                UnitKind::Special => format!("{path}\0special\0"),
+            });
+        }
+        Checksum {
+            size: self.unpacked_bytes(),
+            sha256: Sha256(listing.finalize().into()),
+        }
     }
 
     pub fn unpacked_bytes(&self) -> u64 {

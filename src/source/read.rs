@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::payload::{Part, Payload};
-use super::{Remote, Setting, gvisor, path, remote_of};
+use super::{Remote, Setting, gvisor, image, path, remote_of};
 use crate::archive::{self, Reading};
 use crate::error::{Context, Result, error};
 use crate::lock::{Pin, PinnedFile};
@@ -86,9 +86,12 @@ pub fn read_all(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Vec<Payl
         payload,
     ) in sources.iter().zip(&mut payloads)
     {
-        if let SourceKind::Gvisor(gvisor) = &definition.kind {
-            gvisor::arrange(gvisor, payload).at(&source.at)?;
+        match &definition.kind {
+            SourceKind::Gvisor(gvisor) => gvisor::arrange(gvisor, payload),
+            SourceKind::Image(_) => image::flatten(payload),
+            _ => Ok(()),
         }
+        .at(&source.at)?;
     }
     Ok(payloads)
 }
@@ -133,11 +136,17 @@ fn read_remote(
     decoders: &Gate,
     setting: Setting<'_>,
 ) -> Result<Part> {
-    let reading = if definition.unpack {
-        Reading::Archive
-    } else {
-        Reading::Whole
+    let reading = match definition.kind {
+        SourceKind::Image(_) if file.title.is_none() => Reading::Tar,
+        _ => Reading::unpacking(definition.unpack),
     };
+    // A machine that has the unit already still fills a shared cache that lacks the file.
+    if setting
+        .shared_cache
+        .is_some_and(|cache| !cache.has(file.sha256))
+    {
+        super::fetch(remote, file, setting)?;
+    }
     let name = file.name();
     let unit = setting.store.unit(reading.key(file.sha256)).or_else(|_| {
         let blob = super::fetch(remote, file, setting)?;

@@ -4,13 +4,14 @@ use url::Url;
 
 use crate::arch::Arch;
 use crate::base::Base;
-use crate::digest::Digest;
+use crate::digest::{Digest, Sha256};
 use crate::error::Result;
 use crate::lock::{Pin, PinnedFile};
 use crate::net::{self, Expected, Fetcher, Request};
 use crate::progress::Progress;
 use crate::recipe::Recipe;
-use crate::store::Store;
+use crate::registry;
+use crate::store::{Blob, Store};
 
 /// All that a source may consult while it is resolved or read for one architecture.
 #[derive(Clone, Copy)]
@@ -19,6 +20,8 @@ pub struct Setting<'a> {
     pub arch: Arch,
     pub base: &'a Base,
     pub fetcher: &'a Fetcher<'a>,
+    pub registry: &'a registry::Client<'a>,
+    pub shared_cache: Option<&'a registry::Cache<'a>>,
     pub store: &'a Store,
     pub progress: &'a dyn Progress,
 }
@@ -26,19 +29,42 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     /// Downloads a file into the store, holds it to `digest` if there is one, and pins it.
     pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
-        let blob = self
-            .fetcher
-            .blob(&url.clone().into(), Expected { digest, size: None })?;
+        let sha256 = digest.and_then(|digest| match digest {
+            Digest::Sha256(sha256) => Some(sha256),
+            Digest::Sha512(_) => None,
+        });
+        let cached = sha256
+            .map(|sha256| self.cached(sha256))
+            .transpose()?
+            .flatten();
+        let blob = cached.map_or_else(
+            || {
+                self.fetcher
+                    .blob(&url.clone().into(), Expected { digest, size: None })
+            },
+            Ok,
+        )?;
+        let sha512 = digest.and_then(|digest| match digest {
+            Digest::Sha512(sha512) => Some(sha512),
+            Digest::Sha256(_) => None,
+        });
         Ok(PinnedFile {
-            address: net::public(url).into(),
-            size: blob.checksum.size,
-            sha256: blob.checksum.sha256,
-            sha512: digest.and_then(|digest| match digest {
-                Digest::Sha512(sha512) => Some(sha512),
-                Digest::Sha256(_) => None,
-            }),
-            package: None,
+            sha512,
+            ..PinnedFile::new(net::public(url).into(), blob.checksum)
         })
+    }
+
+    /// A file that the store or the shared cache has.
+    pub fn cached(&self, sha256: Sha256) -> Result<Option<Blob>> {
+        match (self.store.blob(sha256), self.shared_cache) {
+            (Err(_), Some(cache)) => cache.get(sha256),
+            (stored, _) => Ok(stored.ok()),
+        }
+    }
+
+    /// A pinned file, from the first of these places that has it.
+    pub fn download(&self, file: &PinnedFile, places: &[Request]) -> Result<Blob> {
+        self.fetcher.blob_from_any(places, file.checksum().into())
     }
 }
 
@@ -49,6 +75,6 @@ pub trait Remote: Sync {
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;
 
-    /// The places to try for a pinned file that the store lacks, found without the network.
-    fn requests(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Vec<Request>>;
+    /// A pinned file that the store lacks. It reads no index.
+    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob>;
 }

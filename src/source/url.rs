@@ -3,8 +3,9 @@
 use super::{Remote, Setting, sums};
 use crate::error::Result;
 use crate::lock::{Pin, PinnedFile};
-use crate::net::{self, Request};
+use crate::net;
 use crate::recipe::UrlSource;
+use crate::store::Blob;
 
 impl Remote for UrlSource {
     fn definition(&self, _: Setting<'_>) -> Result<serde_json::Value> {
@@ -22,13 +23,13 @@ impl Remote for UrlSource {
         };
         let files = vec![setting.pin(&self.url, digest)?];
         Ok(Pin {
-            version: None,
             files,
+            ..Pin::default()
         })
     }
 
     /// The recipe's address has the credentials that the lock's lacks.
-    fn requests(&self, _: &PinnedFile, _: Setting<'_>) -> Result<Vec<Request>> {
-        Ok(vec![self.url.clone().into()])
+    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
+        setting.download(file, &[self.url.clone().into()])
     }
 }

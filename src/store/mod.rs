@@ -6,13 +6,13 @@
 mod unit;
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind};
 
-use crate::digest::{Checksum, Sha256};
+use crate::digest::{self, Checksum, Digest, Hashing, Sha256};
 use crate::disk;
 use crate::error::{Context, Error, Result, error};
 
@@ -137,6 +137,32 @@ impl Store {
         let path = self.path(BLOBS, checksum.sha256);
         self.keep(file, &path)?;
         Ok(Blob { path, checksum })
+    }
+
+    /// Copies in what must have the digest `sha256`.
+    pub fn add_verified(&self, input: impl Read, sha256: Sha256) -> Result<Blob> {
+        let (file, checksum) = self.receive(input)?;
+        digest::check(io::empty(), checksum, Digest::Sha256(sha256))?;
+        self.add_blob(file, checksum)
+    }
+
+    /// Copies in a file of this machine, which needs nobody to vouch for it.
+    pub fn add_local(&self, input: impl Read) -> Result<Blob> {
+        let (file, checksum) = self.receive(input)?;
+        self.add_blob(file, checksum)
+    }
+
+    fn receive(&self, input: impl Read) -> Result<(NamedTempFile, Checksum)> {
+        let mut file = self.scratch_file()?;
+        let mut input = BufReader::with_capacity(128 << 10, Hashing::new(input));
+        while let bytes @ [_, ..] = input.fill_buf()? {
+            file.write_all(bytes)
+                .map_err(|cause| self.write_failure(cause))?;
+            let count = bytes.len();
+            input.consume(count);
+            self.limits.admit(0, input.get_ref().checksum().size)?;
+        }
+        Ok((file, input.get_ref().checksum()))
     }
 
     /// A digest that [`Store::remember`] kept as the answer to `question`.

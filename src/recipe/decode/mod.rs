@@ -4,6 +4,7 @@
 
 mod files;
 mod handler;
+mod image;
 mod nodes;
 mod overhead;
 mod placeholders;
@@ -156,6 +157,12 @@ fn base(
             .map(|(&arch, placeholders)| Ok((arch, placeholders.local_path(node)?)));
         Ok(node.locate(BaseKind::Rootfs(paths.collect::<Result<_>>()?)))
     });
+    let image = table.get("image").and_then(|node| {
+        let images = placeholders.iter().map(|(&arch, placeholders)| {
+            Some((arch, image::image(table, placeholders, findings)?))
+        });
+        Some(node.locate(BaseKind::Image(images.collect::<Option<_>>()?)))
+    });
     let release = findings.field(table, "release", release);
     let containerd = findings.field(table, "containerd", containerd_version);
     let cgroup_driver = findings.field(table, "cgroup_driver", |node| match node.text() {
@@ -163,7 +170,7 @@ fn base(
         _ => word(node).map(Some),
     });
     Some(BaseSpec {
-        kind: distro.or(rootfs)?,
+        kind: distro.or(rootfs).or(image)?,
         release,
         containerd,
         cgroup_driver: cgroup_driver.flatten(),

@@ -7,7 +7,7 @@ use crate::error::{Error, Result, error};
 use crate::recipe::local::local_path;
 use crate::recipe::model::LocalPath;
 use crate::recipe::node::Node;
-use crate::recipe::secrets::mask;
+use crate::secrets::redact;
 
 #[derive(Clone, Copy)]
 pub struct Placeholders<'a> {
@@ -84,7 +84,7 @@ impl<'a> Placeholders<'a> {
 }
 
 fn unknown_placeholder(node: &Node) -> Error {
-    let shown = mask(node.text());
+    let shown = redact(node.text());
     let rest = shown.replace("{arch}", "").replace("{version}", "");
     let name = rest
         .split_once('}')

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::image::image;
 use super::placeholders::Placeholders;
 use super::{files, is_made_of, is_number, refuse_empty};
 use crate::arch::Arch;
@@ -18,11 +19,14 @@ use crate::tree::ImagePath;
 
 type DecodeKind = fn(&Node, &Placeholders, &mut Findings) -> Option<SourceKind>;
 
-const KINDS: [(&str, DecodeKind); 4] = [
+const KINDS: [(&str, DecodeKind); 5] = [
     ("gvisor", gvisor),
     ("url", url),
     ("apt", apt),
     ("path", path),
+    ("image", |table, placeholders, findings| {
+        image(table, placeholders, findings).map(SourceKind::Image)
+    }),
 ];
 
 pub fn source(

@@ -38,6 +38,7 @@ pub fn resolve(source: &GvisorSource, setting: Setting<'_>) -> Result<Pin> {
         ..apt::pinned(selected)
     };
     Ok(Pin {
+        image: None,
         version,
         files: vec![file],
     })

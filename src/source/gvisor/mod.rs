@@ -2,8 +2,6 @@
 
 mod latest;
 
-use std::io::Read;
-
 use url::Url;
 
 use super::payload::{Part, Payload};
@@ -13,9 +11,9 @@ use crate::digest::Digest;
 use crate::disk;
 use crate::error::{Error, Result, error, optional};
 use crate::lock::{Pin, PinnedFile};
-use crate::net::{self, Request};
+use crate::net;
 use crate::recipe::GvisorSource;
-use crate::store::{Shape, UnitKind};
+use crate::store::{Blob, Shape, UnitKind};
 use crate::tree::{ImagePath, Mode};
 
 const BUCKET: &str = "https://storage.googleapis.com/gvisor/releases";
@@ -55,12 +53,13 @@ impl Remote for GvisorSource {
         .resolve(self.digest)?;
         Ok(Pin {
             version: Some(release.clone()),
+            image: None,
             files,
         })
     }
 
-    fn requests(&self, file: &PinnedFile, _: Setting<'_>) -> Result<Vec<Request>> {
-        Ok(vec![file.address.parse::<Url>()?.into()])
+    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
+        setting.download(file, &[file.address.parse::<Url>()?.into()])
     }
 }
 
@@ -112,11 +111,9 @@ impl Folder<'_> {
     }
 
     fn codec_of(&self, file: &PinnedFile) -> Result<Option<Codec>> {
-        let mut start = Vec::new();
-        disk::open(&self.setting.store.blob(file.sha256)?.path)?
-            .take(4)
-            .read_to_end(&mut start)?;
-        Ok(Codec::of(&start))
+        Ok(Codec::of_reader(disk::open(
+            &self.setting.store.blob(file.sha256)?.path,
+        )?)?)
     }
 
     fn explain(&self, error: Error) -> Error {
