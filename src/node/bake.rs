@@ -44,6 +44,7 @@ impl<'p> Bakery<'p> {
             let candidate = Candidate::choose(subject, root.arch()?)?;
             candidate.check_role(kubelet::control_plane_file(root), self.progress)?;
             let old = installed::find(root, candidate.name())?;
+            setup::adopt(root, &old, record)?;
             let is_there = old.exists();
             if is_there && old.form() != form {
                 return Err(other_form(&old));
@@ -69,6 +70,7 @@ impl<'p> Bakery<'p> {
         self.with_records(|record, ledger| {
             let root = &self.root;
             let old = installed::removable(root, name, force)?;
+            setup::adopt(root, &old, record)?;
             if old.form() == Form::Copy {
                 ledger.check_owns(root, name)?;
                 labels::withdraw(root, name)?;

@@ -73,6 +73,10 @@ impl Record {
             .hint("delete it; nodegraft then forgets which units it has added")
     }
 
+    pub fn is_stored(root: &Root) -> bool {
+        root.has(FILE)
+    }
+
     pub fn save(&mut self, root: &Root) -> Result<()> {
         let file = ImagePath::fixed(FILE);
         self.claim_folders_above(root, &file)?;
@@ -102,6 +106,7 @@ impl Record {
         let prune = || self.folders.iter().rev().for_each(|it| _ = root.prune(it));
         prune();
         root.remove(&ImagePath::fixed(FILE))?;
+        root.prune(&ImagePath::fixed(FOLDER).join("images")?);
         root.prune(&ImagePath::fixed(FOLDER));
         prune();
         self.folders.clear();

@@ -1,6 +1,6 @@
 //! What a node needs in `/etc` to come up with its extensions.
 
-use super::installed;
+use super::installed::{self, Installed};
 use super::record::Record;
 use super::root::Root;
 use crate::error::{Result, error};
@@ -38,7 +38,8 @@ fn missing(root: &Root, systemd: Option<u32>) -> Result<Vec<(ImagePath, Addition
         let addition = Addition::Enabling(format!("{units}/{unit}"));
         enabling_link(OWN_UNITS, unit).map(|link| (link, addition))
     };
-    if !is_enabled(root, SYSEXT_UNIT) {
+    // The reload unit wants the other.
+    if !is_enabled(root, SYSEXT_UNIT) && !is_enabled(root, RELOAD_UNIT_NAME) {
         missing.push(enable(VENDOR_UNITS, SYSEXT_UNIT)?);
     }
     let reloads = systemd.is_some_and(|version| version >= FIRST_SYSTEMD_THAT_RELOADS)
@@ -96,6 +97,20 @@ pub fn add(
         ));
     }
     Ok(!missing.is_empty())
+}
+
+/// Takes over the reload unit that came with an extension which provisioning placed.
+pub fn adopt(root: &Root, old: &Installed, record: &mut Record) -> Result<()> {
+    if old.places.is_empty() || Record::is_stored(root) {
+        return Ok(());
+    }
+    let unit = format!("{OWN_UNITS}/{RELOAD_UNIT_NAME}").parse()?;
+    for path in [unit, enabling_link(OWN_UNITS, RELOAD_UNIT_NAME)?] {
+        if root.entry(&path)? != Entry::Absent {
+            record.files.push(path);
+        }
+    }
+    Ok(())
 }
 
 /// Takes back what was added, once no image of nodegraft's is left. Says whether a unit went.

@@ -31,7 +31,7 @@ impl Swap {
             let error = error!("the empty folder {mask} masks the extension `{}`", old.name);
             return Err(error.hint("remove that folder first"));
         }
-        let mut swap = Self::removing(root, old, progress)?;
+        let mut swap = Self::displacing(root, old)?;
         // A link that has to stay keeps winning, so the image goes where it leads.
         let behind_link = (old.places.first())
             .filter(|place| !root.can_change(place))
@@ -48,30 +48,71 @@ impl Swap {
             swap.displaced.push(placed.clone());
         }
         swap.placed = Some(placed);
+        swap.mention_leftovers(root, old, progress)?;
         Ok(swap)
     }
 
+    /// Also takes the folders in which provisioning keeps the extension's versions and looks for more.
     pub fn removing(root: &Root, old: &Installed, progress: &dyn Progress) -> Result<Self> {
+        let mut swap = Self::displacing(root, old)?;
+        let name = &old.name;
+        let targets = old
+            .places
+            .iter()
+            .flat_map(|place| root.view().locate(place));
+        let targets: Vec<_> = targets.map(|(target, _)| target).collect();
+        for (folder, only_if_used) in [
+            (format!("/etc/sysupdate.{name}.d"), false),
+            (format!("/var/lib/nodegraft/images/{name}"), false),
+            (format!("/opt/extensions/{name}"), true),
+        ] {
+            let folder = root.real(&folder.parse()?)?;
+            let is_used = targets.iter().any(|target| target.is_within(&folder));
+            if root.entry(&folder)? == Entry::Directory
+                && root.can_change(&folder)
+                && (is_used || !only_if_used)
+            {
+                swap.displaced.retain(|path| !path.is_within(&folder));
+                swap.displaced.push(folder);
+            }
+        }
+        swap.mention_leftovers(root, old, progress)?;
+        Ok(swap)
+    }
+
+    fn mention_leftovers(
+        &self,
+        root: &Root,
+        old: &Installed,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        for place in &old.places {
+            let (target, _) = root.view().locate(place)?;
+            if !self.displaced.iter().any(|path| target.is_within(path)) {
+                progress.note(&format!(
+                    "{place} is a link: the link goes, and {target} stays"
+                ));
+            }
+            if place.is_within(VOLATILE_FOLDER) {
+                progress.warn(&error!(
+                    "whatever put {place} there may bring it back at the next boot"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn displacing(root: &Root, old: &Installed) -> Result<Self> {
         let mut displaced = Vec::new();
         for place in &old.places {
             let (real, (target, entry)) = (root.real(place)?, root.view().locate(place)?);
             if root.can_change(place) {
-                if target != real && !old.places.contains(&target) {
-                    progress.note(&format!(
-                        "{place} is a link: the link goes, and {target} stays"
-                    ));
-                }
                 displaced.push(real);
             } else if entry == Entry::File && root.can_change(&target) {
                 displaced.push(target);
             } else {
                 return Err(error!("cannot change {place}, which holds `{}`", old.name).hint(
                     "run this as root; if that folder is read-only, change the node's own image",
-                ));
-            }
-            if place.is_within(VOLATILE_FOLDER) {
-                progress.warn(&error!(
-                    "whatever put {place} there may bring it back at the next boot"
                 ));
             }
             let stem = place.as_str().trim_end_matches(".raw");

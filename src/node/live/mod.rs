@@ -157,6 +157,7 @@ impl<'p> Node<'p> {
         if old.form() == Form::Copy {
             return Err(bake::other_form(&old));
         }
+        setup::adopt(root, &old, record)?;
         let runtime = self.runtime()?;
         guard::check_needs(&candidate, &runtime)?;
 
@@ -208,6 +209,7 @@ impl<'p> Node<'p> {
             return Ok(Outcome::new(name, Action::Removed, None, None));
         }
         let old = installed::removable(root, name, force)?;
+        setup::adopt(root, &old, record)?;
         let runtime = self.runtime()?;
         let mut activation = activation(&old, &runtime, true);
         activation.restarts &= runtime.is_running();

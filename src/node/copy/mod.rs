@@ -3,25 +3,25 @@
 //! Every new file is first written beside its place. Only then are all renamed, which a later run
 //! can repeat.
 
+mod members;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::candidate::Candidate;
 use super::root::{Root, incoming, outgoing};
-use crate::digest::{Checksum, Sha256};
+use crate::digest::Sha256;
 use crate::error::{Context, Result, error};
-use crate::manifest::{from_versioned_json, to_pretty_json};
-use crate::tree::{Entry, ImagePath, Member, MemberKind, Mode};
+use crate::manifest::{DATA_ROOT, from_versioned_json, to_pretty_json};
+use crate::tree::{Entry, ImagePath};
 use crate::{disk, format};
 
 const SCHEMA: u32 = 1;
 /// With the files, since an image's `/var` may not reach its nodes.
 const LEDGER: &str = "/usr/lib/nodegraft/copied.json";
+const LIST_LIMIT: u64 = 1 << 30;
 const STAGED_IMAGE: &str = "/usr/.#nodegraft-image";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,11 +35,11 @@ pub struct Ledger {
     pending: Option<Pending>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Copied {
-    image: Sha256,
-    /// Each file and link, with the digest of its contents or its target.
-    files: BTreeMap<ImagePath, Sha256>,
+    image: Option<Sha256>,
+    /// Each file and link, with the digest of its contents or its target where that is known.
+    files: BTreeMap<ImagePath, Option<Sha256>>,
     /// Every folder of its image, so that an empty one stays.
     folders: BTreeSet<ImagePath>,
 }
@@ -53,30 +53,47 @@ struct Pending {
     is_ready: bool,
 }
 
-/// An image's members, under the paths that they get in the root.
-#[derive(Default)]
-struct Plan {
-    folders: BTreeMap<ImagePath, Mode>,
-    files: BTreeMap<ImagePath, Sha256>,
-    /// The last version has a file where this one has a folder, or the reverse.
-    needs_clearing: bool,
-}
-
-fn is_merged_path(path: &ImagePath) -> bool {
-    path.is_within("/usr") || path.is_within("/opt")
-}
-
 impl Ledger {
     pub fn load(root: &Root) -> Result<Self> {
-        match root.view().read(&ImagePath::fixed(LEDGER), 1 << 30)? {
+        let mut ledger = match root.view().read(&ImagePath::fixed(LEDGER), LIST_LIMIT)? {
             Some(bytes) => {
-                from_versioned_json(&bytes, SCHEMA).context(|| format!("cannot read {LEDGER}"))
+                from_versioned_json(&bytes, SCHEMA).context(|| format!("cannot read {LEDGER}"))?
             }
-            None => Ok(Self {
+            None => Self {
                 schema: SCHEMA,
                 ..Self::default()
-            }),
+            },
+        };
+        for data in root.view().list(&ImagePath::fixed(DATA_ROOT))? {
+            if !ledger.extensions.contains_key(data.name()) {
+                ledger.adopt(root, &data)?;
+            }
         }
+        Ok(ledger)
+    }
+
+    /// Takes over a copy that `install.sh` made. It lists what it created in the data folder.
+    fn adopt(&mut self, root: &Root, data: &ImagePath) -> Result<()> {
+        let list = data.join("copied")?;
+        let Some(text) = root.view().read_text(&list, LIST_LIMIT)? else {
+            return Ok(());
+        };
+        let mut copied = Copied::default();
+        for path in text
+            .lines()
+            .chain([list.as_str()])
+            .filter(|it| !it.is_empty())
+        {
+            let path = root.real(&path.parse()?)?;
+            if root.entry(&path)? == Entry::Directory {
+                self.folders.insert(path.clone());
+                copied.folders.insert(path);
+            } else {
+                copied.files.insert(path, None);
+            }
+        }
+        self.extensions.insert(data.name().to_owned(), copied);
+        Ok(())
     }
 
     /// The extension that a killed run was copying or removing.
@@ -96,7 +113,7 @@ impl Ledger {
     pub fn holds(&self, root: &Root, candidate: &Candidate) -> bool {
         let stands = |path| root.entry(path).is_ok_and(|it| it != Entry::Absent);
         self.extensions.get(candidate.name()).is_some_and(|copied| {
-            copied.image == candidate.checksum.sha256 && copied.files.keys().all(stands)
+            copied.image == Some(candidate.checksum.sha256) && copied.files.keys().all(stands)
         })
     }
 
@@ -153,7 +170,7 @@ impl Ledger {
         let mut pending = Pending {
             name: name.to_owned(),
             new: Some(Copied {
-                image: candidate.checksum.sha256,
+                image: Some(candidate.checksum.sha256),
                 files: plan.files,
                 folders: plan.folders.keys().cloned().collect(),
             }),
@@ -168,7 +185,7 @@ impl Ledger {
                 root.create_folder(folder, mode.bits().into())?;
             }
         }
-        format::walk(image, &mut |member| write_beside(root, member))?;
+        format::walk(image, &mut |member| members::write_beside(root, member))?;
 
         for path in pending.new.iter().flat_map(|new| new.files.keys()) {
             if root.entry(path)? != Entry::Absent && !self.is_ours(path) {
@@ -179,60 +196,6 @@ impl Ledger {
         pending.is_ready = true;
         self.pending = Some(pending);
         self.save(root)
-    }
-
-    fn plan(&self, root: &Root, name: &str, image: &Path) -> Result<Plan> {
-        let old = self.extensions.get(name);
-        let mut plan = Plan::default();
-        format::walk(image, &mut |Member { path, mode, kind }| {
-            if !is_merged_path(&path) {
-                return Ok(());
-            }
-            let real = root.real(&path)?;
-            let digest = match kind {
-                MemberKind::Directory if old.is_some_and(|it| it.files.contains_key(&real)) => {
-                    plan.needs_clearing = true;
-                    return Ok(());
-                }
-                MemberKind::Directory => return plan.add_folder(root, &path, mode),
-                MemberKind::File(reader) => Checksum::of_reader(reader)?.sha256,
-                MemberKind::Symlink(target) => Sha256::of(target.as_str()),
-                MemberKind::HardLink(first) => *(plan.files.get(&root.real(&first)?))
-                    .ok_or_else(|| error!("{path} is a hard link to no earlier file"))?,
-                MemberKind::Special => return Err(error!("{path} is a device, pipe or socket")),
-            };
-            if root.entry(&real)? == Entry::Directory {
-                if old.is_none() || !self.folders.contains(&real) {
-                    return Err(error!(
-                        "{path} is a folder in the root, and not in the image"
-                    ));
-                }
-                plan.needs_clearing = true;
-            }
-            self.check_shared(name, &real, digest)?;
-            plan.files.insert(real, digest);
-            Ok(())
-        })
-        .context(|| format!("cannot copy `{name}` into the root"))?;
-        match plan.folders.keys().find(|it| plan.files.contains_key(it)) {
-            Some(both) => Err(error!(
-                "the root's links make {both} both a file and a folder"
-            )),
-            None => Ok(plan),
-        }
-    }
-
-    /// Two extensions may share a file that is the same in both. The wiring's files fit any.
-    fn check_shared(&self, name: &str, path: &ImagePath, digest: Sha256) -> Result<()> {
-        let differs = |copied: &Copied| copied.files.get(path).is_some_and(|it| *it != digest);
-        let mut others = self.extensions.iter().filter(|(other, _)| *other != name);
-        match others.find(|(_, copied)| differs(copied)) {
-            Some((other, _)) if !path.as_str().contains("nodegraft") => {
-                Err(error!("the extension `{other}` has another {path}")
-                    .hint("put the file in one of them only"))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Carries out a pending change that is ready, and drops one that is not.
@@ -291,55 +254,11 @@ impl Ledger {
     }
 }
 
-impl Plan {
-    fn add_folder(&mut self, root: &Root, path: &ImagePath, mode: Mode) -> Result<()> {
-        match root.view().locate(path)? {
-            (real, Entry::Directory | Entry::Absent) => {
-                let above = root.missing_folders(&real)?.into_iter();
-                above.for_each(|folder| _ = self.folders.entry(folder).or_insert(Mode::DIRECTORY));
-                self.folders.insert(real, mode);
-            }
-            _ => {
-                return Err(error!(
-                    "{path} is a folder in the image, and not in the root"
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
 fn check_writable(root: &Root) -> Result<()> {
     match root.can_change(&ImagePath::fixed(LEDGER)) {
         true => Ok(()),
         false => Err(error!("cannot write to the root's /usr").hint(
             "run this as root; while extensions are merged, `systemd-sysext unmerge` frees /usr",
         )),
-    }
-}
-
-fn write_beside(root: &Root, Member { path, mode, kind }: Member<'_>) -> Result<()> {
-    if !is_merged_path(&path) || matches!(kind, MemberKind::Directory) {
-        return Ok(());
-    }
-    let waiting = incoming(&path)?;
-    root.remove(&waiting)?;
-    match kind {
-        MemberKind::Symlink(target) => root.symlink(target.as_str(), &waiting),
-        MemberKind::HardLink(first) => root.hard_link(&incoming(&first)?, &waiting),
-        MemberKind::File(reader) => {
-            let place = root.file(&path)?;
-            (File::options().write(true).create_new(true).mode(0o600))
-                .open(root.file(&waiting)?)
-                .and_then(|mut file| {
-                    io::copy(
-                        &mut io::BufReader::with_capacity(128 << 10, reader),
-                        &mut file,
-                    )?;
-                    file.set_permissions(Permissions::from_mode(mode.bits().into()))
-                })
-                .map_err(|cause| disk::failure("write", &place, cause))
-        }
-        MemberKind::Directory | MemberKind::Special => Ok(()),
     }
 }
