@@ -413,6 +413,7 @@ fn status_names_what_keeps_an_image_from_merging() {
     fs::create_dir_all(project.path("root/etc/extensions/demo")).unwrap();
     (node(&project, &["status"], &[]).exits(1))
         .prints(&["/etc/extensions/demo masks", "junk: not merged"]);
+    project.write("root/usr/lib/os-release", "ID=debian\nVERSION_ID=12\n");
     install(&project, "1/demo", &[]).fails(&["masks"]);
     remove(&project, "junk").fails(&["--force"]);
     node(&project, &["remove", "junk", "--force"], &[]).succeeds();
