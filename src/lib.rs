@@ -21,6 +21,7 @@ mod lock;
 mod manifest;
 mod names;
 mod net;
+mod node;
 mod output;
 mod parallel;
 mod pipeline;

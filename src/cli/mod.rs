@@ -9,6 +9,7 @@ mod init;
 mod inspect;
 mod lock;
 mod man;
+mod node;
 #[cfg(test)]
 mod reference;
 mod render;
@@ -48,6 +49,8 @@ enum Command {
     Bundle(bundle::Args),
     /// Show what an output folder or an image holds
     Inspect(inspect::Args),
+    /// Install, prove or remove an extension, on a node or in an image being baked
+    Node(node::Args),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -68,6 +71,7 @@ impl Command {
             Self::Build(args) => build::run(args, cli),
             Self::Bundle(args) => bundle::run(args, cli),
             Self::Inspect(args) => inspect::run(args, cli),
+            Self::Node(args) => node::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

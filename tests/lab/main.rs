@@ -10,6 +10,7 @@ mod composer;
 mod debian;
 mod images;
 mod kubelet;
+mod node_commands;
 mod own_checks;
 mod pods;
 mod reproducible;
