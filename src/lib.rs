@@ -29,6 +29,7 @@ mod progress;
 mod recipe;
 mod registry;
 mod secrets;
+mod sign;
 mod source;
 mod store;
 mod text;

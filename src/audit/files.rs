@@ -12,7 +12,10 @@ use crate::disk;
 use crate::error::{Context, Result, error};
 use crate::format::{self, oci};
 use crate::text;
-use crate::tree::{ImagePath, LinkTarget, Member, MemberKind, Visitor};
+use crate::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
+
+/// Of all the files that one listing keeps.
+const KEPT_LIMIT: u64 = 64 << 20;
 
 #[derive(Serialize)]
 pub struct ListedFile {
@@ -26,7 +29,7 @@ pub struct ListedFile {
 }
 
 /// Each name of a hard-linked file is a file.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum FileKind {
     Directory,
@@ -35,26 +38,74 @@ pub enum FileKind {
     Special,
 }
 
-/// All but the root, by architecture and then in the order of a tree. Every file is read.
-pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
-    let mut files = Vec::new();
-    match subject {
-        Subject::Sysext(sysext) => {
-            let arch = sysext
-                .release
-                .get("ARCHITECTURE")
-                .and_then(|name| name.parse().ok());
-            files = collect(arch, |visit| format::walk(&sysext.path, visit))?;
-        }
-        Subject::Folder(folder) => {
-            for &arch in &folder.manifest.architectures {
-                files.extend(collect(Some(arch), |visit| {
-                    walk_folder(folder, arch, visit)
-                })?);
+/// What an image holds, but for its root.
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<ImagePath, (Mode, FileKind)>,
+    /// The bytes of the few files that the caller asked for.
+    pub kept: BTreeMap<ImagePath, Vec<u8>>,
+}
+
+/// Says which files' bytes a [`Listing`] keeps.
+pub type Keep<'a> = &'a dyn Fn(&ImagePath) -> bool;
+
+impl Listing {
+    /// Reads every file of one of the subject's [`Subject::architectures`].
+    pub fn of(subject: &Subject, arch: Option<Arch>, keep: Keep<'_>) -> Result<Self> {
+        let mut listing = Self::default();
+        let visit = &mut |member: Member<'_>| listing.add(member, keep);
+        match subject {
+            Subject::Sysext(sysext) => format::walk(&sysext.path, visit)?,
+            Subject::Folder(folder) => {
+                let arch = arch.ok_or_else(|| error!("the manifest names no architecture"))?;
+                walk_folder(folder, arch, visit)?;
             }
         }
+        Ok(listing)
     }
-    Ok(files)
+
+    pub fn add(&mut self, Member { path, mode, kind }: Member<'_>, keep: Keep<'_>) -> Result<()> {
+        let cannot_read = || format!("cannot read {path}");
+        let kind = match kind {
+            MemberKind::Directory => FileKind::Directory,
+            MemberKind::Special => FileKind::Special,
+            MemberKind::Symlink(target) => FileKind::Symlink { target },
+            MemberKind::File(reader) if keep(&path) => {
+                let held: usize = self.kept.values().map(Vec::len).sum();
+                let bytes = text::read_limited(reader, KEPT_LIMIT.saturating_sub(held as u64));
+                let bytes = bytes.context(cannot_read)?;
+                let checksum = Checksum::of(&bytes);
+                self.kept.insert(path.clone(), bytes);
+                FileKind::File(checksum)
+            }
+            MemberKind::File(reader) => {
+                FileKind::File(Checksum::of_reader(reader).context(cannot_read)?)
+            }
+            MemberKind::HardLink(first) => match self.files.get(&first) {
+                Some((_, kind)) => kind.clone(),
+                None => return Err(error!("{path} is a hard link to no earlier file")),
+            },
+        };
+        if !path.is_root() {
+            self.files.insert(path, (mode, kind));
+        }
+        Ok(())
+    }
+}
+
+/// By architecture, and then in the order of a tree.
+pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
+    let mut all = Vec::new();
+    for arch in subject.architectures() {
+        let files = Listing::of(subject, arch, &|_| false)?.files.into_iter();
+        all.extend(files.map(|(path, (mode, kind))| ListedFile {
+            arch,
+            path,
+            mode: mode.to_string(),
+            kind,
+        }));
+    }
+    Ok(all)
 }
 
 /// Walks the sysext, or the OCI image of a folder that has none. Both hold the same tree.
@@ -87,35 +138,4 @@ fn walk_folder(folder: &OutputFolder, arch: Arch, visit: &mut Visitor<'_>) -> Re
             .context(|| format!("cannot read {}", layer.display()))?;
     }
     Ok(())
-}
-
-fn collect(
-    arch: Option<Arch>,
-    walk: impl FnOnce(&mut Visitor<'_>) -> Result<()>,
-) -> Result<Vec<ListedFile>> {
-    let mut found = BTreeMap::new();
-    walk(&mut |Member { path, mode, kind }| {
-        let kind = match kind {
-            MemberKind::Directory => FileKind::Directory,
-            MemberKind::Special => FileKind::Special,
-            MemberKind::Symlink(target) => FileKind::Symlink { target },
-            MemberKind::File(reader) => FileKind::File(
-                Checksum::of_reader(reader).context(|| format!("cannot read {path}"))?,
-            ),
-            MemberKind::HardLink(first) => match found.get(&first) {
-                Some((_, kind)) => FileKind::clone(kind),
-                None => return Err(error!("{path} is a hard link to no earlier file")),
-            },
-        };
-        found.insert(path, (mode, kind));
-        Ok(())
-    })?;
-    found.remove(&ImagePath::root());
-    let files = found.into_iter().map(|(path, (mode, kind))| ListedFile {
-        arch,
-        path,
-        mode: mode.to_string(),
-        kind,
-    });
-    Ok(files.collect())
 }

@@ -1,9 +1,11 @@
-//! What a command's `X` names: an output folder or a `.raw` file.
+//! An output folder or a `.raw` file, opened.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::Target;
+use crate::arch::Arch;
 use crate::base::OsRelease;
+use crate::digest::Checksum;
 use crate::disk;
 use crate::error::{Context, Error, Result, error, optional};
 use crate::format::Raw;
@@ -24,6 +26,8 @@ pub enum Subject {
 pub struct OutputFolder {
     pub path: PathBuf,
     pub manifest: Manifest,
+    /// Keeps a folder that was fetched from being removed.
+    pub(super) scratch: Option<Box<dyn AsRef<Path>>>,
 }
 
 pub struct Sysext {
@@ -34,38 +38,54 @@ pub struct Sysext {
     pub release: OsRelease,
     /// `None` if nodegraft did not build it.
     pub manifest: Option<Manifest>,
+    /// What a key's signature says that the file has to be.
+    pub vouched: Option<Checksum>,
 }
 
 impl Subject {
-    /// A folder's manifest stands for the folder.
     pub fn open(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path)
-            .map_err(|cause| disk::failure("read", path, cause))
-            .hint("name an output folder, such as `output/NAME`, or a `.raw` file")?;
-        if metadata.is_dir() {
-            OutputFolder::open(path).map(Self::Folder)
-        } else if !metadata.is_file() {
-            Err(error!(
-                "{} is neither a folder nor a regular file",
-                path.display()
-            ))
-        } else if path.ends_with(manifest::FILE_NAME) {
-            OutputFolder::open(disk::parent(path)).map(Self::Folder)
-        } else {
-            Sysext::open(path).map(Self::Sysext)
+        Target::local(path)?.open()
+    }
+
+    /// `None` if nodegraft did not build it.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        match self {
+            Self::Folder(folder) => Some(&folder.manifest),
+            Self::Sysext(sysext) => sysext.manifest.as_ref(),
+        }
+    }
+
+    /// One for each image. `None` serves every architecture, or one that nodegraft does not know.
+    pub fn architectures(&self) -> Vec<Option<Arch>> {
+        match self {
+            Self::Folder(folder) => folder
+                .manifest
+                .architectures
+                .iter()
+                .copied()
+                .map(Some)
+                .collect(),
+            Self::Sysext(sysext) => {
+                let named = sysext.release.get("ARCHITECTURE");
+                vec![named.and_then(|name| name.parse().ok())]
+            }
         }
     }
 }
 
 impl OutputFolder {
-    fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path) -> Result<Self> {
         let manifest_path = path.join(manifest::FILE_NAME);
         let file = optional(disk::open(&manifest_path))?.ok_or_else(|| not_an_output(path))?;
         let manifest = text::read_limited(file, MANIFEST_LIMIT)
             .and_then(|bytes| Manifest::parse(&bytes))
             .context(|| format!("cannot read {}", manifest_path.display()))?;
         let path = path.to_owned();
-        Ok(Self { path, manifest })
+        Ok(Self {
+            path,
+            manifest,
+            scratch: None,
+        })
     }
 
     /// Where a file that the manifest names is. Such a name cannot lead out of the folder.
@@ -75,7 +95,7 @@ impl OutputFolder {
 }
 
 /// Suggests the output folders just above and below `path`.
-fn not_an_output(path: &Path) -> Error {
+pub(super) fn not_an_output(path: &Path) -> Error {
     let mut near = disk::list(path).unwrap_or_default();
     near.push(disk::parent(path).to_owned());
     near.retain(|folder| folder.join(manifest::FILE_NAME).is_file());
@@ -91,7 +111,7 @@ fn not_an_output(path: &Path) -> Error {
 }
 
 impl Sysext {
-    fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path) -> Result<Self> {
         let raw = Raw::open(path)?;
         let cannot_read = || format!("cannot read {}", path.display());
         let (name, release) = release(raw.view(), path).context(cannot_read)?;
@@ -102,6 +122,7 @@ impl Sysext {
             name,
             release,
             manifest,
+            vouched: None,
         })
     }
 }

@@ -9,6 +9,7 @@ use crate::arch::Arch;
 use crate::check::Status;
 use crate::error::{Result, error};
 use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
+use crate::sign::PrivateKey;
 use crate::{bundle, text};
 
 #[derive(clap::Args)]
@@ -24,6 +25,10 @@ pub struct Args {
     /// Receives a folder for each recipe
     #[arg(long, short, value_name = "DIR", default_value = "output")]
     output: PathBuf,
+
+    /// Sign with this cosign key (its password in COSIGN_PASSWORD) or PEM key
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
 
     #[command(flatten)]
     inputs: Inputs,
@@ -66,10 +71,12 @@ impl Inputs {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
     let options = BuildOptions {
         output: &args.output,
         lock: args.inputs.policy(),
         epoch: source_date_epoch()?,
+        key: key.as_ref(),
     };
     let built = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
         let plans = match &args.bundle {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::audit::{self, FileKind, Identity, Inspection, ListedFile, Subject};
+use crate::audit::{self, FileKind, Identity, Inspection, ListedFile};
 use crate::error::Result;
 use crate::manifest::{Handler, Manifest, Source};
 use crate::text;
@@ -11,7 +11,7 @@ use crate::text;
 /// Show what an output folder or a system extension holds
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output folder or a .raw file
+    /// An output folder, a .raw file or a registry reference
     #[arg(value_name = "X")]
     subject: PathBuf,
 
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, cli: &super::Context) -> Result<()> {
-    let subject = Subject::open(&args.subject)?;
+    let subject = super::subject::open(&args.subject, args.files, cli)?;
     let inspection = audit::inspect(&subject, args.files)?;
     cli.result(&inspection, || describe(&inspection))
 }
@@ -162,7 +162,7 @@ fn file_row(file: &ListedFile) -> Row {
 }
 
 /// Aligns the columns. An image may come from anyone, so its control characters are escaped.
-fn table(indent: &str, rows: &[Row]) -> String {
+pub(super) fn table(indent: &str, rows: &[Row]) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or_default();
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
@@ -176,12 +176,7 @@ fn table(indent: &str, rows: &[Row]) -> String {
     for row in rows {
         let mut line = indent.to_owned();
         for (cell, width) in row.iter().zip(&widths) {
-            for c in cell.chars() {
-                match c.is_control() {
-                    true => line.extend(c.escape_default()),
-                    false => line.push(c),
-                }
-            }
+            line += &audit::printable(cell);
             line += &" ".repeat(width + 2 - cell.chars().count());
         }
         text += line.trim_end();

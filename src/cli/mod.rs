@@ -5,6 +5,7 @@ mod bundle;
 mod check;
 mod console;
 mod context;
+mod diff;
 mod init;
 mod inspect;
 mod lock;
@@ -13,6 +14,8 @@ mod node;
 #[cfg(test)]
 mod reference;
 mod render;
+mod subject;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -51,6 +54,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Install, prove or remove an extension, on a node or in an image being baked
     Node(node::Args),
+    /// Check that an output is whole, and who signed it
+    Verify(verify::Args),
+    /// Show what changes from one output to another
+    Diff(diff::Args),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -72,6 +79,8 @@ impl Command {
             Self::Bundle(args) => bundle::run(args, cli),
             Self::Inspect(args) => inspect::run(args, cli),
             Self::Node(args) => node::run(args, cli),
+            Self::Verify(args) => verify::run(args, cli),
+            Self::Diff(args) => diff::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

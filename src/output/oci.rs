@@ -4,11 +4,10 @@ use std::{fs, io};
 
 use oci_spec::image::{
     ANNOTATION_CREATED, ANNOTATION_DESCRIPTION, ANNOTATION_TITLE, ANNOTATION_VERSION,
-    ConfigBuilder, Descriptor, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os,
-    RootFsBuilder,
+    ConfigBuilder, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os, RootFsBuilder,
 };
 
-use super::{Build, Image, Staging};
+use super::{Build, Image, Staging, binding, created};
 use crate::digest::{Checksum, Sha256};
 use crate::disk;
 use crate::error::{Context, Result, error};
@@ -24,7 +23,11 @@ use crate::tree::Origin;
 /// Each layer under way holds a window of blocks, so this bounds the memory.
 const LAYERS_AT_ONCE: usize = 4;
 
-pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+/// The kinds of the artifacts that are one architecture's image manifest, and the index over them.
+pub const IMAGE_KIND: &str = "oci-manifest";
+pub const INDEX_KIND: &str = "oci-index";
+
+pub fn write_images(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let Some(output) = &build.recipe.outputs.oci else {
         return Ok(Vec::new());
     };
@@ -32,20 +35,51 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
         build,
         folder,
         encoding: encoding(output)?,
-        created: jiff::Timestamp::from_second(build.manifest.epoch.into())?.to_string(),
+        created: created(build.manifest)?,
     };
-    let images = build.images.iter().map(|image| writer.image(image));
-    let index = Document::index(images.collect::<Result<_>>()?, Some(writer.annotations()))?;
-    let tag = oci::tag(build.manifest.version.as_ref());
-    let tags = Document::layout_index(tag, writer.document(&index)?)?;
+    let images = build.images.iter();
+    images.map(|image| writer.image(image)).collect()
+}
+
+/// Writes the index over the manifest's images, if it has any, and tags it.
+pub fn write_index(
+    manifest: &Manifest,
+    folder: &Staging,
+    binding: Sha256,
+) -> Result<Vec<Artifact>> {
+    let mut images = Vec::new();
+    for artifact in manifest.artifacts.iter().filter(|it| it.kind == IMAGE_KIND) {
+        let Artifact { size, sha256, .. } = *artifact;
+        let mut image = oci::descriptor(MediaType::ImageManifest, Checksum { size, sha256 })?;
+        image.set_platform(artifact.arch().map(oci::platform).transpose()?);
+        images.push(image);
+    }
+    if images.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut annotations = annotations(manifest)?;
+    annotations.insert(binding::ANNOTATION.to_owned(), format!("sha256:{binding}"));
+    let index = Document::index(images, Some(annotations))?;
+    let tags = Document::layout_index(oci::tag(manifest.version.as_ref()), index.descriptor()?)?;
     folder.write(&in_layout(oci::MARKER_FILE), oci::MARKER)?;
     let path = in_layout(oci::INDEX_FILE);
     let checksum = folder.write(&path, &tags.bytes)?;
-    Ok(vec![Artifact::new("oci", path, None, checksum)])
+    let (index_path, index) = write_blob(folder, &index)?;
+    Ok(vec![
+        Artifact::new(INDEX_KIND, index_path, None, index),
+        Artifact::new("oci", path, None, checksum),
+    ])
 }
 
-fn in_layout(path: &str) -> String {
+/// The path in an output folder of a path in its layout.
+pub fn in_layout(path: &str) -> String {
     format!("oci/{path}")
+}
+
+fn write_blob(folder: &Staging, document: &Document) -> Result<(String, Checksum)> {
+    let name = in_layout(&oci::blob_path(Sha256::of(&document.bytes)));
+    let checksum = folder.write(&name, &document.bytes)?;
+    Ok((name, checksum))
 }
 
 fn encoding(output: &OciOutput) -> Result<Encoding> {
@@ -68,7 +102,6 @@ struct Writer<'a> {
     build: Build<'a>,
     folder: &'a Staging,
     encoding: Encoding,
-    /// The build's time, as RFC 3339 has it.
     created: String,
 }
 
@@ -81,16 +114,22 @@ struct WrittenLayer {
 
 impl Writer<'_> {
     /// Writes one architecture's layers, config and manifest.
-    fn image(&self, image: &Image) -> Result<Descriptor> {
+    fn image(&self, image: &Image) -> Result<Artifact> {
         let layers = self.layers(image)?;
-        let config = self.document(&self.config(image, &layers)?)?;
+        let config = self.config(image, &layers)?;
+        write_blob(self.folder, &config)?;
         let describe =
             |layer: &WrittenLayer| oci::descriptor(oci::layer_type(self.encoding), layer.blob);
         let layers = layers.iter().map(describe).collect::<Result<_>>()?;
-        let mut descriptor =
-            self.document(&Document::manifest(config, layers, self.annotations())?)?;
-        descriptor.set_platform(Some(oci::platform(image.base.arch)?));
-        Ok(descriptor)
+        let annotations = annotations(self.build.manifest)?;
+        let manifest = Document::manifest(config.descriptor()?, layers, annotations)?;
+        let (path, checksum) = write_blob(self.folder, &manifest)?;
+        Ok(Artifact::new(
+            IMAGE_KIND,
+            path,
+            Some(image.base.arch),
+            checksum,
+        ))
     }
 
     fn layers(&self, image: &Image) -> Result<Vec<WrittenLayer>> {
@@ -192,7 +231,7 @@ impl Writer<'_> {
             .architecture(image.base.arch.name())
             .config(
                 ConfigBuilder::default()
-                    .labels(self.annotations())
+                    .labels(annotations(self.build.manifest)?)
                     .build()?,
             )
             .rootfs(rootfs.build()?)
@@ -200,33 +239,26 @@ impl Writer<'_> {
             .build()?;
         Document::new(MediaType::ImageConfig, &config)
     }
+}
 
-    fn annotations(&self) -> Annotations {
-        let manifest = self.build.manifest;
-        let description = match manifest.handlers.as_slice() {
-            [] => "A system extension for Kubernetes nodes".to_owned(),
-            handlers => {
-                let names = text::list(handlers.iter().map(|handler| &handler.name));
-                format!("Runtime handlers for Kubernetes nodes: {names}")
-            }
-        };
-        let version = manifest.version.as_ref();
-        [
-            (ANNOTATION_TITLE, manifest.name.to_string()),
-            (ANNOTATION_DESCRIPTION, description),
-            (ANNOTATION_CREATED, self.created.clone()),
-        ]
-        .into_iter()
-        .chain(version.map(|version| (ANNOTATION_VERSION, version.to_string())))
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
-    }
-
-    fn document(&self, document: &Document) -> Result<Descriptor> {
-        let name = in_layout(&oci::blob_path(Sha256::of(&document.bytes)));
-        self.folder.write(&name, &document.bytes)?;
-        document.descriptor()
-    }
+fn annotations(manifest: &Manifest) -> Result<Annotations> {
+    let description = match manifest.handlers.as_slice() {
+        [] => "A system extension for Kubernetes nodes".to_owned(),
+        handlers => {
+            let names = text::list(handlers.iter().map(|handler| &handler.name));
+            format!("Runtime handlers for Kubernetes nodes: {names}")
+        }
+    };
+    let version = manifest.version.as_ref();
+    Ok([
+        (ANNOTATION_TITLE, manifest.name.to_string()),
+        (ANNOTATION_DESCRIPTION, description),
+        (ANNOTATION_CREATED, created(manifest)?),
+    ]
+    .into_iter()
+    .chain(version.map(|version| (ANNOTATION_VERSION, version.to_string())))
+    .map(|(key, value)| (key.to_owned(), value))
+    .collect())
 }
 
 /// Such as `nodegraft: source runsc (gvisor 20260817.0)`.

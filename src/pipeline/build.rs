@@ -7,6 +7,7 @@ use crate::check::Outcome;
 use crate::error::{Result, error};
 use crate::manifest::Manifest;
 use crate::output::{self, Build, Staging};
+use crate::sign::PrivateKey;
 
 pub struct BuildOptions<'a> {
     /// Receives a folder with the recipe's name.
@@ -14,6 +15,7 @@ pub struct BuildOptions<'a> {
     pub lock: LockPolicy,
     /// Every file's time.
     pub epoch: u32,
+    pub key: Option<&'a PrivateKey>,
 }
 
 #[derive(serde::Serialize)]
@@ -59,6 +61,9 @@ fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -
         },
         &staging,
     )?;
+    if let Some(key) = options.key {
+        output::signatures::write(&manifest, &staging, key)?;
+    }
     resolution.save(&plan, &options.lock, progress)?;
     staging.commit()?;
     Ok(Built {
