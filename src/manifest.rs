@@ -172,6 +172,28 @@ impl Manifest {
         to_pretty_json(self)
     }
 
+    /// One manifest for several architectures. A label or a field that differs between them is dropped.
+    pub fn combine(mut self, other: Self) -> Self {
+        self.architectures.extend(other.architectures);
+        self.base
+            .matches
+            .retain(|key, value| other.base.matches.get(key) == Some(value));
+        self.labels
+            .retain(|key, value| other.labels.get(key) == Some(value));
+        for handler in &mut self.handlers {
+            handler
+                .labels
+                .retain(|key, _| self.labels.contains_key(key));
+        }
+        for (source, other) in self.sources.iter_mut().zip(other.sources) {
+            source.inputs.extend(other.inputs);
+            source.left_out.extend(other.left_out);
+            source.left_out.sort();
+            source.left_out.dedup();
+        }
+        self
+    }
+
     /// The extension's data folder in the image.
     pub fn data_folder(&self) -> Result<ImagePath> {
         ImagePath::fixed(DATA_ROOT).join(&self.name)

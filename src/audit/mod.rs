@@ -15,12 +15,3 @@ pub use rebuild::require_same;
 pub use subject::{OutputFolder, Subject, Sysext};
 pub use target::Target;
 pub use verify::{Depth, Fetched, Trust, Verified, check_folder};
-
-/// With control characters escaped, since an image may come from anyone.
-pub fn printable(text: &str) -> String {
-    let shown = |c: char| match c.is_control() {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    text.chars().map(shown).collect()
-}

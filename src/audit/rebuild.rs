@@ -35,7 +35,7 @@ pub fn require_same(original: &Subject, rebuilt: &Subject) -> Result<()> {
     let changes = diff.sections().into_iter().flat_map(|(section, changes)| {
         changes.iter().map(move |change| {
             let message = format!("{section}: {} in the rebuild", change.summary());
-            Error::new(crate::audit::printable(&message))
+            Error::new(text::printable(&message))
         })
     });
     let version = |subject: &Subject| subject.manifest().map(|it| it.nodegraft.clone());

@@ -176,7 +176,7 @@ pub(super) fn table(indent: &str, rows: &[Row]) -> String {
     for row in rows {
         let mut line = indent.to_owned();
         for (cell, width) in row.iter().zip(&widths) {
-            line += &audit::printable(cell);
+            line += &text::printable(cell);
             line += &" ".repeat(width + 2 - cell.chars().count());
         }
         text += line.trim_end();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LockPolicy, Plan, Session, image};
+use super::{LockPolicy, Plan, Session};
 use crate::check::Outcome;
 use crate::error::{Result, error};
 use crate::manifest::Manifest;
@@ -46,7 +46,7 @@ fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -
     let recipe = &plan.recipe;
     let manifests = images.iter().map(|image| image.manifest.clone());
     let manifest = manifests
-        .reduce(image::combine)
+        .reduce(Manifest::combine)
         .ok_or_else(|| error!("no architecture is left to build"))?;
     let folder = options.output.join(&*recipe.name);
     let staging = Staging::begin(&folder, progress)?;

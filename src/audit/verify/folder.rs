@@ -72,12 +72,12 @@ impl Folder {
     /// `what` goes on from the file's name, as in "is missing".
     pub fn fault(&mut self, name: &str, what: impl AsRef<str>) {
         let message = format!("{name} {}", what.as_ref());
-        self.record(name, Error::new(crate::audit::printable(&message)));
+        self.record(name, Error::new(text::printable(&message)));
     }
 
     /// Takes a failure as a fault of this file.
     pub fn blame<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
-        let result = result.context(|| format!("{} is damaged", crate::audit::printable(name)));
+        let result = result.context(|| format!("{} is damaged", text::printable(name)));
         result.map_err(|error| self.record(name, error)).ok()
     }
 

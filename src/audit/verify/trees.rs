@@ -140,7 +140,7 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
     }
     let Some(inner) = inner
         .into_iter()
-        .reduce(combine)
+        .reduce(Manifest::combine)
         .filter(|_| folder.is_sound())
     else {
         return;
@@ -154,24 +154,4 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
         let what = format!("and the manifest in the images differ in {differing}");
         folder.fault(manifest::FILE_NAME, what);
     }
-}
-
-/// One manifest for several architectures. A label or a field that differs between them is dropped.
-fn combine(mut all: Manifest, other: Manifest) -> Manifest {
-    all.architectures.extend(other.architectures);
-    all.base
-        .matches
-        .retain(|key, value| other.base.matches.get(key) == Some(value));
-    all.labels
-        .retain(|key, value| other.labels.get(key) == Some(value));
-    for handler in &mut all.handlers {
-        handler.labels.retain(|key, _| all.labels.contains_key(key));
-    }
-    for (source, other) in all.sources.iter_mut().zip(other.sources) {
-        source.inputs.extend(other.inputs);
-        source.left_out.extend(other.left_out);
-        source.left_out.sort();
-        source.left_out.dedup();
-    }
-    all
 }
