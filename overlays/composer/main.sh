@@ -82,17 +82,29 @@ is_containerd() {
 
 # Only the shell knows what `sh -c SCRIPT` will run, so composing waits until it gets there.
 defer_to_shell() {
-	case ${1##*/}:${2-} in sh:-*c | bash:-*c | dash:-*c | ash:-*c) ;; *) return ;; esac
-	shell=$1 option=$2 script=" ${3-} " program=''
+	lead='' shell='' option=''
+	while [ -z "$option" ]; do
+		[ $# -gt 1 ] || return
+		case $shell:${1##*/} in
+		:sh | :bash | :dash | :ash) shell=$1 ;;
+		?*:--*) ;;
+		?*:[!-]*) [ -f "$1" ] && return ;; # A script file, whose own -c may follow.
+		?*:-*c) option=$1 ;;
+		esac
+		quote "$1"
+		lead="$lead $quoted"
+		shift
+	done
+	script=" $1 " program=''
 	set -f
 	for word in $script; do
 		is_containerd "$word" && program=$word
 	done
 	case $script in *" $program "*) ;; *) program='' ;; esac
 	[ -n "$program" ] || fall_back "the unit's shell command does not name containerd"
-	shift 3
-	quote "$shell" "$option" "${script%" $program "*} /bin/sh $0 run $program ${script##*" $program "}" "$@"
-	echo_exec "$quoted"
+	shift
+	quote "${script%" $program "*} /bin/sh $0 run $program ${script##*" $program "}" "$@"
+	echo_exec "$lead $quoted"
 }
 
 # Divides a command line into `lead` (wrappers, containerd and its flags but for --config),

@@ -105,9 +105,9 @@ SCRIPT
   chmod +x /job/fails-to-stop
   override NotifyAccess=all ExecStart= 'ExecStart=/job/fails-to-stop --config /etc/own.toml'
   restart_containerd
+  override
   restart_containerd
   is_composed
-  override
 }
 
 a_stop_stays_a_stop() {
