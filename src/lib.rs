@@ -33,6 +33,7 @@ mod sign;
 mod source;
 mod store;
 mod text;
+mod transport;
 mod tree;
 mod wiring;
 

@@ -10,6 +10,8 @@ mod init;
 mod inspect;
 mod lock;
 mod man;
+mod pull;
+mod push;
 mod node;
 #[cfg(test)]
 mod reference;
@@ -58,6 +60,10 @@ enum Command {
     Verify(verify::Args),
     /// Show what changes from one output to another
     Diff(diff::Args),
+    /// Send an output folder to an OCI registry
+    Push(push::Args),
+    /// Fetch an output folder from an OCI registry
+    Pull(pull::Args),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -81,6 +87,8 @@ impl Command {
             Self::Node(args) => node::run(args, cli),
             Self::Verify(args) => verify::run(args, cli),
             Self::Diff(args) => diff::run(args, cli),
+            Self::Push(args) => push::run(args, cli),
+            Self::Pull(args) => pull::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

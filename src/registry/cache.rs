@@ -23,12 +23,11 @@ pub struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     pub fn new(client: &'a Client<'a>, repository: Reference) -> Self {
-        let is_online = !client.fetcher.settings.offline;
         Self {
             client,
             repository,
-            is_readable: is_online.into(),
-            is_writable: is_online.into(),
+            is_readable: true.into(),
+            is_writable: true.into(),
         }
     }
 

@@ -10,8 +10,6 @@ use crate::digest::{Checksum, Sha256};
 use crate::error::{Context, Result, error};
 use crate::format::oci::{self, Annotations, Document};
 
-/// Registries refuse a larger manifest.
-pub const LIMIT: u64 = 4 << 20;
 pub const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
@@ -71,14 +69,6 @@ impl Found {
     }
 }
 
-/// What a descriptor points at.
-pub fn checksum(descriptor: &Descriptor) -> Result<Checksum> {
-    Ok(Checksum {
-        size: descriptor.size(),
-        sha256: descriptor.digest().to_string().parse()?,
-    })
-}
-
 pub fn annotation<'a>(annotations: &'a Option<Annotations>, name: &str) -> Option<&'a str> {
     annotations.as_ref()?.get(name).map(String::as_str)
 }
@@ -94,7 +84,7 @@ pub fn titled(media_type: &str, checksum: Checksum, title: &str) -> Result<Descr
 
 /// A manifest that is no image: its layers are files of any kind.
 pub struct Artifact {
-    pub kind: &'static str,
+    pub kind: MediaType,
     pub layers: Vec<Descriptor>,
     /// The manifest that it hangs from.
     pub subject: Option<Descriptor>,
@@ -102,9 +92,9 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    pub fn new(kind: &'static str, layers: Vec<Descriptor>) -> Self {
+    pub fn new(kind: &str, layers: Vec<Descriptor>) -> Self {
         Self {
-            kind,
+            kind: kind.into(),
             layers,
             subject: None,
             annotations: Annotations::new(),
@@ -119,7 +109,7 @@ impl Artifact {
         let mut manifest = ImageManifestBuilder::default()
             .schema_version(SCHEMA_VERSION)
             .media_type(MediaType::ImageManifest)
-            .artifact_type(self.kind)
+            .artifact_type(self.kind.clone())
             .config(oci::descriptor(
                 MediaType::EmptyJSON,
                 Checksum::of(EMPTY_CONFIG),
@@ -134,7 +124,7 @@ impl Artifact {
     /// Its entry in a list of referrers.
     pub(super) fn listing(&self) -> Result<Descriptor> {
         let mut entry = self.document()?.descriptor()?;
-        entry.set_artifact_type(Some(self.kind.into()));
+        entry.set_artifact_type(Some(self.kind.clone()));
         entry.set_annotations(self.stated_annotations());
         Ok(entry)
     }

@@ -13,25 +13,25 @@ mod upload;
 mod wire;
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use cache::Cache;
-pub use cosign::{Signatures, SimpleSignature};
 use document::EMPTY_CONFIG;
-pub use document::{Artifact, Found, annotation, checksum, titled};
+pub use document::{Artifact, Found, annotation, titled};
 use endpoint::Endpoint;
 pub use reference::{Reference, Tag, Target};
-pub use referrers::{Referrer, is_kind};
+pub use referrers::is_kind;
 use repository::Access;
 pub use repository::Repository;
 use wire::{Call, Wire};
 
 use crate::digest::{Checksum, Sha256};
 use crate::error::{Context, Error, Result, error};
+use crate::format::oci::DOCUMENT_LIMIT;
 use crate::net::Fetcher;
 use crate::net::http::Failure;
 use crate::progress::Progress;
+use crate::sign::Attachment;
 use crate::store::{Blob, Store};
 use crate::{disk, text};
 
@@ -62,11 +62,11 @@ impl<'a> Client<'a> {
     pub fn manifest(&self, reference: &Reference) -> Result<Found> {
         let fetch = || {
             if let Some(blob) = reference.digest.and_then(|it| self.store.blob(it).ok()) {
-                let bytes = text::read_limited(disk::open(&blob.path)?, document::LIMIT)?;
+                let bytes = text::read_limited(disk::open(&blob.path)?, DOCUMENT_LIMIT)?;
                 return Found::new(bytes, None);
             }
             let found = self.reader(reference)?.manifest(&reference.target())?;
-            self.keep(&found.document.bytes)?;
+            self.store.add_local(&*found.document.bytes)?;
             Ok(found)
         };
         fetch().context(|| format!("cannot fetch {reference}"))
@@ -96,7 +96,7 @@ impl<'a> Client<'a> {
     }
 
     /// The signatures that the reference's repository has for a manifest, none of them verified.
-    pub fn signatures(&self, reference: &Reference, digest: Sha256) -> Result<Signatures> {
+    pub fn signatures(&self, reference: &Reference, digest: Sha256) -> Result<Vec<Attachment>> {
         (self
             .reader(reference)
             .and_then(|reader| reader.signatures(digest)))
@@ -166,12 +166,6 @@ impl<'a> Client<'a> {
             };
         let mut probed = self.probed.lock().map_err(crashed)?;
         Ok(*probed.entry(endpoint.host()).or_insert_with(probe))
-    }
-
-    fn keep(&self, bytes: &[u8]) -> Result<Blob> {
-        let mut file = self.store.scratch_file()?;
-        (file.write_all(bytes)).map_err(|cause| self.store.write_failure(cause))?;
-        self.store.add_blob(file, Checksum::of(bytes))
     }
 }
 

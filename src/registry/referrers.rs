@@ -7,13 +7,13 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use super::document::{self, Artifact, EMPTY_CONFIG, checksum};
+use super::document::{Artifact, EMPTY_CONFIG};
 use super::reference::Target;
 use super::repository::Repository;
 use super::wire::{self, Call};
 use crate::digest::Sha256;
 use crate::error::{Context, Result, error, optional};
-use crate::format::oci::Document;
+use crate::format::oci::{DOCUMENT_LIMIT, Document, checksum};
 
 const PAGES: usize = 100;
 /// How often an entry is written to the fallback tag, where another writer may drop it.
@@ -83,7 +83,7 @@ impl Repository<'_> {
                 }
                 Ok(Some((
                     next_page(&response),
-                    wire::read(response, document::LIMIT)?,
+                    wire::read(response, DOCUMENT_LIMIT)?,
                 )))
             })?;
             let Some((next, bytes)) = page else {

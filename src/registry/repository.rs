@@ -15,8 +15,9 @@ use super::endpoint::Endpoint;
 use super::reference::Target;
 use super::wire::{self, Call};
 use super::{Client, crashed};
-use crate::digest::{Checksum, Sha256};
-use crate::error::{Error, Result, error};
+use crate::digest::{self, Checksum, Digest, Sha256};
+use crate::error::{Context, Error, Result, error};
+use crate::format::oci::DOCUMENT_LIMIT;
 use crate::net;
 use crate::net::http::{Failure, with_retries};
 use crate::net::transfer::Transfer;
@@ -48,18 +49,24 @@ impl Repository<'_> {
         with_retries(&self.endpoint().host(), self.client.progress, attempt)
     }
 
-    /// Makes a call once, and once more after logging in if the registry asks for that.
+    /// Makes a call, and repeats it after logging in if the registry asks for that.
     pub(super) fn attempt(&self, call: &Call<'_>) -> Result<Response, Failure> {
-        let home = net::public(&self.endpoint().url);
+        let (wire, home) = (&self.client.wire, net::public(&self.endpoint().url));
         let is_home = |response: &Response| response.url().origin() == home.origin();
+        let challenge_of = |response: &Response| {
+            Challenge::find(response.headers())
+                .filter(|_| response.status() == StatusCode::UNAUTHORIZED && is_home(response))
+        };
         let tried = self.access.authorization.lock().map_err(crashed)?.clone();
-        let mut response = self.client.wire.send(call, &home, tried.as_ref())?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && is_home(&response)
-            && let Some(challenge) = Challenge::find(response.headers())
-            && let Some(fresh) = self.log_in(&challenge, tried.as_ref())?
+        let mut response = wire.send(call, &home, tried.as_ref())?;
+        if let Some(challenge) = challenge_of(&response)
+            && let Some(shared) = self.renew(&challenge, tried.as_ref())?
         {
-            response = self.client.wire.send(call, &home, Some(&fresh))?;
+            response = wire.send(call, &home, Some(&shared))?;
+        }
+        // A token that other threads share may have run out already, or lack this call's scope.
+        if let Some(challenge @ Challenge::Bearer(_)) = challenge_of(&response) {
+            response = wire.send(call, &home, self.log_in(&challenge)?.as_ref())?;
         }
         let status = response.status();
         if status.is_success() || call.expected.contains(&status) {
@@ -67,31 +74,35 @@ impl Repository<'_> {
         }
         let is_denied = is_home(&response) && matches!(status.as_u16(), 401 | 403);
         Err(match wire::refusal(response) {
-            Failure::Final(error) if is_denied => self.denied(error).into(),
+            Failure::Final(error) if is_denied => error.replace_hint(self.login_hint()).into(),
             failure => failure,
         })
     }
 
     /// One thread logs in, and the others take what it got.
-    fn log_in(
+    fn renew(
         &self,
         challenge: &Challenge,
         tried: Option<&HeaderValue>,
     ) -> Result<Option<HeaderValue>, Failure> {
         let mut current = self.access.authorization.lock().map_err(crashed)?;
         if current.as_ref() == tried {
-            let login = Login {
-                wire: &self.client.wire,
-                registry: &net::public(&self.endpoint().url),
-                credentials: self.credentials(),
-                scopes: &self.access.scopes,
-            };
-            *current = login.answer(challenge).map_err(|failure| match failure {
-                Failure::Final(error) => self.denied(error).into(),
-                passing => passing,
-            })?;
+            *current = self.log_in(challenge)?;
         }
         Ok(current.clone())
+    }
+
+    fn log_in(&self, challenge: &Challenge) -> Result<Option<HeaderValue>, Failure> {
+        let login = Login {
+            wire: &self.client.wire,
+            registry: &net::public(&self.endpoint().url),
+            credentials: self.credentials(),
+            scopes: &self.access.scopes,
+        };
+        login.answer(challenge).map_err(|failure| match failure {
+            Failure::Final(error) => error.hint(self.login_hint()).into(),
+            passing => passing,
+        })
     }
 
     fn credentials(&self) -> Option<&Credentials> {
@@ -99,16 +110,13 @@ impl Repository<'_> {
         self.access.credentials.get_or_init(find).as_ref()
     }
 
-    fn denied(&self, error: Error) -> Error {
+    fn login_hint(&self) -> String {
         let host = self.endpoint().host();
-        match self.credentials() {
-            None => error.hint(format!(
-                "there are no credentials for {host}: check the repository's name, or run `docker login {host}`"
-            )),
-            Some(_) => error.hint(format!(
-                "check that the credentials for {host} are current and allow this, or run `docker login {host}`"
-            )),
-        }
+        let check = match self.credentials() {
+            None => format!("there are no credentials for {host}: check the repository's name"),
+            Some(_) => format!("check that the credentials for {host} are current and allow this"),
+        };
+        format!("{check}, or run `docker login {host}`")
     }
 
     pub(super) fn manifest_call(&self, method: Method, target: &Target) -> Call<'static> {
@@ -131,10 +139,10 @@ impl Repository<'_> {
         let (bytes, content_type) = self.retrying(|| {
             let response = self.attempt(&call)?;
             let content_type = wire::header(&response, CONTENT_TYPE.as_str()).map(str::to_owned);
-            Ok((wire::read(response, document::LIMIT)?, content_type))
+            Ok((wire::read(response, DOCUMENT_LIMIT)?, content_type))
         })?;
         if let Target::Digest(expected) = target {
-            hold_to(*expected, Sha256::of(&bytes))?;
+            hold_to(*expected, Checksum::of(&bytes))?;
         }
         Found::new(bytes, content_type.as_deref())
     }
@@ -164,7 +172,7 @@ impl Repository<'_> {
     pub fn small_blob(&self, checksum: Checksum, limit: u64) -> Result<Vec<u8>> {
         let call = self.blob_call(Method::GET, checksum.sha256);
         let bytes = self.retrying(|| wire::read(self.attempt(&call)?, limit))?;
-        hold_to(checksum.sha256, Sha256::of(&bytes))?;
+        hold_to(checksum.sha256, Checksum::of(&bytes))?;
         Ok(bytes)
     }
 
@@ -201,18 +209,13 @@ impl Repository<'_> {
                 error!("it does not have the {size} bytes that are stated for it").hint(DAMAGED),
             );
         }
-        hold_to(sha256, found.sha256)?;
+        hold_to(sha256, found)?;
         Ok(found)
     }
 }
 
 const DAMAGED: &str = "the registry, or a mirror or proxy on the way, serves wrong bytes";
 
-fn hold_to(expected: Sha256, found: Sha256) -> Result<()> {
-    match expected == found {
-        true => Ok(()),
-        false => Err(
-            error!("its digest is wrong\nexpected {expected:?}\nfound    {found:?}").hint(DAMAGED),
-        ),
-    }
+fn hold_to(expected: Sha256, found: Checksum) -> Result<()> {
+    digest::check(io::empty(), found, Digest::Sha256(expected)).hint(DAMAGED)
 }

@@ -72,7 +72,10 @@ impl Repository<'_> {
 
     /// Remembers that this repository has a blob, for [`Repository::mount`].
     fn note_home(&self, sha256: Sha256) -> Result<()> {
-        let name = self.client.keep(self.endpoint().repository().as_bytes())?;
+        let name = self
+            .client
+            .store
+            .add_local(self.endpoint().repository().as_bytes())?;
         (self.client.store).remember(&self.home_question(sha256), name.checksum.sha256)
     }
 

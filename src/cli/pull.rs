@@ -1,0 +1,78 @@
+//! `nodegraft pull`
+
+use std::path::{Path, PathBuf};
+
+use super::Context;
+use crate::audit::{self, Fetched};
+use crate::digest::Digest;
+use crate::error::{Context as _, Result};
+use crate::registry::Reference;
+use crate::sign::PublicKey;
+use crate::text;
+use crate::transport::{self, Origin, Part, Pulled};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// HOST/REPOSITORY[:TAG][@DIGEST], as `push` printed it
+    // Read later, since clap would repeat a bad one, password and all.
+    #[arg(value_name = "REF")]
+    reference: String,
+
+    /// Receives the folder, under the extension's name
+    #[arg(long, short, value_name = "DIR", default_value = "output")]
+    output: PathBuf,
+
+    /// Refuse what this public key has not signed
+    #[arg(long, value_name = "PUBLIC")]
+    key: Option<PathBuf>,
+}
+
+pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let reference: Reference = args.reference.parse()?;
+    let key = args.key.as_deref().map(PublicKey::load).transpose()?;
+    let Pulled {
+        folder,
+        manifest,
+        origin,
+    } = cli.with_light_session(|session| {
+        let approve = |folder: &Path, origin: &Origin| {
+            let fetched = Fetched {
+                reference: reference.to_string(),
+                digest: origin.digest,
+                is_listing: origin.is_listing,
+                signatures: match key {
+                    Some(_) => session.registry.signatures(&reference, origin.digest)?,
+                    None => Vec::new(),
+                },
+            };
+            let verified = audit::check_folder(folder, Some(&fetched), key.as_ref());
+            verified
+                .map(drop)
+                .context(|| format!("cannot use {reference}"))
+        };
+        transport::pull(&reference, Part::Whole, &args.output, session, approve)
+    })?;
+    let digest = Digest::Sha256(origin.digest);
+    let json = serde_json::json!({
+        "reference": reference,
+        "digest": digest,
+        "folder": folder.to_string_lossy(),
+        "name": manifest.name,
+        "version": manifest.version,
+        "signature_verified": key.is_some(),
+    });
+    cli.result(&json, || {
+        let version = manifest.version.iter().map(|version| format!(" {version}"));
+        let signature = match &args.key {
+            Some(key) => format!("signed with the key of {}", key.display()),
+            None => "no signature was checked; `--key` does that".to_owned(),
+        };
+        format!(
+            "Pulled {}{} into {}\n  {digest}\n  {signature}\nNext: nodegraft inspect {}\n",
+            manifest.name,
+            String::from_iter(version),
+            folder.display(),
+            text::shell_word(&folder.to_string_lossy()),
+        )
+    })
+}
