@@ -421,6 +421,18 @@ fn status_names_what_keeps_an_image_from_merging() {
 }
 
 #[test]
+fn the_manual_bakes_an_image() {
+    let project = with_root(257);
+    build(&project, "gvisor", "1", "");
+    project.symlink("output", "1").symlink("rootfs", "root");
+    let lines = include_str!("../docs/node.md").lines();
+    for line in lines.filter(|line| line.starts_with("nodegraft ") && line.contains("--root")) {
+        project.run(&Vec::from_iter(line.split(' ').skip(1))).succeeds();
+    }
+    assert_eq!(project.text("root/usr/bin/gvisor"), "1");
+}
+
+#[test]
 fn a_wrong_root_or_command_line_is_explained() {
     let project = Project::new();
     install(&project, "x", &[]).fails(&["root", "--root"]);

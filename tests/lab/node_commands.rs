@@ -34,6 +34,7 @@ fn small_extensions() -> Project {
         project.write("unit/usr/lib/systemd/system/small.service", unit);
         let rest = format!(
             "version: {version}\nsources: {{unit: {{path: unit}}}}\nunits: [small.service]\n\
+             allow: [missing-handler-binary]\n\
              handlers: {{{handlers}}}\nnodes: {{labels: {{example.org/pool: small}}}}\n"
         );
         add(&project, version, "small", &rest);
@@ -91,7 +92,10 @@ fn gvisor_is_installed_upgraded_and_removed_around_running_pods() {
         );
         add(&project, version, "gvisor", &rest);
     }
+    let manual = include_str!("../../docs/node.md");
     job(&project, include_str!("node_commands/pods.sh"))
+        .file("manual.sh", manual.split("```sh").nth(1).unwrap().split("```").next().unwrap())
+        .copy("output", project.path("out/1"))
         .root_file(
             "/etc/kubernetes/node-feature-discovery/features.d/.keep",
             "",

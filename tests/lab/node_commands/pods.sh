@@ -72,6 +72,8 @@ the_upgrade_runs_pods() {
   cri rm second
 }
 
+the_manual_runs() { cd /job && bash -e manual.sh; }
+
 removal_restores_the_node() {
   nodegraft node remove gvisor
   equal "$(configuration)" "$original"
@@ -86,7 +88,7 @@ start_pod plain ""
 original=$(configuration) untouched=$(traces) sandbox=$(cri pid plain)
 for case in unmet_needs_change_nothing gvisor_is_installed_once a_probe_leaves_nothing \
   a_gvisor_pod_blocks_upgrade_and_removal that_pod_outlives_the_refreshes_of_another_extension \
-  a_failed_upgrade_goes_back the_upgrade_runs_pods removal_restores_the_node; do
+  a_failed_upgrade_goes_back the_upgrade_runs_pods removal_restores_the_node the_manual_runs; do
   check "${case//_/ }" $case
 done
 check "the runc pod has kept running" keeps_running plain
