@@ -11,7 +11,7 @@ use crate::names::{
     ExtensionName, HandlerName, LabelKey, Labels, Quantity, RuntimeClassName, SourceName, Taint,
     Version,
 };
-use crate::recipe::{CgroupDriver, Role};
+use crate::recipe::{CgroupDriver, ContainerRuntime, Kubernetes, Role};
 use crate::tree::ImagePath;
 
 pub const SCHEMA: u32 = 1;
@@ -43,12 +43,16 @@ pub struct Manifest {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Base {
-    /// The profile's name, the root file system's `ID`, or `any`.
+    /// The profile's name, or the `ID` of a root file system that has no profile.
     pub distro: String,
     pub release: Option<String>,
     /// For a base that is an image, its name and digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    #[serde(default)]
+    pub kubernetes: Kubernetes,
+    #[serde(default)]
+    pub runtime: ContainerRuntime,
     pub containerd: Option<String>,
     /// `None` follows the node.
     pub cgroup_driver: Option<CgroupDriver>,

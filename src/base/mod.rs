@@ -1,5 +1,7 @@
 //! Facts about the target system.
 
+mod host;
+mod labels;
 pub mod os_release;
 mod profile;
 mod rootfs;
@@ -7,14 +9,15 @@ mod rootfs;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use host::{Host, Mechanism};
 pub use os_release::OsRelease;
-pub use profile::{Profile, Release, SysextDefaults, profile_names};
+pub use profile::{Packaging, Profile, Release, SysextDefaults, profile_names};
 pub use rootfs::elf_machine;
 
 use crate::arch::Arch;
 use crate::error::{Context, Result, error};
 use crate::progress::Progress;
-use crate::recipe::{BaseKind, Recipe};
+use crate::recipe::{BaseKind, ContainerRuntime, Kubernetes, Recipe};
 use crate::store::Store;
 use crate::tree::{Entry, ImagePath, View};
 
@@ -22,7 +25,7 @@ use crate::tree::{Entry, ImagePath, View};
 #[derive(Clone)]
 pub struct Base {
     pub arch: Arch,
-    /// The profile's name, the root file system's `ID`, or `any`.
+    /// The profile's name, or the `ID` of a root file system that has no profile.
     pub distro: String,
     /// The version that the recipe's `release` means, or the root file system's `VERSION_ID`.
     pub release: Option<String>,
@@ -140,7 +143,9 @@ impl Base {
             error!("its os-release has no `ID`, so systemd would merge no extension")
                 .hint("add a line such as `ID=debian` to that file")
         })?;
-        let profile = Profile::for_id(id).unwrap_or(Profile::any());
+        let profile = Profile::of_system(&own)?;
+        let distro = profile.map_or(id, |profile| &profile.name).to_owned();
+        let profile = profile.unwrap_or(Profile::any());
         let version = own.get("VERSION_ID");
         let known = version.and_then(|version| profile.release(version).ok());
         let known = known.unwrap_or_default();
@@ -152,7 +157,7 @@ impl Base {
         };
         let base = Self::new(profile, id, own.get("SYSEXT_LEVEL"), release, arch);
         Ok(Self {
-            distro: id.to_owned(),
+            distro,
             root_is_foreign: facts.is_foreign,
             root_has_selinux_labels: facts.has_selinux_labels,
             root: Some(root),
@@ -221,8 +226,44 @@ impl Base {
         self.profile.sysext
     }
 
-    /// Whether the base's containerd is known to give pods SELinux labels.
-    pub fn has_selinux_labels(&self) -> bool {
-        self.profile.selinux_labels || self.root_has_selinux_labels
+    /// Whether the base's runtime is known to give pods SELinux labels. CRI-O does wherever it can.
+    pub fn has_selinux_labels(&self, runtime: ContainerRuntime) -> bool {
+        let is_crio = runtime == ContainerRuntime::CriO;
+        self.profile.selinux_labels
+            || self.root_has_selinux_labels
+            || (is_crio && self.profile.has_selinux)
+    }
+
+    /// The Kubernetes distributions to wire. Never empty, and the first is the likeliest.
+    pub fn kubernetes(&self, recipe: &Recipe) -> Vec<Kubernetes> {
+        match (&recipe.base.kubernetes, &self.profile.kubernetes) {
+            (Some(named), _) if self.profile.packaging == Packaging::Sysext => vec![named.value],
+            (_, usual) if usual.is_empty() => vec![Kubernetes::default()],
+            (_, usual) => usual.clone(),
+        }
+    }
+
+    /// One for each way in which the image is wired.
+    pub fn hosts(&self, recipe: &Recipe) -> Vec<Host> {
+        let host = |kubernetes| Host::of(kubernetes, recipe.base.runtime());
+        let mut hosts: Vec<_> = self.kubernetes(recipe).into_iter().map(host).collect();
+        hosts.dedup();
+        hosts
+    }
+
+    /// Drops the sysext from the outputs of a system that takes none.
+    pub fn fit_outputs(&self, recipe: &mut Recipe) -> Result<()> {
+        if self.profile.packaging == Packaging::Sysext {
+            return Ok(());
+        }
+        let output = recipe.outputs.sysext.take();
+        match output.map(|output| output.at) {
+            Some(at) if at.is_some() || recipe.outputs.oci.is_none() => {
+                Err(error!("`{}` takes no sysext", self.distro)
+                    .at(at.as_ref().unwrap_or(&recipe.base.kind.at))
+                    .hint("make only the `oci` output, which is its kind of extension"))
+            }
+            _ => Ok(()),
+        }
     }
 }

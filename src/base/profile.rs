@@ -5,17 +5,27 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::OsRelease;
+use super::labels::FileLabels;
 use crate::error::{Result, error};
-use crate::recipe::{Compression, FileSystem};
+use crate::recipe::{Compression, FileSystem, Kubernetes};
 use crate::text;
 use crate::tree::{ImagePath, LinkTarget};
 
 /// The first also stands for distributions that have no profile.
-const FILES: [&str; 4] = [
+const FILES: [&str; 12] = [
     include_str!("profiles/any.toml"),
+    include_str!("profiles/amazon-linux.toml"),
+    include_str!("profiles/bootc.toml"),
+    include_str!("profiles/bottlerocket.toml"),
+    include_str!("profiles/cos.toml"),
     include_str!("profiles/debian.toml"),
+    include_str!("profiles/fedora-coreos.toml"),
     include_str!("profiles/flatcar.toml"),
+    include_str!("profiles/kairos.toml"),
+    include_str!("profiles/talos.toml"),
     include_str!("profiles/ubuntu.toml"),
+    include_str!("profiles/windows.toml"),
 ];
 
 static PROFILES: LazyLock<[Profile; FILES.len()]> = LazyLock::new(|| {
@@ -27,8 +37,23 @@ static PROFILES: LazyLock<[Profile; FILES.len()]> = LazyLock::new(|| {
 pub struct Profile {
     /// What `base.distro` says.
     pub name: String,
+    pub summary: String,
+    /// Other names that `base.distro` takes.
+    #[serde(default)]
+    aliases: Vec<String>,
     /// os-release's `ID`.
     pub id: Option<String>,
+    /// os-release's `VARIANT_ID`, where other systems have the same `ID`.
+    variant_id: Option<String>,
+    /// Set for a system that cannot be extended.
+    pub refusal: Option<Refusal>,
+    #[serde(default)]
+    pub packaging: Packaging,
+    /// What is wired when the recipe names none. Without it, that is kubeadm.
+    #[serde(default)]
+    pub kubernetes: Vec<Kubernetes>,
+    /// The only folders that the system takes files in. Without it, all of /usr and /opt.
+    pub folders: Option<Vec<ImagePath>>,
     /// Set where images match by `SYSEXT_LEVEL`, and never by version.
     pub sysext_level: Option<String>,
     /// How many numbers os-release's `VERSION_ID` has. Without it a release is taken as typed.
@@ -38,14 +63,63 @@ pub struct Profile {
     pub releases: Vec<Release>,
     /// Set where the distribution uses apt.
     pub apt_components: Option<Vec<String>>,
+    /// Whether SELinux is on, permissive included.
+    #[serde(default)]
+    pub has_selinux: bool,
+    /// Set where the files of a sysext need SELinux labels.
+    pub file_labels: Option<FileLabels>,
     /// Whether containerd, as shipped, gives pods SELinux labels.
     #[serde(default)]
     pub selinux_labels: bool,
     #[serde(default)]
     pub sysext: SysextDefaults,
+    pub sysext_copy: Option<SysextCopy>,
+    #[serde(default)]
+    pub unmountable: Vec<Unmountable>,
     /// Symbolic links that the nodes have, or may have.
     #[serde(default)]
     pub links: BTreeMap<ImagePath, LinkTarget>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refusal {
+    reason: String,
+    pub instead: String,
+}
+
+/// The form in which a system takes an extension.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Packaging {
+    #[default]
+    Sysext,
+    /// An OCI image with `manifest.yaml` and `rootfs/`, and no sysext.
+    Talos,
+}
+
+/// A second name for the sysext, which the system's own tools expect.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SysextCopy {
+    /// In place of `.raw`.
+    pub suffix: String,
+    /// The artifact's kind.
+    pub kind: String,
+}
+
+/// Images that the system's kernel cannot mount.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unmountable {
+    pub format: FileSystem,
+    /// Without it, all.
+    pub compressions: Option<Vec<Compression>>,
+    /// The first number of the first release that can.
+    pub before_release: Option<u32>,
+    /// It is only not known to.
+    #[serde(default)]
+    pub unconfirmed: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -63,6 +137,8 @@ pub struct Release {
 pub struct SysextDefaults {
     pub format: FileSystem,
     pub compression: Compression,
+    /// Set where the system refuses an image without it.
+    pub verity: bool,
 }
 
 impl Default for SysextDefaults {
@@ -70,13 +146,15 @@ impl Default for SysextDefaults {
         Self {
             format: FileSystem::Squashfs,
             compression: Compression::Zstd,
+            verity: false,
         }
     }
 }
 
 /// Every value that `base.distro` takes.
 pub fn profile_names() -> Vec<&'static str> {
-    PROFILES.iter().map(|profile| &*profile.name).collect()
+    let usable = PROFILES.iter().filter(|profile| profile.refusal.is_none());
+    usable.map(|profile| &*profile.name).collect()
 }
 
 impl Profile {
@@ -84,9 +162,18 @@ impl Profile {
         &PROFILES[0]
     }
 
+    /// Those that are refused too.
+    pub fn all() -> &'static [Self] {
+        &*PROFILES
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.aliases.iter().any(|alias| alias == name)
+    }
+
     pub fn named(name: &str) -> Result<&'static Self> {
-        let found = PROFILES.iter().find(|profile| profile.name == name);
-        found.ok_or_else(|| {
+        let found = PROFILES.iter().find(|profile| profile.is_called(name));
+        let found = found.ok_or_else(|| {
             let hint = match text::nearest(name, profile_names()) {
                 Some(nearest) => format!("did you mean `{nearest}`?"),
                 None => format!(
@@ -95,14 +182,31 @@ impl Profile {
                 ),
             };
             error!("there is no profile for the distribution `{name}`").hint(hint)
-        })
+        });
+        found?.unless_refused()
     }
 
-    /// The profile of a system whose os-release has this `ID`.
-    pub fn for_id(id: &str) -> Option<&'static Self> {
-        PROFILES
-            .iter()
-            .find(|profile| profile.id.as_deref() == Some(id))
+    fn unless_refused(&self) -> Result<&Self> {
+        match &self.refusal {
+            Some(Refusal { reason, instead }) => {
+                Err(error!("{} cannot be extended: {reason}", self.summary).hint(instead))
+            }
+            None => Ok(self),
+        }
+    }
+
+    /// The profile of the system that has this os-release.
+    pub fn of_system(own: &OsRelease) -> Result<Option<&'static Self>> {
+        let is_it = |profile: &&Self| {
+            let variant = profile.variant_id.as_deref();
+            profile
+                .id
+                .as_deref()
+                .is_some_and(|id| own.get("ID") == Some(id))
+                && variant.is_none_or(|variant| own.get("VARIANT_ID") == Some(variant))
+        };
+        let found = PROFILES.iter().find(is_it);
+        found.map(Self::unless_refused).transpose()
     }
 
     /// Reads a version, a point release or a codename. A version may be newer than the profile.

@@ -59,15 +59,16 @@ pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<
     let Some(handler) = handlers(recipe).next() else {
         return Ok(());
     };
+    let runtime = recipe.base.runtime();
     let setting = wiring::dropin::enable_selinux(recipe);
     let (cause, at) = match &setting {
         Some(setting) if setting.value => (
-            "`enable_selinux: true` makes containerd give".to_owned(),
+            format!("`enable_selinux: true` makes {runtime} give"),
             &setting.at,
         ),
         Some(_) => return Ok(()),
-        None if base.has_selinux_labels() => {
-            (format!("containerd on {} gives", base.distro), &handler.at)
+        None if base.has_selinux_labels(runtime) => {
+            (format!("{runtime} on {} gives", base.distro), &handler.at)
         }
         None => {
             if base.profile.id.is_none() && base.root.is_none() {

@@ -56,6 +56,11 @@ fn assemble(
         base,
         image,
     })?;
+    if let Some(labels) = &base.profile.file_labels {
+        let handlers = manifest.handlers.iter();
+        let runtimes = handlers.flat_map(|handler| handler.shim.iter().chain(&handler.binary));
+        labels.apply(&mut tree, runtimes)?;
+    }
     Ok((
         Image {
             base: base.clone(),
@@ -86,6 +91,8 @@ fn describe(
             distro: base.distro.clone(),
             release: base.release.clone(),
             image: base.image.clone(),
+            kubernetes: base.kubernetes(recipe).first().copied().unwrap_or_default(),
+            runtime: recipe.base.runtime(),
             containerd: recipe
                 .base
                 .containerd

@@ -47,8 +47,8 @@ pub const RECIPE: Shape = Table(&[
 
 #[rustfmt::skip]
 const BASE: &[Key] = &[
-    key("distro", Kind, Text(&["any", "debian", "ubuntu", "flatcar"]),
-        "A built-in profile, or `any` for an image that every distribution accepts."),
+    key("distro", Kind, Text(&["any", "amazon-linux", "bootc", "debian", "fedora-coreos", "flatcar", "kairos", "talos", "ubuntu"]),
+        "A built-in profile, which `nodegraft init --list` names, or `any` for an image that every distribution accepts."),
     key("rootfs", Kind, TEXT,
         "A folder or tar archive with the nodes' root file system."),
     key("image", Kind, TEXT,
@@ -57,6 +57,10 @@ const BASE: &[Key] = &[
         "The image's CPU variant, as for a source."),
     key("release", With(&["distro", "rootfs", "image"]), TEXT,
         "The distribution's release, such as `13` or `24.04`. It narrows which nodes accept the image."),
+    key("kubernetes", Optional, Word(&["kubeadm", "k3s", "rke2", "k0s", "kops"]),
+        "The Kubernetes distribution. Default: `kubeadm`, which stands for any node with a `containerd.service`; on Kairos, k3s and k0s as well."),
+    key("runtime", Optional, Word(&["containerd", "cri-o", "crio"]),
+        "The container runtime that kubelet talks to. Default: `containerd`."),
     key("containerd", Optional, TEXT,
         "The nodes' version of containerd, such as `1.7` or `2.0.5`, for checks to warn about."),
     key("cgroup_driver", Optional, Word(&["auto", "systemd", "cgroupfs"]),
@@ -84,7 +88,7 @@ const SOURCE: &[Key] = &[
     Key { replaces: &["sha256", "sha512"], ..key("checksums", With(&["url"]), TEXT,
         "The address of a sums file that lists the file's digest.") },
     key("prefix", With(&["gvisor"]), TEXT,
-        "The folder for runsc, its shim and all else in the release. Default: `/usr/bin`."),
+        "The folder for runsc, its shim and all else in the release. Default: `/usr/bin`, which on Talos becomes `/usr/local/bin`."),
     key("keyring", With(&["gvisor"]), TEXT,
         "A local file with the keys that sign gVisor's apt index, for `latest`. Default: gVisor's key, held to a built-in fingerprint."),
     key("repository", With(&["apt"]), Table(REPOSITORY),
@@ -160,7 +164,7 @@ const CONTAINERD: &[Key] = &[
     key("dropins", Optional, TEXTS,
         "Local containerd configuration files to lay over the node's own."),
     key("enable_selinux", Optional, Switch,
-        "containerd's `enable_selinux`, for every pod on the node. gVisor needs `false` where the base has it on."),
+        "containerd's `enable_selinux`, or CRI-O's `selinux`, for every pod on the node. gVisor needs `false` where the base has it on."),
 ];
 
 #[rustfmt::skip]

@@ -1,6 +1,7 @@
 //! A recipe once it is merged and validated.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -92,6 +93,48 @@ pub struct BaseSpec {
     /// Such as `1.7` or `2.0.5`.
     pub containerd: Option<Located<String>>,
     pub cgroup_driver: Option<CgroupDriver>,
+    /// `None` is left to the base's profile.
+    pub kubernetes: Option<Located<Kubernetes>>,
+    pub runtime: Option<Located<ContainerRuntime>>,
+}
+
+impl BaseSpec {
+    pub fn runtime(&self) -> ContainerRuntime {
+        self.runtime.as_deref().copied().unwrap_or_default()
+    }
+}
+
+/// What sets Kubernetes up on a node, and so decides how the runtime is configured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kubernetes {
+    /// Or anything else that leaves the runtime in a unit of its own.
+    #[default]
+    Kubeadm,
+    K3s,
+    Rke2,
+    K0s,
+    Kops,
+    /// Only the profile names it.
+    Talos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ContainerRuntime {
+    #[default]
+    #[serde(rename = "containerd")]
+    Containerd,
+    #[serde(rename = "cri-o", alias = "crio")]
+    CriO,
+}
+
+impl fmt::Display for ContainerRuntime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Containerd => "containerd",
+            Self::CriO => "CRI-O",
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -302,6 +345,8 @@ pub struct Outputs {
 /// What is `None` is left to the base's profile.
 #[derive(Clone, Debug, Default)]
 pub struct SysextOutput {
+    /// Where the recipe asks for it, unless it is there by default.
+    pub at: Option<Location>,
     pub format: Option<Located<FileSystem>>,
     pub compression: Option<Located<Compression>>,
     pub verity: Option<Located<bool>>,

@@ -174,6 +174,8 @@ fn base(
         release,
         containerd,
         cgroup_driver: cgroup_driver.flatten(),
+        kubernetes: findings.field(table, "kubernetes", located_word),
+        runtime: findings.field(table, "runtime", located_word),
     })
 }
 
@@ -234,6 +236,7 @@ fn outputs(table: Option<&Node>, findings: &mut Findings) -> Outputs {
     let is_on = |node: &Node| !matches!(node.value, Value::Null) && node.text() != "false";
     let is_made = |key, other| named(key).map_or(!named(other).is_some_and(is_on), is_on);
     let sysext = named("sysext").map(|node| SysextOutput {
+        at: Some(node.at.clone()),
         format: findings.field(node, "format", located_word),
         compression: findings.field(node, "compression", located_word),
         verity: switch(node, "verity"),
