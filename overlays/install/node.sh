@@ -1,0 +1,148 @@
+extensions=$root/var/lib/extensions
+unit_folder=$root/etc/systemd/system
+reload_unit=$unit_folder/nodegraft-reload.service
+reload_link=$unit_folder/sysinit.target.wants/nodegraft-reload.service
+data=$root/usr/lib/nodegraft/v1/$name
+units_target=nodegraft-$name.target
+
+# state KEY: what the composer recorded when containerd started.
+state() {
+	sed -n "s/^$1=//p" /run/nodegraft/state 2>/dev/null
+}
+
+exists() {
+	[ -e "$1" ] || [ -h "$1" ]
+}
+
+# each_place COMMAND: runs it for each path at which systemd looks for the image, first to last.
+each_place() {
+	"$1" "$root/etc/extensions/$name.raw" && "$1" "$root/run/extensions/$name.raw" && "$1" "$extensions/$name.raw"
+}
+
+is_vacant() {
+	installed=$1
+	! exists "$1"
+}
+
+# Sets `installed` to the image that systemd would merge.
+is_installed() {
+	! each_place is_vacant
+}
+
+has_this_image() {
+	is_installed || return
+	case $(readlink "$installed") in /*) installed=$root$(readlink "$installed") ;; esac
+	[ -f "$installed" ] && [ "$(sha256_of "$installed")" = "$sha256" ]
+}
+
+is_merged() {
+	grep -qsxF "$name" /usr/.systemd-sysext/extensions
+}
+
+# Whether the merged version has anything to tell the runtime.
+is_wired() {
+	for file in "$data"/*; do
+		[ -e "$file" ] && [ "$file" != "$data/manifest.json" ] && return
+	done
+	return 1
+}
+
+# Sets `runtime` to the unit that runs the node's containers, if one does.
+find_runtime() {
+	for runtime in $runtime_units; do
+		systemctl is-active --quiet "$runtime" && return
+	done
+	runtime=''
+}
+
+# The unit has the node's image policy, and before systemd 257 it alone gets SELinux labels right.
+merge() {
+	if [ "$(systemctl show --property CanReload --value systemd-sysext.service)" = yes ] || [ -e /sys/fs/selinux/enforce ]; then
+		systemctl reset-failed systemd-sysext.service 2>/dev/null
+		systemctl reload-or-restart systemd-sysext.service || {
+			journalctl --quiet --output cat --lines 8 --unit systemd-sysext.service >&2
+			return 1
+		}
+		# The unit does nothing when there is no extension left.
+		is_installed || ! is_merged || systemd-sysext refresh >&2
+	else
+		systemd-sysext refresh >&2
+	fi && systemctl daemon-reload
+}
+
+restart_runtime() {
+	[ -n "$runtime" ] && [ -n "$was_wired$(is_wired && echo yes)" ] || return 0
+	systemctl reset-failed "$runtime"
+	systemctl restart "$runtime"
+}
+
+# control_units VERB: for the units that the merged version starts.
+control_units() {
+	[ -e "/usr/lib/systemd/system/$units_target" ] || return 0
+	sed -n 's/^Wants=//p' "/usr/lib/systemd/system/$units_target" | while read -r unit; do
+		systemctl "$1" --no-block "$unit"
+	done
+}
+
+# Prints why the extension does not work, or nothing.
+fault() {
+	if ! is_merged; then
+		echo "systemd has not merged it"
+	elif [ "$(os_release SYSEXT_VERSION_ID "/usr/lib/extension-release.d/extension-release.$name")" != "$version" ]; then
+		echo "another version is merged"
+	elif is_wired && [ -n "$runtime" ]; then
+		runtime_fault
+	fi
+}
+
+runtime_fault() {
+	if ! systemctl is-active --quiet "$runtime"; then
+		echo "$runtime is not running"
+	elif [ "$runtime" = containerd.service ]; then
+		composer_fault
+	fi
+	printf '%s' "$programs" | while read -r program; do
+		[ -x "$program" ] || echo "there is no program $program"
+	done
+}
+
+composer_fault() {
+	if [ "$(state invocation)" != "$(systemctl show --property InvocationID --value "$runtime")" ]; then
+		echo "containerd was started without it"
+	elif [ "$(state status)" != composed ]; then
+		echo "containerd runs without it: $(state reason)"
+	elif ! state extension | grep -qxF "$name"; then
+		echo "containerd was started before it was merged"
+	elif [ -n "$refuses_selinux" ] && [ -e /sys/fs/selinux/enforce ] && grep -q '^ *enable_selinux *= *true' "$(state config)"; then
+		echo "containerd gives pods SELinux labels, which $refuses_selinux refuses: set containerd.enable_selinux to false"
+	else
+		for handler in $handlers; do
+			state handler | grep -q "^$handler $name " || echo "containerd does not have its handler $handler"
+		done
+	fi
+}
+
+# The unit both starts systemd-sysext and has an older systemd read the units that it merged.
+lacks_reload_unit() {
+	! exists "$reload_link" || return
+	[ -n "$baking" ] || [ "${systemd:-0}" -lt 255 ] || ! systemctl is-enabled --quiet systemd-sysext.service
+}
+
+# make_folder PATH: follows no link out of the root.
+make_folder() {
+	existing=$1
+	until exists "$existing"; do existing=$(dirname "$existing"); done
+	case $(cd -P "$existing" && pwd -P)/ in
+	"$root"/*) mkdir -p "$1" ;;
+	*) say "$existing leads out of ${root:-/}" && return 1 ;;
+	esac
+}
+
+add_reload_unit() {
+	make_folder "${reload_link%/*}" && rm -f "$reload_unit" && printf '%s' "$reload_unit_text" >"$reload_unit" &&
+		ln -s "../${reload_unit##*/}" "$reload_link"
+}
+
+remove_reload_unit() {
+	rm -f "$reload_link" "$reload_unit"
+}
