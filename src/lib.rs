@@ -26,6 +26,7 @@ mod output;
 mod parallel;
 mod pipeline;
 mod progress;
+mod provision;
 mod recipe;
 mod registry;
 mod secrets;

@@ -1,6 +1,7 @@
 //! The files of an output folder.
 
 pub mod binding;
+mod install;
 pub mod kubernetes;
 pub mod oci;
 pub mod provenance;
@@ -49,12 +50,15 @@ type Writer = fn(Build<'_>, &Staging) -> Result<Vec<Artifact>>;
 
 /// The outputs of one round are written side by side, and see the artifacts of the rounds before.
 /// Every file outside the OCI layout has to be listed as an artifact.
-const ROUNDS: &[&[Writer]] = &[&[
-    sysext::write,
-    oci::write_images,
-    kubernetes::write,
-    sbom::write,
-]];
+const ROUNDS: &[&[Writer]] = &[
+    &[
+        sysext::write,
+        oci::write_images,
+        kubernetes::write,
+        sbom::write,
+    ],
+    &[install::write],
+];
 
 /// Small text files that name the image index's digest. Each is written twice: see [`binding`].
 const AFTER_INDEX: &[Writer] = &[provenance::write];
