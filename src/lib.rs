@@ -17,6 +17,7 @@ mod error;
 mod format;
 #[cfg(test)]
 mod generated;
+mod interrupt;
 mod lock;
 mod manifest;
 mod names;

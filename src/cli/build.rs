@@ -85,8 +85,24 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         };
         pipeline::build(plans, &options, session)
     })?;
-    let summary = || built.iter().map(summarize).collect::<Vec<_>>().join("\n");
-    cli.result(&serde_json::json!({"builds": built}), summary)
+    let classes = pipeline::write_classes(&built, &args.output)?;
+    cli.result(
+        &serde_json::json!({"builds": built, "runtimeclasses": classes}),
+        || {
+            let cluster = classes.iter().map(|path| {
+                format!(
+                    "The RuntimeClasses of all pools are in {}\n",
+                    path.display()
+                )
+            });
+            built
+                .iter()
+                .map(summarize)
+                .chain(cluster)
+                .collect::<Vec<_>>()
+                .join("\n")
+        },
+    )
 }
 
 fn source_date_epoch() -> Result<u32> {

@@ -9,23 +9,22 @@ use crate::error::Result;
 use crate::manifest::{Artifact, Handler, Manifest};
 use crate::names::{LABEL_DOMAIN, LabelKey, Quantity, Taint};
 
-pub const RUNTIME_CLASSES: &str = "kubernetes/runtimeclasses.yaml";
+const RUNTIME_CLASSES: &str = "kubernetes/runtimeclasses.yaml";
 const NODE_LABELS: &str = "kubernetes/node-labels";
 
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let manifest = build.manifest;
-    let classes: Vec<_> = manifest
-        .handlers
-        .iter()
-        .map(|handler| RuntimeClass::new(handler, manifest))
-        .collect();
     let labels: Vec<_> = manifest
         .labels
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     [
-        ("runtimeclasses", RUNTIME_CLASSES, to_yaml(&classes)?),
+        (
+            "runtimeclasses",
+            RUNTIME_CLASSES,
+            cluster_classes([manifest])?,
+        ),
         ("node-labels", NODE_LABELS, labels.join(",") + "\n"),
     ]
     .into_iter()
@@ -40,8 +39,25 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     .collect()
 }
 
-/// One document for each class.
-pub fn to_yaml(classes: &[RuntimeClass<'_>]) -> Result<String> {
+/// One document for each class. A class that several pools have tolerates the taints of all.
+pub fn cluster_classes<'a>(pools: impl IntoIterator<Item = &'a Manifest>) -> Result<String> {
+    let mut classes: Vec<RuntimeClass<'_>> = Vec::new();
+    for pool in pools {
+        for handler in &pool.handlers {
+            if classes
+                .iter()
+                .all(|class| class.metadata.name != &*handler.runtime_class)
+            {
+                classes.push(RuntimeClass::new(handler));
+            }
+            for class in classes
+                .iter_mut()
+                .filter(|class| class.metadata.name == &*handler.runtime_class)
+            {
+                class.tolerate(&pool.taints);
+            }
+        }
+    }
     let documents = classes
         .iter()
         .map(serde_saphyr::to_string)
@@ -49,9 +65,9 @@ pub fn to_yaml(classes: &[RuntimeClass<'_>]) -> Result<String> {
     Ok(documents.join("---\n"))
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RuntimeClass<'a> {
+struct RuntimeClass<'a> {
     api_version: &'static str,
     kind: &'static str,
     metadata: Metadata<'a>,
@@ -61,18 +77,18 @@ pub struct RuntimeClass<'a> {
     scheduling: Scheduling<'a>,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize)]
 struct Metadata<'a> {
     name: &'a str,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Overhead<'a> {
     pod_fixed: &'a BTreeMap<LabelKey, Quantity>,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Scheduling<'a> {
     node_selector: BTreeMap<String, &'static str>,
@@ -90,7 +106,7 @@ struct Toleration<'a> {
 }
 
 impl<'a> RuntimeClass<'a> {
-    pub fn new(handler: &'a Handler, manifest: &'a Manifest) -> Self {
+    fn new(handler: &'a Handler) -> Self {
         Self {
             api_version: "node.k8s.io/v1",
             kind: "RuntimeClass",
@@ -106,8 +122,16 @@ impl<'a> RuntimeClass<'a> {
                     ("kubernetes.io/os".to_owned(), "linux"),
                     (format!("{LABEL_DOMAIN}/{}", handler.name), "true"),
                 ]),
-                tolerations: manifest.taints.iter().map(Toleration::of).collect(),
+                tolerations: Vec::new(),
             },
+        }
+    }
+
+    fn tolerate(&mut self, taints: &'a [Taint]) {
+        for toleration in taints.iter().map(Toleration::of) {
+            if !self.scheduling.tolerations.contains(&toleration) {
+                self.scheduling.tolerations.push(toleration);
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ use rustix::fs::{CWD, RenameFlags};
 use crate::digest::Checksum;
 use crate::disk;
 use crate::error::{Error, Result, error};
+use crate::interrupt::{self, Unfinished};
 use crate::manifest;
 use crate::progress::Progress;
 
@@ -20,6 +21,8 @@ pub struct Staging {
     destination: PathBuf,
     root: PathBuf,
     recorded: Mutex<BTreeMap<String, Checksum>>,
+    /// Removes an unfinished folder, or the one that a commit displaced.
+    _unfinished: Unfinished,
     /// Keeps a second process waiting until this one is done.
     _lock: File,
 }
@@ -43,10 +46,17 @@ impl Staging {
         }
         refuse_foreign(destination)?;
         disk::remove(&displaced)?;
-        disk::remove(&root)?;
+        // With the lock held, every unfinished folder here is one that a killed run left.
+        for litter in disk::list(parent)?
+            .iter()
+            .filter(|path| is_unfinished(path))
+        {
+            disk::remove(litter)?;
+        }
         disk::create_dir_all(&root)?;
         Ok(Self {
             destination: destination.to_owned(),
+            _unfinished: Unfinished::new(root.clone()),
             root,
             recorded: Mutex::default(),
             _lock: lock,
@@ -99,6 +109,7 @@ impl Staging {
         let Self {
             root, destination, ..
         } = &self;
+        let _uninterrupted = interrupt::hold();
         let exchange =
             || rustix::fs::renameat_with(CWD, root, CWD, destination, RenameFlags::EXCHANGE);
         let committed = if fs::symlink_metadata(destination).is_err() {
@@ -116,12 +127,11 @@ impl Staging {
     }
 }
 
-/// Removes an unfinished folder, or the one that a commit displaced.
-impl Drop for Staging {
-    fn drop(&mut self) {
-        // What cannot be removed now is removed by the next run.
-        let _ = disk::remove(&self.root);
-    }
+fn is_unfinished(path: &Path) -> bool {
+    let name = path
+        .file_name()
+        .and_then(|name| name.to_str()?.strip_prefix('.')?.strip_suffix(".partial"));
+    name.is_some_and(|name| !name.starts_with('.')) && path.is_dir()
 }
 
 /// A commit deletes what was at the destination, which therefore has to be an output of ours.

@@ -4,10 +4,12 @@ mod base_image;
 mod build;
 mod image;
 mod plan;
+mod pools;
 mod resolve;
 
 pub use build::{BuildOptions, Built, build};
 pub use plan::{Pins, Plan, lock_path, require_sound};
+pub use pools::write_classes;
 pub use resolve::{LockPolicy, Resolution, Update};
 
 use crate::net::Fetcher;

@@ -121,22 +121,8 @@ pub fn lock_path(recipe: &Path, named: Option<&Path>) -> PathBuf {
 
 /// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
 pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
-    for (index, plan) in plans.iter().enumerate() {
-        if let Some(twin) = plans
-            .iter()
-            .take(index)
-            .find(|other| other.recipe.name == plan.recipe.name)
-        {
-            let files = [twin, plan]
-                .into_iter()
-                .flat_map(|plan| plan.recipe.files.first());
-            return Err(error!(
-                "two recipes share the name `{}`: {}",
-                plan.recipe.name,
-                text::list(files.map(|file| file.display()))
-            )
-            .hint("give each its own `name`, or build them one at a time into different folders"));
-        }
+    super::pools::require_compatible(plans, progress)?;
+    for plan in plans {
         let outcomes = plan.check()?;
         check::verdict(&outcomes).inspect_err(|_| {
             check::warnings(&outcomes).for_each(|warning| progress.warn(warning))

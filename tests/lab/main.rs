@@ -6,6 +6,7 @@
 mod common;
 mod harness;
 
+mod air_gap;
 mod composer;
 mod debian;
 mod images;
@@ -14,4 +15,5 @@ mod node_commands;
 mod own_checks;
 mod pods;
 mod reproducible;
+mod scarcity;
 mod wiring;
