@@ -219,14 +219,60 @@ fn long_link_targets_come_back() {
     );
 }
 
+/// No other reader of these is at hand; the lab has the kernel read them.
+#[test]
+fn generated_trees_come_back_from_erofs_lz4_and_disk_images() {
+    for (seed, (settings, format, compression)) in (9..).zip([
+        ("format: erofs", "erofs", "lz4"),
+        ("format: erofs, verity: true", "erofs", "lz4"),
+        ("format: erofs, compression: none", "erofs", "none"),
+        ("compression: lz4, verity: true", "squashfs", "lz4"),
+    ]) {
+        let project = Project::new();
+        let outputs = format!("{{sysext: {{{settings}}}}}");
+        let expected = without_hard_links(prepare(&project, seed, Shape::USUAL, &outputs));
+        project.build(&[]).succeeds();
+        assert_same(&model_of_inspect(&project), &expected, settings);
+        let report = project.run(&["inspect", RAW, "--json"]).succeeds().json();
+        assert_eq!(report["image"]["format"], format);
+        assert_eq!(report["image"]["compression"], compression);
+        assert_eq!(project.bytes(RAW).len() % 4096, 0);
+    }
+}
+
+#[test]
+fn erofs_shrinks_text_and_stores_copies_once() {
+    let project = Project::new();
+    let size = |compression| {
+        project.recipe(&format!(
+            "sources: {{tree: {{path: tree}}}}\noutputs: {{sysext: {{format: erofs, compression: {compression}}}}}"
+        ));
+        project.build(&[]).succeeds();
+        project.bytes(RAW).len()
+    };
+    for number in 0..4 {
+        project.write(&format!("tree/usr/share/noise-{number}"), noise(1, BLOCK));
+    }
+    let before = size("lz4");
+    assert!(before < BLOCK * 3 / 2);
+    assert_eq!(size("none"), before);
+    let text: String = (0..40_000)
+        .map(|n| format!("this is line {n} of the text\n"))
+        .collect();
+    project.write("tree/usr/share/text", &text);
+    assert!(size("none") >= before + text.len());
+    assert!(size("lz4") < before + text.len() / 3);
+}
+
 #[test]
 fn neither_threads_nor_the_cache_change_a_byte() {
-    for compression in ["zstd", "gzip"] {
+    for outputs in [
+        "{sysext: {}, oci: {}}",
+        "{sysext: {compression: gzip}, oci: {compression: gzip}}",
+        "{sysext: {format: erofs, verity: true}}",
+    ] {
         let project = Project::new();
-        let outputs = format!(
-            "{{sysext: {{compression: {compression}}}, oci: {{compression: {compression}}}}}"
-        );
-        prepare(&project, 7, Shape::USUAL, &outputs);
+        prepare(&project, 7, Shape::USUAL, outputs);
         project.build(&["--jobs", "1", "-o", "one"]).succeeds();
         project.build(&["--jobs", "3", "-o", "warm"]).succeeds();
         project
@@ -340,9 +386,9 @@ fn a_format_that_cannot_be_written_is_refused_at_its_line() {
     let project = Project::new();
     project.write("tree/usr/share/text", "text");
     for (outputs, word) in [
-        ("{sysext: {format: erofs}}", "EROFS"),
-        ("{sysext: {verity: true}}", "verity"),
-        ("{sysext: {compression: lz4}}", "lz4"),
+        ("{sysext: {format: erofs, compression: zstd}}", "`lz4`"),
+        ("{sysext: {format: erofs, compression: gzip}}", "`lz4`"),
+        ("{sysext: {format: erofs, compression: xz}}", "`lz4`"),
         ("{oci: {compression: xz}}", "gzip"),
     ] {
         project.recipe(&format!(

@@ -1,17 +1,24 @@
 //! The file formats of images. They know a tree, and nothing of recipes or output folders.
 
+mod bytes;
+pub mod erofs;
+mod gpt;
 pub mod layer;
 pub mod oci;
 mod raw;
+mod reader;
 pub mod squashfs;
 #[cfg(test)]
 mod tests;
+pub mod verity;
 
 use std::collections::HashMap;
 
 pub use raw::{Raw, walk};
+use sha2::Digest;
 
-use crate::tree::{InodeKey, Node};
+use crate::digest::Sha256;
+use crate::tree::{InodeKey, Kind, Node, Tree};
 
 /// The files that have several names among `nodes`, and how many each has.
 fn hard_linked<'t>(nodes: impl Iterator<Item = &'t Node>) -> HashMap<InodeKey<'t>, u32> {
@@ -22,4 +29,27 @@ fn hard_linked<'t>(nodes: impl Iterator<Item = &'t Node>) -> HashMap<InodeKey<'t
     names.retain(|_, count| *count > 1);
     names.shrink_to_fit();
     names
+}
+
+/// Stands in for randomness where a format asks for a salt or a UUID, so that only the tree decides it.
+pub fn seed(tree: &Tree) -> Sha256 {
+    let mut hasher = sha2::Sha256::new();
+    for (path, node) in tree.iter() {
+        hasher.update(format!("{}\0{}", path.as_str(), node.mode));
+        match &node.kind {
+            Kind::Directory => {}
+            Kind::File(content) => hasher.update(content.sha256().0),
+            Kind::Symlink(target) => hasher.update(target.as_str()),
+        }
+    }
+    Sha256(hasher.finalize().into())
+}
+
+/// A UUID of version 8, the one for UUIDs that are derived, with its bytes in the order of its text.
+fn derived_uuid(from: Sha256, purpose: &str) -> [u8; 16] {
+    let digest = Sha256::of([purpose.as_bytes(), &from.0].concat());
+    let mut uuid: [u8; 16] = std::array::from_fn(|index| digest.0[index]);
+    uuid[6] = uuid[6] & 0x0f | 0x80;
+    uuid[8] = uuid[8] & 0x3f | 0x80;
+    uuid
 }

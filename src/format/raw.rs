@@ -1,26 +1,23 @@
 //! A `.raw` file, whatever it holds.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use super::squashfs;
+use super::bytes::Region;
+use super::reader::Files;
+use super::verity::Verity;
+use super::{erofs, gpt, squashfs};
 use crate::disk;
 use crate::error::{Context, Result, error};
 use crate::tree::{View, Visitor};
 
-/// How much of a file's start tells its format.
-const HEAD_SIZE: u64 = 2048;
-/// What systemd mounts and nodegraft does not read, each with its magic number's offset.
-const UNREADABLE: [(&str, usize, &[u8]); 3] = [
-    ("a disk image with partitions", 512, b"EFI PART"),
-    ("an EROFS image", 1024, &[0xe2, 0xe1, 0xf5, 0xe0]),
-    ("an ext4 image", 1080, &[0x53, 0xef]),
-];
+const EXT4_MAGIC_AT: u64 = 1080;
+const EXT4_MAGIC: &[u8] = &[0x53, 0xef];
 
 /// An open image. Opening reads next to nothing, and so does reading one file through [`Raw::view`].
-pub enum Raw {
-    Squashfs(squashfs::Reader),
+pub struct Raw {
+    files: Files,
+    verity: Option<Verity>,
 }
 
 impl Raw {
@@ -30,50 +27,59 @@ impl Raw {
     }
 
     fn of_file(file: File) -> Result<Self> {
-        let mut head = Vec::new();
-        (&file).take(HEAD_SIZE).read_to_end(&mut head)?;
-        let has = |offset: usize, magic| {
-            head.get(offset..)
-                .is_some_and(|rest| rest.starts_with(magic))
-        };
-        if has(0, squashfs::MAGIC) {
-            return squashfs::Reader::open(file).map(Self::Squashfs);
+        let whole = Region::whole(file.try_clone()?)?;
+        if let Some(files) = file_system(&whole)? {
+            let verity = None;
+            return Ok(Self { files, verity });
         }
-        Err(
-            match UNREADABLE
-                .iter()
-                .find(|(_, offset, magic)| has(*offset, magic))
-            {
-                Some((what, ..)) => error!("it is {what}, which this nodegraft does not read")
-                    .hint("look at it with `systemd-dissect`"),
-                None => error!("it is not a system extension's image")
-                    .hint("name a `.raw` file, or a folder that `nodegraft build` made"),
-            },
-        )
+        let Some(disk) = gpt::Disk::read(&file, &whole)? else {
+            return Err(error!("it is not a system extension's image")
+                .hint("name a `.raw` file, or a folder that `nodegraft build` made"));
+        };
+        let files = file_system(&disk.data.region)?.ok_or_else(|| {
+            error!("its root partition holds neither squashfs nor EROFS")
+                .hint("look at it with `systemd-dissect`")
+        })?;
+        let verity = Verity::of(disk)?;
+        Ok(Self { files, verity })
     }
 
     /// The file system's name, as a recipe has it.
     pub fn format(&self) -> &'static str {
-        let Self::Squashfs(_) = self;
-        "squashfs"
+        self.files.inodes().format()
     }
 
     /// The compressor's name, as a recipe has it.
     pub fn compression(&self) -> &'static str {
-        let Self::Squashfs(reader) = self;
-        reader.compression()
+        self.files.inodes().compression()
+    }
+
+    /// `None` unless the image has a hash tree.
+    pub fn verity(&self) -> Option<&Verity> {
+        self.verity.as_ref()
     }
 
     pub fn view(&self) -> &dyn View {
-        let Self::Squashfs(reader) = self;
-        reader
+        &self.files
     }
+}
+
+fn file_system(image: &Region) -> Result<Option<Files>> {
+    if image.has(0, squashfs::MAGIC)? {
+        return Files::new(squashfs::Reader::open(image)?).map(Some);
+    }
+    if image.has(erofs::SUPERBLOCK_AT as u64, erofs::MAGIC)? {
+        return Files::new(erofs::Reader::open(image)?).map(Some);
+    }
+    if image.has(EXT4_MAGIC_AT, EXT4_MAGIC)? {
+        return Err(error!("it is an ext4 image, which nodegraft does not read")
+            .hint("look at it with `systemd-dissect`"));
+    }
+    Ok(None)
 }
 
 /// Streams the members of a `.raw` file: the root, then each directory just before what it holds.
 pub fn walk(path: &Path, visit: &mut Visitor<'_>) -> Result<()> {
-    let Raw::Squashfs(reader) = Raw::open(path)?;
-    reader
-        .walk(visit)
-        .context(|| format!("cannot read {}", path.display()))
+    let walked = Raw::open(path)?.files.walk(visit);
+    walked.context(|| format!("cannot read {}", path.display()))
 }

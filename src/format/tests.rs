@@ -8,7 +8,9 @@ use tempfile::NamedTempFile;
 
 use super::layer::{Encoding, Layer};
 use super::squashfs::{self, Compressor};
-use super::{Raw, walk};
+use super::verity::{self, Hashed, Signature};
+use super::{Raw, erofs, walk};
+use crate::arch::Arch;
 use crate::digest::{Checksum, Sha256};
 use crate::error::Result;
 use crate::progress::Silent;
@@ -66,6 +68,26 @@ fn image_of(tree: &Tree, compressor: Compressor) -> NamedTempFile {
     file
 }
 
+fn erofs_of(tree: &Tree, compressor: erofs::Compressor) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    erofs::write(tree, compressor, TIME, file.as_file(), &Silent).unwrap();
+    file
+}
+
+fn disk_of(tree: &Tree) -> NamedTempFile {
+    let disk = NamedTempFile::new().unwrap();
+    let mut file = disk.as_file();
+    file.seek(SeekFrom::Start(verity::DATA_START)).unwrap();
+    erofs::write(tree, erofs::Compressor::Lz4, TIME, file, &Silent).unwrap();
+    let signature = Signature {
+        pkcs7: b"signature".into(),
+        certificate: Some(Sha256::of("certificate")),
+    };
+    let hashed = Hashed::append_tree(file, super::seed(tree), &Silent).unwrap();
+    hashed.finish(Arch::Arm64, Some(&signature)).unwrap();
+    disk
+}
+
 fn layer_of(tree: &Tree, encoding: Encoding, out: impl io::Write) -> io::Result<Checksum> {
     let layer = Layer::of(tree, &Origin::Wiring, TIME).unwrap();
     layer.write(encoding, out, &Silent)
@@ -80,11 +102,22 @@ fn the_bytes_are_pinned() {
         Compressor::Zstd,
         Compressor::Gzip,
         Compressor::Xz,
+        Compressor::Lz4,
         Compressor::None,
     ] {
         let image = image_of(&tree, compressor);
         let sha256 = Checksum::of_file(image.path()).unwrap().sha256;
         digests += &format!("{sha256} squashfs {compressor:?}\n");
+    }
+    for (image, name) in [
+        (erofs_of(&tree, erofs::Compressor::Lz4), "EROFS Lz4"),
+        (erofs_of(&tree, erofs::Compressor::None), "EROFS None"),
+        (disk_of(&tree), "disk"),
+    ] {
+        digests += &format!(
+            "{} {name}\n",
+            Checksum::of_file(image.path()).unwrap().sha256
+        );
     }
     for encoding in [Encoding::Zstd, Encoding::Gzip, Encoding::Plain] {
         let sha256 = layer_of(&tree, encoding, io::sink()).unwrap().sha256;
@@ -94,7 +127,11 @@ fn the_bytes_are_pinned() {
     2a25ff34f62833f65e009950b4e7fd4426735656c5c60de5b5bd013eae8a83b7 squashfs Zstd
     ff0891121cb06bd5e72e6811efe213980856eafb432d67f697e1d97348d1acf9 squashfs Gzip
     72b10eeca241acd2f9507a503e650485623fd26c05c262d962554aa7622e04b6 squashfs Xz
+    f49ac91b5aa87bec77ce36e9ad0bfc632186df217a39f97cfa4c40a224d35adb squashfs Lz4
     c4711dc4fa6f8a0495119c8664c01c567572ac060a85640bcdde1c535fdb5b26 squashfs None
+    162740e700621e6dad7d3b3852031763afdf42177e835df29c07b03ed1f21aed EROFS Lz4
+    05bcf198a1bba4d726bcb4863cbe9f1775e3b83bdd962c1aaa56b8e9dad59b58 EROFS None
+    64a661ace5525fb9c9f237b7b0c5cc0dc1b991b1ab9d4cb8707d44d09bef4918 disk
     4f15522e9f73fad747654a99c9444e0c7b36d73d5a39c1d6bd6bc5f9597edc1e layer Zstd
     4cb90c7f0448308f868ed8a5bf07d189537b4d19e70dabd57ed962cfb71e5683 layer Gzip
     26422ea82b97effb4b8f12056b521e25c566c4f943baa20b328eb8a1866d8077 layer Plain
@@ -102,7 +139,7 @@ fn the_bytes_are_pinned() {
 }
 
 #[test]
-fn an_attribute_that_squashfs_cannot_hold_is_refused() {
+fn an_attribute_that_an_image_cannot_hold_is_refused() {
     let mut tree = sample();
     let xattrs = Arc::new(Xattrs::from([("system.acl".into(), Vec::new())]));
     tree.set_xattrs(|_, _| Some(xattrs.clone()));
@@ -113,6 +150,9 @@ fn an_attribute_that_squashfs_cannot_hold_is_refused() {
         io::Cursor::new(Vec::new()),
         &Silent,
     );
+    assert!(written.unwrap_err().to_string().contains("`system.acl`"));
+    let out = io::Cursor::new(Vec::new());
+    let written = erofs::write(&tree, erofs::Compressor::None, TIME, out, &Silent);
     assert!(written.unwrap_err().to_string().contains("`system.acl`"));
 }
 
@@ -226,4 +266,61 @@ fn no_damaged_byte_makes_the_reader_panic() {
         read_all(&image).unwrap();
         assert!(refused > 300, "only {refused} faults were noticed");
     }
+}
+
+/// Calls `observe` with each of these bytes changed in turn.
+fn with_damage(
+    image: &NamedTempFile,
+    places: impl Iterator<Item = u64>,
+    mut observe: impl FnMut(u64),
+) {
+    let bytes = std::fs::read(image.path()).unwrap();
+    for at in places {
+        let sound = bytes[at as usize];
+        for byte in [!sound, sound ^ 1] {
+            image.as_file().write_all_at(&[byte], at).unwrap();
+            observe(at);
+        }
+        image.as_file().write_all_at(&[sound], at).unwrap();
+    }
+}
+
+#[test]
+fn no_damaged_byte_makes_the_erofs_reader_panic() {
+    let image = erofs_of(&sample(), erofs::Compressor::Lz4);
+    // The byte between says whether there is a checksum.
+    with_damage(&image, (1024..1032).chain(1033..1152), |at| {
+        assert!(read_all(&image).is_err(), "the superblock's byte {at}");
+    });
+    let bytes = std::fs::read(image.path()).unwrap();
+    let inodes_at = 4096 * u64::from(bytes[1024 + 40]);
+    let end = bytes.iter().rposition(|byte| *byte != 0).unwrap() as u64;
+    let mut refused = 0;
+    with_damage(&image, inodes_at..end, |_| {
+        refused += usize::from(read_all(&image).is_err());
+    });
+    read_all(&image).unwrap();
+    assert!(refused > 300, "only {refused} faults were noticed");
+}
+
+#[test]
+fn a_changed_byte_in_a_disk_image_is_noticed() {
+    let disk = disk_of(&sample());
+    let check = || Raw::open(disk.path())?.verity().unwrap().check(&Silent);
+    let end = disk.as_file().metadata().unwrap().len() - verity::DATA_START;
+    // A block each for the hash tree's superblock, its one level and the signature.
+    let [superblock, level, signature] = [3, 2, 1].map(|blocks| end - blocks * 4096);
+    let places = (512..604)
+        .chain((1024..1024 + 3 * 128).step_by(5))
+        .chain((verity::DATA_START..superblock).step_by(509))
+        .chain(superblock..superblock + 16)
+        .chain(superblock + 32..superblock + 39)
+        .chain(superblock + 64..superblock + 82)
+        .chain(superblock + 88..superblock + 120)
+        .chain((level..signature).step_by(61))
+        .chain(signature..signature + 78);
+    with_damage(&disk, places, |at| assert!(check().is_err(), "byte {at}"));
+    check().unwrap();
+    disk.as_file().set_len(end).unwrap();
+    assert!(check().unwrap_err().to_string().contains("cut short"));
 }

@@ -1,72 +1,155 @@
 //! `ARCH/NAME.raw`: the system extension.
 
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+
 use super::{Build, Image, Staging};
 use crate::base::SysextDefaults;
-use crate::digest::Checksum;
-use crate::error::{Error, Located, Result, error};
-use crate::format::squashfs::{self, Compressor};
+use crate::digest::{Checksum, Sha256};
+use crate::error::{Error, Result, error};
+use crate::format::verity::{self, Hashed};
+use crate::format::{self, erofs, squashfs};
 use crate::manifest::Artifact;
 use crate::recipe::{Compression, FileSystem, SysextOutput};
 use crate::tree::Content;
 
+/// How an image is made, once the base's defaults have filled what the recipe leaves open.
+#[derive(Clone, Copy, Debug)]
+pub struct SysextSettings {
+    pub format: FileSystem,
+    pub compression: Compression,
+    /// `--verity-key` turns it on whatever this says.
+    pub verity: bool,
+}
+
+impl SysextSettings {
+    /// Fails for a file system and a compressor that nodegraft cannot write together.
+    pub fn settle(output: &SysextOutput, defaults: &SysextDefaults) -> Result<Self> {
+        let format = *output.format.as_deref().unwrap_or(&defaults.format);
+        let usual = match (format, defaults.compression) {
+            (FileSystem::Erofs, Compression::None) => Compression::None,
+            (FileSystem::Erofs, _) => Compression::Lz4,
+            (FileSystem::Squashfs, compression) => compression,
+        };
+        let settings = Self {
+            format,
+            compression: *output.compression.as_deref().unwrap_or(&usual),
+            verity: *output.verity.as_deref().unwrap_or(&false),
+        };
+        match (settings.writer(), &output.compression) {
+            (Err(error), Some(compression)) => Err(error.at(&compression.at)),
+            (writer, _) => writer.map(|_| settings),
+        }
+    }
+
+    fn writer(self) -> Result<Writer> {
+        Ok(match (self.format, self.compression) {
+            (FileSystem::Squashfs, compression) => Writer::Squashfs(match compression {
+                Compression::Zstd => squashfs::Compressor::Zstd,
+                Compression::Gzip => squashfs::Compressor::Gzip,
+                Compression::Xz => squashfs::Compressor::Xz,
+                Compression::Lz4 => squashfs::Compressor::Lz4,
+                Compression::None => squashfs::Compressor::None,
+            }),
+            (FileSystem::Erofs, Compression::Lz4) => Writer::Erofs(erofs::Compressor::Lz4),
+            (FileSystem::Erofs, Compression::None) => Writer::Erofs(erofs::Compressor::None),
+            (FileSystem::Erofs, _) => {
+                return Err(error!("an EROFS image is compressed with `lz4` or `none`")
+                    .hint("remove `compression`, or use `format: squashfs`"));
+            }
+        })
+    }
+}
+
+enum Writer {
+    Squashfs(squashfs::Compressor),
+    Erofs(erofs::Compressor),
+}
+
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let Some(output) = &build.recipe.outputs.sysext else {
+        if build.verity_signer.is_some() {
+            let name = &build.manifest.name;
+            let warning = error!("`{name}` has no sysext for `--verity-key` to sign");
+            build.progress.warn(&warning);
+        }
         return Ok(Vec::new());
     };
-    let write = |image| write_image(build, output, image, folder);
-    build.images.iter().map(write).collect()
+    let mut artifacts = Vec::new();
+    for image in build.images {
+        let settings = SysextSettings::settle(output, &image.base.sysext_defaults())?;
+        artifacts.extend(write_image(build, settings, image, folder)?);
+    }
+    if let Some(signer) = build.verity_signer {
+        let name = format!("{}.verity.crt", build.manifest.name);
+        let checksum = folder.write(&name, signer.certificate_pem()?.as_bytes())?;
+        artifacts.push(Artifact::new("verity-certificate", name, None, checksum));
+    }
+    Ok(artifacts)
 }
 
 fn write_image(
     build: Build<'_>,
-    output: &SysextOutput,
+    settings: SysextSettings,
     image: &Image,
     folder: &Staging,
-) -> Result<Artifact> {
-    let compressor = compressor(output, image.base.sysext_defaults())?;
+) -> Result<Vec<Artifact>> {
     let arch = image.base.arch;
-    let name = format!("{arch}/{}.raw", build.manifest.name);
-    let contents = image.tree.iter().filter_map(|(_, node)| node.content());
+    let stem = format!("{arch}/{}", build.manifest.name);
+    let name = format!("{stem}.raw");
+    let failure = |cause| folder.write_failure(&name, cause);
+    let has_verity = settings.verity || build.verity_signer.is_some();
+    let mut file = folder.create(&name)?;
+    if has_verity {
+        let start = SeekFrom::Start(verity::DATA_START);
+        file.seek(start).map_err(failure)?;
+    }
+    write_file_system(build, settings.writer()?, image, &name, &file).map_err(failure)?;
+    let root_hash = has_verity.then(|| protect(build, image, &name, &file, failure));
+    let root_hash = root_hash.transpose()?;
+
+    // What comes first in an image is known last, so it cannot be hashed on its way out.
+    let checksum = folder.record(&name, Checksum::of_file(&folder.path(&name))?)?;
+    let mut artifacts = vec![Artifact::new("sysext", name, Some(arch), checksum)];
+    if let Some(root_hash) = root_hash {
+        // systemd looks for this name beside the image.
+        let name = format!("{stem}.roothash");
+        let checksum = folder.write(&name, format!("{root_hash}\n").as_bytes())?;
+        artifacts.push(Artifact::new("roothash", name, Some(arch), checksum));
+    }
+    Ok(artifacts)
+}
+
+fn write_file_system(
+    build: Build<'_>,
+    writer: Writer,
+    image: &Image,
+    name: &str,
+    file: &File,
+) -> io::Result<()> {
+    let (tree, time) = (&image.tree, build.manifest.epoch);
+    let contents = tree.iter().filter_map(|(_, node)| node.content());
     let total = contents.map(Content::size).sum();
     let task = build.progress.task(&format!("writing {name}"), Some(total));
-    let file = folder.create(&name)?;
-    squashfs::write(&image.tree, compressor, build.manifest.epoch, file, &*task)
-        .map_err(|cause| folder.write_failure(&name, cause))?;
-    // The superblock comes first and is known last, so the image cannot be hashed on its way out.
-    let checksum = folder.record(&name, Checksum::of_file(&folder.path(&name))?)?;
-    Ok(Artifact::new("sysext", name, Some(arch), checksum))
-}
-
-fn compressor(output: &SysextOutput, defaults: SysextDefaults) -> Result<Compressor> {
-    if let Some(verity) = output.verity.as_ref().filter(|verity| verity.value) {
-        let error = error!("this nodegraft cannot write a verity image");
-        return Err(error.at(&verity.at).hint("remove `verity`"));
-    }
-    if output.format.as_deref().unwrap_or(&defaults.format) == &FileSystem::Erofs {
-        let error = error!("this nodegraft cannot write EROFS").hint("use `format: squashfs`");
-        return Err(at_setting(error, &output.format));
-    }
-    match output
-        .compression
-        .as_deref()
-        .unwrap_or(&defaults.compression)
-    {
-        Compression::Zstd => Ok(Compressor::Zstd),
-        Compression::Gzip => Ok(Compressor::Gzip),
-        Compression::Xz => Ok(Compressor::Xz),
-        Compression::None => Ok(Compressor::None),
-        Compression::Lz4 => {
-            let error = error!("this nodegraft cannot write squashfs with lz4");
-            let error = error.hint("use `zstd`, `gzip`, `xz` or `none`");
-            Err(at_setting(error, &output.compression))
-        }
+    match writer {
+        Writer::Squashfs(compressor) => squashfs::write(tree, compressor, time, file, &*task),
+        Writer::Erofs(compressor) => erofs::write(tree, compressor, time, file, &*task),
     }
 }
 
-/// Points at a setting, unless the base's profile chose it.
-fn at_setting<T>(error: Error, setting: &Option<Located<T>>) -> Error {
-    match setting {
-        Some(setting) => error.at(&setting.at),
-        None => error,
-    }
+/// Builds the disk image around the file system, and returns its root hash.
+fn protect(
+    build: Build<'_>,
+    image: &Image,
+    name: &str,
+    file: &File,
+    failure: impl Fn(io::Error) -> Error + Copy,
+) -> Result<Sha256> {
+    let total = file.metadata().map_err(failure)?.len() - verity::DATA_START;
+    let task = build.progress.task(&format!("hashing {name}"), Some(total));
+    let hashed = Hashed::append_tree(file, format::seed(&image.tree), &*task).map_err(failure)?;
+    let root_hash = hashed.root_hash;
+    let signature = build.verity_signer.map(|signer| signer.sign(root_hash));
+    let finished = hashed.finish(image.base.arch, signature.transpose()?.as_ref());
+    finished.map(|()| root_hash).map_err(failure)
 }

@@ -1,7 +1,7 @@
 //! The kernel, unsquashfs, GNU tar, skopeo and containerd read exactly the tree that went in.
 
 #[path = "../generated/mod.rs"]
-mod generated;
+pub mod generated;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use generated::{Model, Modeller, Seen, Shape, TOP, assert_same, prepare};
 
-use crate::common::{Project, Run, sha256};
+use crate::common::{Item, Project, Run, sha256, tar};
 use crate::harness::{Job, Suite, Tier, shell, tool};
 
 const RAW: &str = "output/demo/amd64/demo.raw";
@@ -55,7 +55,7 @@ impl Mounted {
     fn new(project: &Project) -> Self {
         shell(
             project.root(),
-            &format!("mkdir mounted; mount -t squashfs -o loop,ro {RAW} mounted"),
+            &format!("mkdir mounted; mount -o loop,ro {RAW} mounted"),
         )
         .succeeds();
         Self(project.path("mounted"))
@@ -98,7 +98,9 @@ fn the_kernel_and_unsquashfs_read(compression: &str, seed: u64, shape: Shape) {
 
 #[test]
 fn generated_trees_come_back_from_each_compressor() {
-    for (seed, compression) in (100..108).zip(["zstd", "gzip", "xz", "none"].into_iter().cycle()) {
+    for (seed, compression) in
+        (100..108).zip(["zstd", "gzip", "xz", "lz4", "none"].into_iter().cycle())
+    {
         the_kernel_and_unsquashfs_read(compression, seed, Shape::USUAL);
     }
 }
@@ -111,6 +113,53 @@ fn a_directory_of_forty_thousand_comes_back() {
         ..Shape::USUAL
     };
     the_kernel_and_unsquashfs_read("zstd", 108, shape);
+}
+
+#[test]
+fn the_kernel_and_fsck_read_erofs() {
+    let crowded = Shape {
+        crowd: 40_000,
+        ..Shape::USUAL
+    };
+    for (seed, compression, shape) in [
+        (140, "lz4", Shape::USUAL),
+        (141, "lz4", Shape::USUAL),
+        (142, "lz4", crowded),
+        (143, "none", Shape::USUAL),
+    ] {
+        let project = Project::new();
+        let outputs = format!("{{sysext: {{format: erofs, compression: {compression}}}}}");
+        let expected = prepare(&project, seed, shape, &outputs);
+        project.build(&[]).succeeds();
+        let reader = format!("the kernel, seed {seed}");
+        assert_same(&model_of(&Mounted::new(&project).0), &expected, &reader);
+        let fsck = shell(project.root(), &format!("fsck.erofs --extract {RAW}")).succeeds();
+        assert_eq!(fsck.stderr, "");
+    }
+}
+
+/// Each needs the longer form of an inode.
+#[test]
+fn erofs_holds_a_file_of_4_gib_and_one_with_70_000_names() {
+    let project = Project::new();
+    let script = "
+        mkdir -p tree/usr/share/names; cd tree/usr/share
+        truncate -s 4G huge; echo end >>huge
+    ";
+    shell(project.root(), script).succeeds();
+    let names =
+        (1..70_000).map(|n| Item::hard_link(&format!("usr/share/names/{n}"), "usr/share/names/0"));
+    let items: Vec<_> = [Item::file("usr/share/names/0", "text")]
+        .into_iter()
+        .chain(names)
+        .collect();
+    project.write("names.tar", tar(&items));
+    project.recipe("sources: {tree: {path: tree}, names: {path: names.tar}}\noutputs: {sysext: {format: erofs}}");
+    project.build(&[]).succeeds();
+    let script = "cd usr/share; stat -c '%s %h' huge names/69999; tail -c 4 huge; cat names/7";
+    let seen = shell(&Mounted::new(&project).0, script).succeeds().stdout;
+    assert_eq!(seen, "4294967300 1\n4 70000\nend\ntext");
+    shell(project.root(), &format!("fsck.erofs {RAW}")).succeeds();
 }
 
 #[test]
@@ -191,7 +240,7 @@ fn containerd_imports_and_unpacks_the_layout() {
 }
 
 #[test]
-fn inspect_reads_what_mksquashfs_writes() {
+fn inspect_reads_what_mksquashfs_and_mkfs_erofs_write() {
     let project = Project::new();
     prepare(&project, 130, Shape::USUAL, "{sysext: {}}");
     project.build(&[]).succeeds();
@@ -214,6 +263,19 @@ fn inspect_reads_what_mksquashfs_writes() {
             .arg(project.path("theirs.raw"))
             .arg("-noappend");
         Run::of(mksquashfs.args(options.split(' '))).succeeds();
+        assert!(files("theirs.raw") == ours, "{options}");
+    }
+    for options in [
+        "",
+        "-E force-inode-extended,noinline_data",
+        "--chunksize 8192",
+        "--chunksize 65536 -E force-chunk-indexes",
+        "-z lz4",
+        "-z lz4 -C 65536",
+        "-z lz4hc -C 16384 -E ztailpacking",
+    ] {
+        let script = format!("rm theirs.raw; mkfs.erofs {options} theirs.raw mounted");
+        shell(project.root(), &script).succeeds();
         assert!(files("theirs.raw") == ours, "{options}");
     }
 }

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use liblzma::stream::{Check, Filters, LzmaOptions, Stream};
 
+use super::table::PLAIN_TABLE_BLOCK;
+use crate::format::bytes::Record;
 use crate::tree::content::{compress_frame, is_hole};
 use crate::tree::{BLOCK_SIZE, Content};
 
@@ -16,6 +18,7 @@ pub enum Compressor {
     Zstd,
     Gzip,
     Xz,
+    Lz4,
     None,
 }
 
@@ -47,7 +50,20 @@ impl Compressor {
         match self {
             Self::Gzip | Self::None => 1,
             Self::Xz => 4,
+            Self::Lz4 => 5,
             Self::Zstd => 6,
+        }
+    }
+
+    /// What follows the superblock. The kernel wants lz4 to name its variant, and there is only one.
+    pub(super) fn options(self) -> Record {
+        let (size, variant, flags) = (8, 1, 0);
+        match self {
+            Self::Lz4 => Record::new()
+                .u16(PLAIN_TABLE_BLOCK | size)
+                .u32(variant)
+                .u32(flags),
+            _ => Record::new(),
         }
     }
 
@@ -57,6 +73,7 @@ impl Compressor {
             Self::Zstd => compress_frame(&block)?,
             Self::Gzip => zlib(&block)?,
             Self::Xz => xz(&block)?,
+            Self::Lz4 => lz4_flex::block::compress(&block),
             Self::None => return Ok(Packed::plain(block)),
         };
         Ok(match compressed.len() < block.len() {

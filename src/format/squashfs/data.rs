@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::compressor::Packed;
-use super::table::{Output, Record};
+use super::table::Output;
 use super::{Compressor, narrow};
 use crate::digest::Sha256;
+use crate::format::bytes::Record;
 use crate::parallel::Ordered;
 use crate::progress::Task;
 use crate::tree::{BLOCK_SIZE, Content, Tree};

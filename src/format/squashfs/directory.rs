@@ -3,7 +3,8 @@
 use std::io;
 
 use super::narrow;
-use super::table::{Position, Record, TABLE_BLOCK, Table};
+use super::table::{Position, TABLE_BLOCK, Table};
+use crate::format::bytes::Record;
 
 /// The most entries that may follow one header.
 pub const GROUP_ENTRIES: usize = 256;

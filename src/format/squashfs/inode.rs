@@ -8,8 +8,9 @@ use std::io;
 
 use super::data::{Data, Run};
 use super::directory::{self, Entry};
-use super::table::{Position, Record, Table};
+use super::table::{Position, Table};
 use super::{Compressor, NO_INDEX, narrow, xattr};
+use crate::format::bytes::Record;
 use crate::tree::{Content, InodeKey, Kind, LinkTarget, Node, Tree};
 
 pub const DIRECTORY: u16 = 1;

@@ -11,12 +11,13 @@ mod read;
 mod table;
 mod xattr;
 
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 pub use compressor::Compressor;
 pub use read::Reader;
-use table::{Output, Record};
+use table::Output;
 
+use crate::format::bytes::Record;
 use crate::progress::Task;
 use crate::tree::{BLOCK_SIZE, Tree};
 
@@ -32,18 +33,21 @@ const FLAGS_UNCOMPRESSED: u16 = 0x090b;
 const FLAG_DEDUPLICATED: u16 = 0x0040;
 const FLAG_EXPORTABLE: u16 = 0x0080;
 const FLAG_NO_XATTRS: u16 = 0x0200;
+const FLAG_COMPRESSOR_OPTIONS: u16 = 0x0400;
 
-/// Writes `tree` to the empty file `out`, with `time` as every time.
+/// Writes `tree` from where `out` stands, with `time` as every time.
 /// `task` advances by the size of each file.
 pub fn write(
     tree: &Tree,
     compressor: Compressor,
     time: u32,
-    out: impl Write + Seek,
+    mut out: impl Write + Seek,
     task: &dyn Task,
 ) -> io::Result<()> {
+    let start = out.stream_position()?;
     let mut out = Output::new(BufWriter::with_capacity(64 << 10, out));
     out.append(&[0; SUPERBLOCK_SIZE])?;
+    out.append(&compressor.options())?;
     let data = data::write(tree, compressor, &mut out, task)?;
     let tables = inode::tables(tree, &data, compressor, time)?;
 
@@ -63,6 +67,9 @@ pub fn write(
     let mut flags = FLAG_DEDUPLICATED | FLAG_EXPORTABLE;
     if compressor == Compressor::None {
         flags |= FLAGS_UNCOMPRESSED;
+    }
+    if !compressor.options().is_empty() {
+        flags |= FLAG_COMPRESSOR_OPTIONS;
     }
     if xattrs_at.is_none() {
         flags |= FLAG_NO_XATTRS;
@@ -89,7 +96,7 @@ pub fn write(
         .u64(fragments_at)
         .u64(by_number_at);
     let mut out = out.into_inner();
-    out.rewind()?;
+    out.seek(SeekFrom::Start(start))?;
     out.write_all(&superblock)?;
     out.flush()
 }

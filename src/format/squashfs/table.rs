@@ -1,48 +1,14 @@
-//! Records, the tables of compressed blocks that hold them, and the image that they are added to.
+//! The tables of compressed blocks that hold records, and the image that they are added to.
 
 use std::io::{self, Write};
 
 use super::{Compressor, narrow};
+use crate::format::bytes::Record;
 
 /// A table is compressed in blocks of this size. A record may cross from one into the next.
 pub const TABLE_BLOCK: usize = 8192;
 /// Set in the length before a table's block that is not compressed.
 pub const PLAIN_TABLE_BLOCK: u16 = 1 << 15;
-
-/// Little-endian fields, one after the other.
-#[derive(Default)]
-pub struct Record(Vec<u8>);
-
-impl Record {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn bytes(mut self, bytes: &[u8]) -> Self {
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    pub fn u16(self, value: u16) -> Self {
-        self.bytes(&value.to_le_bytes())
-    }
-
-    pub fn u32(self, value: u32) -> Self {
-        self.bytes(&value.to_le_bytes())
-    }
-
-    pub fn u64(self, value: u64) -> Self {
-        self.bytes(&value.to_le_bytes())
-    }
-}
-
-impl std::ops::Deref for Record {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
 
 /// A place in a table.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use super::table::{Output, Record, Table};
+use super::table::{Output, Table};
 use super::{Compressor, NO_INDEX, narrow};
+use crate::format::bytes::Record;
 use crate::tree::{Node, Xattrs};
 
 /// A name is stored as its prefix's place in this list, and the rest.

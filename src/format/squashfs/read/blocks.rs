@@ -1,54 +1,19 @@
 //! An image's superblock and its compressed blocks. Every length is checked before it is used.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::super::data::PLAIN_BLOCK;
 use super::super::table::{PLAIN_TABLE_BLOCK, TABLE_BLOCK};
 use super::super::{FLAGS_UNCOMPRESSED, SUPERBLOCK_SIZE};
 use crate::error::{Result, error};
+use crate::format::bytes::{Fields, Region, cut_short, damaged};
 
 /// Enough for the tables and fragments that a walk moves between.
 const CACHED_BLOCKS: usize = 24;
 const XZ_MEMORY_LIMIT: u64 = 32 << 20;
 const FRAGMENT_RECORD_SIZE: u64 = 16;
-
-pub fn damaged(what: &str) -> io::Error {
-    io::Error::other(format!("the image is damaged: {what}"))
-}
-
-/// Reads little-endian fields.
-pub trait Fields: Read {
-    fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
-        let mut bytes = [0; N];
-        self.read_exact(&mut bytes).map(|()| bytes)
-    }
-
-    fn u16(&mut self) -> io::Result<u16> {
-        self.array().map(u16::from_le_bytes)
-    }
-
-    fn u32(&mut self) -> io::Result<u32> {
-        self.array().map(u32::from_le_bytes)
-    }
-
-    fn u64(&mut self) -> io::Result<u64> {
-        self.array().map(u64::from_le_bytes)
-    }
-
-    fn text(&mut self, length: usize, limit: usize) -> io::Result<Vec<u8>> {
-        if length > limit {
-            return Err(damaged("a name is too long"));
-        }
-        let mut bytes = vec![0; length];
-        self.read_exact(&mut bytes).map(|()| bytes)
-    }
-}
-
-impl<R: Read> Fields for R {}
 
 /// Where a block is, and its length with the [`PLAIN_BLOCK`] bit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,8 +36,7 @@ impl Block {
 type Decompress = fn(&[u8], usize) -> io::Result<Vec<u8>>;
 
 pub struct Blocks {
-    file: File,
-    size: u64,
+    image: Region,
     decompress: Decompress,
     /// The most recently used first.
     cache: Mutex<VecDeque<(Block, Arc<Vec<u8>>)>>,
@@ -86,11 +50,8 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    pub fn open(file: File) -> Result<Self> {
-        let cut_short = || error!("the image is cut short").hint("copy or download it again");
-        let mut superblock = [0; SUPERBLOCK_SIZE];
-        file.read_exact_at(&mut superblock, 0)
-            .map_err(|_| cut_short())?;
+    pub fn open(image: &Region) -> Result<Self> {
+        let superblock = image.read(0, SUPERBLOCK_SIZE).map_err(|_| cut_short())?;
         let mut fields = &superblock[..];
         let [_magic, _inode_count, _time] = [fields.u32()?, fields.u32()?, fields.u32()?];
         let [block_size, fragment_count] = [fields.u32()?, fields.u32()?];
@@ -108,14 +69,11 @@ impl Blocks {
         if !(12..=20).contains(&block_log) || block_size != 1 << block_log {
             return Err(damaged("its block size is not valid").into());
         }
-        if size > file.metadata()?.len() {
-            return Err(cut_short());
-        }
+        let image = image.part(0, size).map_err(|_| cut_short())?;
         let (compression, decompress) = decompressor(compressor)?;
         let is_plain = flags & FLAGS_UNCOMPRESSED == FLAGS_UNCOMPRESSED;
         Ok(Self {
-            file,
-            size,
+            image,
             decompress,
             cache: Mutex::default(),
             fragments_at,
@@ -128,21 +86,13 @@ impl Blocks {
         })
     }
 
-    fn bytes(&self, start: u64, length: usize) -> io::Result<Vec<u8>> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(damaged("an address lies beyond its end"));
-        }
-        let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start).map(|()| bytes)
-    }
-
     /// A block that unpacks to at most `limit` bytes.
     pub fn unpack(&self, block: Block, limit: usize) -> io::Result<Vec<u8>> {
         let length = block.stored_size() as usize;
         if length > limit {
             return Err(damaged("a block is too long"));
         }
-        let stored = self.bytes(block.start, length)?;
+        let stored = self.image.read(block.start, length)?;
         if block.length & PLAIN_BLOCK != 0 {
             return Ok(stored);
         }
@@ -179,7 +129,9 @@ impl Blocks {
         }
         let place = u64::from(index) * FRAGMENT_RECORD_SIZE;
         let (number, offset) = (place / TABLE_BLOCK as u64, place % TABLE_BLOCK as u64);
-        let address = self.bytes(self.fragments_at.saturating_add(8 * number), 8)?;
+        let address = self
+            .image
+            .read(self.fragments_at.saturating_add(8 * number), 8)?;
         let mut record = self.table(address.as_slice().u64()?, offset as u16);
         let (start, length) = (record.u64()?, record.u32()?);
         self.cached(Block { start, length }, self.block_size)
@@ -229,7 +181,7 @@ impl Read for TableReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.offset >= self.block.len() {
             self.offset -= self.block.len();
-            let header = self.blocks.bytes(self.next, 2)?.as_slice().u16()?;
+            let header = self.blocks.image.read(self.next, 2)?.as_slice().u16()?;
             let plain = if header & PLAIN_TABLE_BLOCK == 0 {
                 0
             } else {

@@ -1,10 +1,12 @@
 //! A regular file in an image.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use super::super::NO_INDEX;
-use super::blocks::{Block, Blocks, Fields, damaged};
+use super::blocks::{Block, Blocks};
+use crate::format::bytes::{Fields, damaged};
+use crate::format::reader::Pieces;
 
 /// 1 TiB in our own blocks. It bounds the memory that a false size can claim.
 const MAX_BLOCKS: u64 = 1 << 22;
@@ -43,26 +45,19 @@ impl Layout {
     }
 }
 
-/// Reads from any position, holding one block at a time.
-pub struct FileReader {
-    image: Arc<Blocks>,
-    layout: Layout,
-    position: u64,
-    loaded: Option<(u64, Vec<u8>)>,
+pub struct StoredFile {
+    pub image: Arc<Blocks>,
+    pub layout: Layout,
 }
 
-impl FileReader {
-    pub fn new(image: Arc<Blocks>, layout: Layout) -> Self {
-        Self {
-            image,
-            layout,
-            position: 0,
-            loaded: None,
-        }
+impl Pieces for StoredFile {
+    fn size(&self) -> u64 {
+        self.layout.size
     }
 
-    fn load(&self, index: u64) -> io::Result<Vec<u8>> {
+    fn piece_at(&mut self, position: u64) -> io::Result<(u64, Vec<u8>)> {
         let block_size = self.image.block_size as u64;
+        let index = position / block_size;
         let size = (self.layout.size - index * block_size).min(block_size) as usize;
         let bytes = match self.layout.blocks.get(index as usize) {
             Some(block) if block.stored_size() == 0 => vec![0; size],
@@ -77,38 +72,8 @@ impl FileReader {
             }
         };
         match bytes.len() == size {
-            true => Ok(bytes),
+            true => Ok((index * block_size, bytes)),
             false => Err(damaged("a block has the wrong size")),
         }
-    }
-}
-
-impl Read for FileReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position >= self.layout.size {
-            return Ok(0);
-        }
-        let block_size = self.image.block_size as u64;
-        let index = self.position / block_size;
-        let block = match self.loaded.take() {
-            Some((loaded, block)) if loaded == index => block,
-            _ => self.load(index)?,
-        };
-        let count = (&block[(self.position % block_size) as usize..]).read(buffer)?;
-        self.position += count as u64;
-        self.loaded = Some((index, block));
-        Ok(count)
-    }
-}
-
-impl Seek for FileReader {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(delta) => self.layout.size.checked_add_signed(delta),
-            SeekFrom::Current(delta) => self.position.checked_add_signed(delta),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }
