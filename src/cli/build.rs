@@ -10,6 +10,7 @@ use crate::check::Status;
 use crate::error::{Result, error};
 use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
 use crate::sign::PrivateKey;
+use crate::sign::pkcs7::VeritySigner;
 use crate::{bundle, text};
 
 #[derive(clap::Args)]
@@ -32,6 +33,14 @@ pub struct Args {
 
     #[command(flatten)]
     inputs: Inputs,
+
+    /// Give each sysext a dm-verity hash tree, and sign its root hash with this RSA or P-256 key
+    #[arg(long, value_name = "FILE", requires = "verity_cert")]
+    verity_key: Option<PathBuf>,
+
+    /// That key's X.509 certificate in PEM form, which nodes must have in /etc/verity.d
+    #[arg(long, value_name = "FILE", requires = "verity_key")]
+    verity_cert: Option<PathBuf>,
 }
 
 /// How recipes become plans, for `build` and `bundle`.
@@ -71,11 +80,15 @@ impl Inputs {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let verity_signer = (args.verity_key.as_deref().zip(args.verity_cert.as_deref()))
+        .map(|(key, certificate)| VeritySigner::load(key, certificate))
+        .transpose()?;
     let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
     let options = BuildOptions {
         output: &args.output,
         lock: args.inputs.policy(),
         epoch: source_date_epoch()?,
+        verity_signer: verity_signer.as_ref(),
         key: key.as_ref(),
     };
     let built = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {

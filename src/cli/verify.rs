@@ -77,6 +77,7 @@ fn rebuild(original: &Subject, recipe: &Path, args: &Args, cli: &Context) -> Res
             output: scratch.path(),
             lock: policy,
             epoch: manifest.epoch,
+            verity_signer: None,
             key: None,
         };
         pipeline::build(vec![plan], &options, session).context(|| "the rebuild failed")?;

@@ -11,6 +11,7 @@ mod staging;
 mod sysext;
 
 pub use staging::Staging;
+pub use sysext::SysextSettings;
 
 use crate::base::Base;
 use crate::digest::Sha256;
@@ -20,6 +21,7 @@ use crate::manifest::{self, Artifact, Manifest};
 use crate::parallel;
 use crate::progress::Progress;
 use crate::recipe::Recipe;
+use crate::sign::pkcs7::VeritySigner;
 use crate::store::Store;
 use crate::tree::Tree;
 
@@ -41,6 +43,7 @@ pub struct Build<'a> {
     pub manifest: &'a Manifest,
     /// In order of architecture.
     pub images: &'a [Image],
+    pub verity_signer: Option<&'a VeritySigner>,
     pub store: &'a Store,
     pub progress: &'a dyn Progress,
 }

@@ -1,6 +1,6 @@
 //! `ARCH/NAME.raw`: the system extension.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 
 use super::{Build, Image, Staging};
@@ -34,7 +34,7 @@ impl SysextSettings {
         let settings = Self {
             format,
             compression: *output.compression.as_deref().unwrap_or(&usual),
-            verity: *output.verity.as_deref().unwrap_or(&false),
+            verity: *output.verity.as_deref().unwrap_or(&defaults.verity),
         };
         match (settings.writer(), &output.compression) {
             (Err(error), Some(compression)) => Err(error.at(&compression.at)),
@@ -110,7 +110,16 @@ fn write_image(
 
     // What comes first in an image is known last, so it cannot be hashed on its way out.
     let checksum = folder.record(&name, Checksum::of_file(&folder.path(&name))?)?;
-    let mut artifacts = vec![Artifact::new("sysext", name, Some(arch), checksum)];
+    let mut artifacts = vec![Artifact::new("sysext", &name, Some(arch), checksum)];
+    if let Some(copy) = &image.base.profile.sysext_copy {
+        let second = format!("{stem}{}", copy.suffix);
+        let (from, to) = (folder.path(&name), folder.path(&second));
+        fs::hard_link(&from, &to)
+            .or_else(|_| fs::copy(&from, &to).map(drop))
+            .map_err(|cause| folder.write_failure(&second, cause))?;
+        folder.record(&second, checksum)?;
+        artifacts.push(Artifact::new(&copy.kind, second, Some(arch), checksum));
+    }
     if let Some(root_hash) = root_hash {
         // systemd looks for this name beside the image.
         let name = format!("{stem}.roothash");

@@ -8,6 +8,7 @@ use crate::error::{Result, error};
 use crate::manifest::Manifest;
 use crate::output::{self, Build, Staging};
 use crate::sign::PrivateKey;
+use crate::sign::pkcs7::VeritySigner;
 
 pub struct BuildOptions<'a> {
     /// Receives a folder with the recipe's name.
@@ -15,6 +16,7 @@ pub struct BuildOptions<'a> {
     pub lock: LockPolicy,
     /// Every file's time.
     pub epoch: u32,
+    pub verity_signer: Option<&'a VeritySigner>,
     pub key: Option<&'a PrivateKey>,
 }
 
@@ -56,6 +58,7 @@ fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -
             recipe,
             manifest: &manifest,
             images: &images,
+            verity_signer: options.verity_signer,
             store,
             progress,
         },

@@ -3,6 +3,7 @@
 mod image;
 mod key;
 mod key_file;
+pub mod pkcs7;
 mod signature;
 
 pub use image::{Attachment, Place, attachments, signer_of};
