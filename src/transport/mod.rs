@@ -8,5 +8,5 @@ mod listing;
 mod pull;
 mod push;
 
-pub use pull::{Origin, Part, Pulled, Scratch, fetch, pull};
+pub use pull::{Origin, Part, Pulled, pull};
 pub use push::{Pushed, push};

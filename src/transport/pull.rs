@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use oci_spec::image::ImageManifest;
-use tempfile::TempDir;
 
 use super::image::{self, Image};
 use super::listing::{self, File, Files, Listings};
@@ -32,7 +31,6 @@ pub enum Part {
 }
 
 pub struct Origin {
-    pub reference: Reference,
     /// Of the overlay image's index, or of the listing of a folder that has none.
     pub digest: Sha256,
     /// There is no overlay image.
@@ -43,31 +41,6 @@ pub struct Pulled {
     pub folder: PathBuf,
     pub manifest: Manifest,
     pub origin: Origin,
-}
-
-/// An output folder that is removed on drop.
-pub struct Scratch {
-    pub origin: Origin,
-    path: PathBuf,
-    _parent: TempDir,
-}
-
-impl AsRef<Path> for Scratch {
-    fn as_ref(&self) -> &Path {
-        &self.path
-    }
-}
-
-pub fn fetch(reference: &Reference, part: Part, session: Session<'_>) -> Result<Scratch> {
-    let store = session.store;
-    let parent =
-        TempDir::new_in(store.scratch_folder()).map_err(|cause| store.write_failure(cause))?;
-    let pulled = pull(reference, part, parent.path(), session, |_, _| Ok(()))?;
-    Ok(Scratch {
-        origin: pulled.origin,
-        path: pulled.folder,
-        _parent: parent,
-    })
 }
 
 /// Makes `output/NAME`, which appears only once `approve` has accepted its contents.
@@ -98,7 +71,6 @@ pub fn pull(
             .context(|| format!("cannot fetch {name} of {reference}"))
     })?;
     let origin = Origin {
-        reference: reference.clone(),
         digest: remote.digest,
         is_listing: remote.image.top().is_none(),
     };
