@@ -293,6 +293,11 @@ fn a_rebuild_leaves_the_lock_alone() {
     project.recipe("sources: {runsc: {gvisor: 20260817.0}}\nhandlers: {runsc: {type: gvisor}}");
     project.build(&["--mirror", &mirror]).succeeds();
     verify(&project, &["--rebuild", "demo.yaml", "--offline"]).succeeds();
+    project
+        .run(&["bundle", "demo.yaml", "-o", "all.bundle"])
+        .succeeds();
+    let from_bundle = verify(&project, &["--bundle", "all.bundle", "--cache-dir", "cold"]);
+    from_bundle.succeeds().prints(&["the same bytes"]);
     fs::remove_file(project.path("demo.lock")).unwrap();
     let ended = verify(&project, &["--rebuild", "demo.yaml", "--mirror", &mirror]).succeeds();
     assert!(!project.path("demo.lock").exists(), "{}", ended.stderr);

@@ -13,5 +13,5 @@ pub use files::{FileKind, ListedFile};
 pub use inspect::{Identity, Inspection, inspect};
 pub use rebuild::require_same;
 pub use subject::{OutputFolder, Subject, Sysext};
-pub use target::Target;
+pub use target::{Download, Scratch, Target};
 pub use verify::{Depth, Fetched, Trust, Verified, check_folder};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Target;
+use super::{Scratch, Target};
 use crate::arch::Arch;
 use crate::base::OsRelease;
 use crate::digest::Checksum;
@@ -27,7 +27,7 @@ pub struct OutputFolder {
     pub path: PathBuf,
     pub manifest: Manifest,
     /// Keeps a folder that was fetched from being removed.
-    pub(super) scratch: Option<Box<dyn AsRef<Path>>>,
+    pub(super) _scratch: Option<Scratch>,
 }
 
 pub struct Sysext {
@@ -84,7 +84,7 @@ impl OutputFolder {
         Ok(Self {
             path,
             manifest,
-            scratch: None,
+            _scratch: None,
         })
     }
 

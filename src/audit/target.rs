@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 use super::subject::{OutputFolder, Subject, Sysext};
 use super::verify::{self, Depth, Fetched, Verified};
 use crate::arch::Arch;
@@ -10,13 +12,45 @@ use crate::digest::Checksum;
 use crate::error::{Context, Result, error};
 use crate::output::SUMS_FILE;
 use crate::sign::PublicKey;
+use crate::store::Store;
 use crate::{disk, manifest};
 
 pub enum Target {
     Folder(PathBuf),
     Image(PathBuf),
-    /// A registry's output folder, in a scratch folder that is removed with this.
-    Fetched(Box<dyn AsRef<Path>>, Fetched),
+    Download(Download),
+}
+
+/// A registry's output folder, which is removed with `scratch`.
+pub struct Download {
+    pub scratch: Scratch,
+    pub folder: PathBuf,
+    pub has_layers: bool,
+    pub fetched: Fetched,
+}
+
+/// A temporary folder, in the cache if there is one.
+pub struct Scratch {
+    folder: TempDir,
+    /// The cache's temporary files are swept when nobody has it open.
+    _store: Option<Store>,
+}
+
+impl Scratch {
+    pub fn new(store: Option<Store>) -> Result<Self> {
+        let parent = store
+            .as_ref()
+            .map_or_else(std::env::temp_dir, Store::scratch_folder);
+        Ok(Self {
+            folder: TempDir::new_in(&parent)
+                .map_err(|cause| disk::failure("write", &parent, cause))?,
+            _store: store,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
 }
 
 impl Target {
@@ -37,16 +71,22 @@ impl Target {
         }
     }
 
-    /// Checks nothing.
+    /// What is local is taken as it is. A download is held to the digest that its reference names.
     pub fn open(self) -> Result<Subject> {
+        if let Self::Download(_) = self {
+            self.verify(None, Depth::Digests)?;
+        }
+        self.open_unchecked()
+    }
+
+    fn open_unchecked(self) -> Result<Subject> {
         Ok(match self {
             Self::Folder(path) => Subject::Folder(OutputFolder::open(&path)?),
             Self::Image(path) => Subject::Sysext(Sysext::open(&path)?),
-            Self::Fetched(scratch, _) => {
-                let mut folder = OutputFolder::open((*scratch).as_ref())?;
-                folder.scratch = Some(scratch);
-                Subject::Folder(folder)
-            }
+            Self::Download(download) => Subject::Folder(OutputFolder {
+                _scratch: Some(download.scratch),
+                ..OutputFolder::open(&download.folder)?
+            }),
         })
     }
 
@@ -54,7 +94,7 @@ impl Target {
     pub fn open_signed(self, key: &PublicKey) -> Result<Subject> {
         let signed = self.verify(Some(key), Depth::Digests)?.manifest;
         let signed = signed.ok_or_else(|| error!("there is no manifest"))?;
-        let mut subject = self.open()?;
+        let mut subject = self.open_unchecked()?;
         match &mut subject {
             // What was verified counts, not what a second reading finds.
             Subject::Folder(folder) => folder.manifest = signed,
@@ -75,8 +115,13 @@ impl Target {
     pub fn verify(&self, key: Option<&PublicKey>, depth: Depth) -> Result<Verified> {
         match self {
             Self::Folder(path) => verify::verify_folder(path, None, key, depth),
-            Self::Fetched(scratch, fetched) => {
-                verify::verify_folder((**scratch).as_ref(), Some(fetched), key, depth)
+            Self::Download(it) => {
+                let depth = if it.has_layers {
+                    depth
+                } else {
+                    Depth::WithoutLayers
+                };
+                verify::verify_folder(&it.folder, Some(&it.fetched), key, depth)
             }
             Self::Image(path) => match enclosing(path) {
                 Some((folder, _)) => verify::verify_folder(&folder, None, key, depth),

@@ -3,22 +3,66 @@
 use std::path::Path;
 
 use super::Context;
-use crate::audit::{Subject, Target};
+use crate::audit::{Download, Fetched, Scratch, Subject, Target};
 use crate::error::Result;
+use crate::manifest;
+use crate::registry::Reference;
 use crate::sign::PublicKey;
+use crate::transport::{self, Part, Pulled};
 
-pub fn open(x: &Path, _with_layers: bool, cli: &Context) -> Result<Subject> {
-    whole(x, cli)?.open()
-}
-
-/// With a key, refuses what that key did not sign.
-pub fn open_checked(x: &Path, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
-    match key {
-        Some(key) => whole(x, cli)?.open_signed(key),
-        None => open(x, false, cli),
+/// `reads_files` says that the caller will walk the images.
+pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
+    let subject = open_checked(x, None, cli)?;
+    let has_sysext = |it: &manifest::Manifest| it.artifacts.iter().any(|it| it.kind == "sysext");
+    match reads_files && reference(x).is_some() && !subject.manifest().is_some_and(has_sysext) {
+        true => locate(x, Part::Whole, false, cli)?.open(),
+        false => Ok(subject),
     }
 }
 
-pub fn whole(x: &Path, _cli: &Context) -> Result<Target> {
-    Target::local(x)
+/// With a key, refuses what that key did not sign. Of a reference, the OCI layers are not fetched.
+pub fn open_checked(x: &Path, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
+    let target = locate(x, Part::WithoutLayers, key.is_some(), cli)?;
+    match key {
+        Some(key) => target.open_signed(key),
+        None => target.open(),
+    }
+}
+
+pub fn locate(x: &Path, part: Part, with_signatures: bool, cli: &Context) -> Result<Target> {
+    let Some(reference) = reference(x).transpose()? else {
+        return Target::local(x);
+    };
+    // A node may have nowhere to keep a cache.
+    let scratch = Scratch::new(cli.open_store().ok())?;
+    cli.with_light_session(|session| {
+        let Pulled { folder, origin, .. } =
+            transport::pull(&reference, part, scratch.path(), session, |_, _| Ok(()))?;
+        let fetched = Fetched {
+            reference: reference.to_string(),
+            digest: origin.digest,
+            is_listing: origin.is_listing,
+            signatures: match with_signatures {
+                true => session.registry.signatures(&reference, origin.digest)?,
+                false => Vec::new(),
+            },
+        };
+        Ok(Target::Download(Download {
+            scratch,
+            folder,
+            has_layers: part == Part::Whole,
+            fetched,
+        }))
+    })
+}
+
+/// Whatever could well be a mistyped path is a path, so that no registry is asked for it.
+fn reference(x: &Path) -> Option<Result<Reference>> {
+    let text = x.to_str()?;
+    let starts_here = x.iter().next().is_some_and(|it| Path::new(it).exists());
+    let is_file_name = text.ends_with(".raw") || x.ends_with(manifest::FILE_NAME);
+    match (starts_here || is_file_name) && !text.contains("://") {
+        true => None,
+        false => Reference::explicit(text),
+    }
 }

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, subject};
 use crate::audit::{self, Depth, Subject, Trust, Verified};
+use crate::bundle;
 use crate::error::{Context as _, Result, error};
 use crate::pipeline::{self, BuildOptions, LockPolicy, Pins, Plan, Update};
 use crate::sign::PublicKey;
+use crate::transport::Part;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +23,10 @@ pub struct Args {
     /// Also build this recipe again, and compare the bytes
     #[arg(long, value_name = "RECIPE")]
     rebuild: Option<PathBuf>,
+
+    /// Also build again from this bundle alone, and compare the bytes
+    #[arg(long, value_name = "FILE", conflicts_with = "rebuild")]
+    bundle: Option<PathBuf>,
 
     /// The lock for the rebuild, which is only read [default: RECIPE with the ending .lock]
     #[arg(long, value_name = "FILE", requires = "rebuild")]
@@ -42,37 +48,43 @@ struct Report<'a> {
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
-    let target = subject::whole(&args.subject, cli)?;
+    let target = subject::locate(&args.subject, Part::Whole, true, cli)?;
     let verified = target.verify(key.as_ref(), Depth::Contents)?;
-    if let Some(recipe) = &args.rebuild {
-        rebuild(&target.open()?, recipe, &args, cli)?;
+    let recipe_or_bundle = args.rebuild.as_ref().or(args.bundle.as_ref());
+    if let Some(input) = recipe_or_bundle {
+        rebuild(&target.open()?, input, &args, cli)?;
     }
     let manifest = verified.manifest.as_ref();
     let report = Report {
         name: manifest.map(|manifest| &*manifest.name),
         version: manifest.and_then(|manifest| manifest.version.as_deref()),
         verified: &verified,
-        rebuilt: args.rebuild.is_some(),
+        rebuilt: recipe_or_bundle.is_some(),
     };
     cli.result(&report, || describe(&report, &args.subject))
 }
 
-fn rebuild(original: &Subject, recipe: &Path, args: &Args, cli: &Context) -> Result<()> {
+fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Result<()> {
     let manifest = original.manifest().ok_or_else(|| {
         let subject = args.subject.display();
         error!("nodegraft did not build {subject}, so it cannot build it again")
     })?;
-    cli.with_session(args.offline, |session| {
+    cli.with_session(args.offline || args.bundle.is_some(), |session| {
         let scratch = tempfile::tempdir_in(session.store.scratch_folder())
             .map_err(|cause| session.store.write_failure(cause))?;
         let (arch, policy) = (
             &manifest.architectures,
             LockPolicy::Resolve(Update::Nothing),
         );
-        let mut plan = Plan::load(recipe, arch, args.lock.as_deref(), session)?;
-        // Settled pins are never written back.
-        plan.pins = Pins::Settled(plan.resolve(&policy, session)?);
-        let folder = scratch.path().join(&*plan.recipe.name);
+        let plans = if args.bundle.is_some() {
+            bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?
+        } else {
+            let mut plan = Plan::load(input, arch, args.lock.as_deref(), session)?;
+            pipeline::require_sound(std::slice::from_ref(&plan), session.progress)?;
+            // Settled pins are never written back.
+            plan.pins = Pins::Settled(plan.resolve(&policy, session)?);
+            vec![plan]
+        };
         let options = BuildOptions {
             output: scratch.path(),
             lock: policy,
@@ -80,8 +92,8 @@ fn rebuild(original: &Subject, recipe: &Path, args: &Args, cli: &Context) -> Res
             verity_signer: None,
             key: None,
         };
-        pipeline::build(vec![plan], &options, session).context(|| "the rebuild failed")?;
-        audit::require_same(original, &Subject::open(&folder)?)
+        let built = pipeline::build(plans, &options, session).context(|| "the rebuild failed")?;
+        (built.iter()).try_for_each(|it| audit::require_same(original, &Subject::open(&it.folder)?))
     })
 }
 

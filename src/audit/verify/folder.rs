@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::digest::{Checksum, Sha256};
 use crate::error::{Context, Error, Result, error};
+use crate::format::oci;
 use crate::manifest::{self, Manifest};
+use crate::output::oci::in_layout;
 use crate::output::{SUMS_FILE, sums_line};
 use crate::{disk, parallel, sign, text};
 
@@ -18,6 +20,8 @@ pub struct Folder {
     root: PathBuf,
     /// All that is there, as it was when the examination began.
     pub files: BTreeMap<String, Checksum>,
+    /// Those of `files` that are not there, and whose size is not known.
+    pub excused: BTreeSet<String>,
     /// A file with a fault is not relied on again, so that one fault does not show as many.
     faults: BTreeMap<String, Vec<Error>>,
 }
@@ -42,6 +46,7 @@ impl Folder {
         let mut folder = Self {
             root: root.to_owned(),
             files: BTreeMap::new(),
+            excused: BTreeSet::new(),
             faults: BTreeMap::new(),
         };
         let (mut ahead, mut paths) = (disk::list(root)?, Vec::new());
@@ -63,6 +68,17 @@ impl Folder {
             }
         }
         Ok(folder)
+    }
+
+    /// Takes each blob that `SHA256SUMS` lists, and that is not there, to be what its name says.
+    pub fn excuse_absent_blobs(&mut self) {
+        for (name, sha256) in parse_sums(&self.read(SUMS_FILE).unwrap_or_default()) {
+            if name == in_layout(&oci::blob_path(sha256)) && !self.files.contains_key(&name) {
+                self.files
+                    .insert(name.clone(), Checksum { size: 0, sha256 });
+                self.excused.insert(name);
+            }
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

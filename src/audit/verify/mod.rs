@@ -42,6 +42,8 @@ impl Fetched {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
+    /// Like the next, for a folder that was fetched without its OCI layers.
+    WithoutLayers,
     /// Every digest and signature, which shows that nothing has changed since the build.
     Digests,
     /// Also unpacks the images, which shows that the build's outputs agree.
@@ -95,6 +97,9 @@ pub(super) fn verify_folder(
         return Err(super::subject::not_an_output(path));
     }
     let mut folder = Folder::scan(path)?;
+    if depth == Depth::WithoutLayers {
+        folder.excuse_absent_blobs();
+    }
     let manifest = folder.check_digests();
     let graph = manifest.as_ref().map(|manifest| {
         let (graph, is_whole) = Graph::walk(&mut folder, manifest);
