@@ -20,19 +20,23 @@ users: [{name: lab, user: {token: $1}}]
 YAML
 }
 
-# start_part PROGRAM ARGUMENT...
-start_part() { systemd-run --quiet --unit "$1" --setenv GOGC=400 "/job/bin/$1" "${@:2}"; }
+# start_part PROGRAM ARGUMENT...: gives it three tries, as on a busy machine the API server misses its own deadlines.
+start_part() {
+  systemd-run --quiet --unit "$1" -p Restart=on-failure -p StartLimitBurst=3 -p StartLimitIntervalSec=1h \
+    --setenv GOGC=400 --setenv GODEBUG=asyncpreemptoff=1 "/job/bin/$1" "${@:2}"
+}
 
 # await_part PROGRAM COMMAND...: waits until the command succeeds, but not for a part that has died.
 await_part() {
-  local deadline=$((SECONDS + 400)) output
+  local deadline=$((SECONDS + 600)) output
   until output=$("${@:2}" 2>&1); do
-    if ((SECONDS > deadline)) || ! systemctl is-active --quiet "$1"; then
+    if ((SECONDS > deadline)) || systemctl is-failed --quiet "$1"; then
       journalctl -q -o cat -n 20 -u "$1"
       fail "$1 did not come up: $output"
     fi
-    sleep 3
+    sleep 5
   done
+  echo "$1 is up after $SECONDS s"
 }
 
 # api PATH [CURL-ARGUMENT...]: asks the API server, much sooner than kubectl starts on an emulated CPU.
@@ -51,6 +55,7 @@ start_cluster() {
   printf '%s\n' admin,admin,1,system:masters kubelet,system:node:node,2,system:nodes >/run/cluster/tokens.csv
 
   start_part etcd --data-dir /run/cluster/etcd --unsafe-no-fsync
+  use_systemd_cgroups
   load-images
   await_part etcd curl -fsS http://127.0.0.1:2379/health
   start_part kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $API --secure-port 443 \
@@ -58,8 +63,7 @@ start_cluster() {
     --service-account-key-file /job/cluster.crt --service-account-signing-key-file /job/cluster.key \
     --service-account-issuer "https://$API" --token-auth-file /run/cluster/tokens.csv \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
-    --enable-priority-and-fairness=false --kubelet-preferred-address-types InternalIP
-  use_systemd_cgroups
+    --enable-priority-and-fairness=false --watch-cache=false --kubelet-preferred-address-types InternalIP
   await_part kube-apiserver api /readyz
 
   local client=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
