@@ -44,6 +44,7 @@ fn summarize(pushed: &Pushed) -> String {
             pushed.attachments
         );
     }
+    let _ = writeln!(text, "  folder: {}", pushed.folder);
     for (arch, reference) in &pushed.sysexts {
         let _ = writeln!(text, "  {arch} sysext: {reference}");
     }

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "../audited/mod.rs"]
+mod audited;
 #[path = "../common/mod.rs"]
 mod common;
 #[path = "../mock_registry/mod.rs"]
@@ -11,6 +13,7 @@ mod cache;
 mod faults;
 mod folders;
 mod logins;
+mod signatures;
 
 use common::{Ended, Project, Run, noise};
 use mock_registry::Registry;
