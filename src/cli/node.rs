@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use super::Context;
-use crate::audit::Subject;
+use super::{Context, subject};
 use crate::error::Result;
 use crate::node::{
     Action, Bakery, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome,
     RuntimeStatus, Status,
 };
+use crate::sign::PublicKey;
 use crate::text;
 use crate::wiring::runtime::driver_name;
 
@@ -23,9 +23,13 @@ pub struct Args {
 enum Command {
     /// Install or upgrade an extension, and go back if its handlers do not come up
     Install {
-        /// An output folder or a .raw file
+        /// An output folder, a .raw file or a registry reference
         #[arg(value_name = "X")]
         subject: PathBuf,
+
+        /// Refuse what this public key has not signed
+        #[arg(long, value_name = "PUBLIC")]
+        key: Option<PathBuf>,
 
         /// Put the files straight into the root's /usr, which then needs no systemd-sysext
         #[arg(long, requires = "root")]
@@ -86,12 +90,14 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let outcome = match args.command {
         Command::Install {
             subject,
+            key,
             copy,
             force,
             target,
         } => {
             let form = if copy { Form::Copy } else { Form::Image };
-            let open = || Subject::open(&subject);
+            let key = key.as_deref().map(PublicKey::load).transpose()?;
+            let open = || subject::open_checked(&subject, key.as_ref(), cli);
             match target.root {
                 Some(root) => Bakery::open(&root, progress)?.install(&open()?, form)?,
                 None => Node::open(target.socket, progress)?.install(&open()?, force)?,

@@ -115,9 +115,10 @@ impl<'p> Bakery<'p> {
             }
         }
         candidate.check_release(root, systemd)?;
+        candidate.check_signer(root)?;
         let is_placed = candidate.is_placed(root, old) && old.lasts();
         if !is_placed {
-            let swap = Swap::installing(root, old, self.progress)?;
+            let swap = Swap::installing(root, old, candidate.unsigned_root_hash(), self.progress)?;
             self.carry_out(&old.name, swap, Some(candidate), record)?;
             setup::mention_package_manager(root, self.progress);
         }

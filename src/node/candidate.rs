@@ -16,8 +16,9 @@ use crate::error::{Context, Error, Result, error, optional};
 use crate::format::{self, Raw};
 use crate::manifest::{self, Manifest};
 use crate::output::SUMS_FILE;
-use crate::progress::Progress;
+use crate::progress::{Progress, Silent};
 use crate::recipe::Role;
+use crate::sign::pkcs7;
 use crate::tree::{Member, MemberKind};
 use crate::{disk, text};
 
@@ -26,6 +27,7 @@ const SUMS_LIMIT: u64 = 16 << 20;
 
 pub struct Candidate {
     path: PathBuf,
+    raw: Raw,
     pub checksum: Checksum,
     pub release: OsRelease,
     pub data: Data,
@@ -37,7 +39,10 @@ impl Candidate {
     /// Without `arch`, it takes the only image, or else this machine's.
     pub fn choose(subject: &Subject, arch: Option<Arch>) -> Result<Self> {
         let (path, listed) = match subject {
-            Subject::Sysext(sysext) => (sysext.path.clone(), listed_nearby(&sysext.path)?),
+            Subject::Sysext(sysext) => match sysext.vouched {
+                Some(signed) => (sysext.path.clone(), Some(signed.sha256)),
+                None => (sysext.path.clone(), listed_nearby(&sysext.path)?),
+            },
             Subject::Folder(folder) => {
                 let artifact = sysext_for(&folder.manifest, arch)?;
                 let own_digest = Checksum::of_file(&folder.file(manifest::FILE_NAME)?)?.sha256;
@@ -60,7 +65,8 @@ impl Candidate {
             let error = error!("{path} has the digest {found}, and {SUMS_FILE} lists {listed}");
             return Err(error.hint(DAMAGE_HINT));
         }
-        let image = Description::read(Raw::open(&path)?.view(), "")
+        let raw = Raw::open(&path)?;
+        let image = Description::read(raw.view(), "")
             .context(|| format!("cannot read {}", path.display()))?;
         let data = (image.data)
             .filter(|data| *data.manifest.name == image.name)
@@ -73,6 +79,7 @@ impl Candidate {
         }
         Ok(Self {
             path,
+            raw,
             checksum,
             release: image.release,
             data,
@@ -107,6 +114,34 @@ impl Candidate {
             };
             error!("`{}` is not for this node: {mismatch}", self.name()).hint(hint)
         })
+    }
+
+    /// One signed image that a node does not trust keeps all its extensions from merging.
+    pub fn check_signer(&self, root: &Root) -> Result<()> {
+        let Some(verity) = self.raw.verity() else {
+            return Ok(());
+        };
+        match &verity.signature {
+            Some(signature) if !pkcs7::root_trusts(root.view(), verity.root_hash, signature)? => {
+                let name = self.name();
+                Err(error!("the node does not trust the certificate that signed `{name}`").hint(format!(
+                    "if you do, copy it to /etc/verity.d/{name}.crt, even where the kernel's keyring has it; \
+                     a build leaves it in the output folder as {name}.verity.crt"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What systemd must be told beside the image, or else it leaves the hash tree unused.
+    pub fn unsigned_root_hash(&self) -> Option<Sha256> {
+        let verity = self.raw.verity().filter(|it| it.signature.is_none());
+        verity.map(|verity| verity.root_hash)
+    }
+
+    /// Where in the image its file system starts.
+    pub fn offset(&self) -> u64 {
+        self.raw.verity().map_or(0, |_| format::verity::DATA_START)
     }
 
     /// `sign` is what shows that the node is a control plane.
@@ -154,6 +189,9 @@ impl Candidate {
 
 /// Walks the image, and says whether any of its files is kept from other users.
 fn read_through(image: &Path, with_contents: bool) -> Result<bool> {
+    if let Some(verity) = Raw::open(image)?.verity().filter(|_| with_contents) {
+        verity.check(&Silent)?;
+    }
     let mut is_private = false;
     format::walk(image, &mut |Member { path, mode, kind }| {
         if let MemberKind::File(reader) = kind {

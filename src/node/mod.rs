@@ -15,6 +15,7 @@ mod process;
 mod record;
 mod root;
 mod runtime;
+mod service;
 mod setup;
 mod status;
 mod swap;

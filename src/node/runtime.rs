@@ -1,5 +1,4 @@
-//! The node's container runtime: its unit, its socket, and whether it has taken up an extension.
-//! Nothing else in `node` knows that it is containerd under the composer.
+//! The node's container runtime at one moment, and whether it has taken up an extension.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -9,33 +8,38 @@ use std::time::{Duration, Instant};
 use super::cri::{Cri, Report};
 use super::installed::Data;
 use super::process::Process;
+use super::service::Service;
 use super::systemd::Systemd;
+use crate::base::{Host, Mechanism};
 use crate::disk;
 use crate::error::{Result, error};
 
-const UNIT: &str = "containerd.service";
-const USUAL_SOCKET: &str = "/run/containerd/containerd.sock";
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const COMPOSER_FOLDER: &str = "/run/nodegraft";
 /// CRI answers only once it has found its pods again.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The runtime as it is at one moment.
 pub struct Runtime {
     pub unit: &'static str,
+    pub host: Host,
     pub socket: PathBuf,
     pub exists: bool,
     /// Differs with each start.
     pub invocation: String,
-    pub kill_mode: String,
+    /// The unit's `KillMode`, if a restart would kill the pods too.
+    pub deadly_kill_mode: Option<String>,
     process: Option<Process>,
     /// The composer's state, if it is of this start.
     state: Vec<(String, String)>,
 }
 
 impl Runtime {
-    pub fn find(systemd: &Systemd<'_>, socket: Option<&Path>) -> Result<Self> {
-        let mut unit = systemd.properties(UNIT, "LoadState,InvocationID,KillMode,MainPID")?;
+    pub fn find(systemd: &Systemd<'_>, service: &Service) -> Result<Self> {
+        let names = "LoadState,InvocationID,KillMode,MainPID";
+        let mut unit = systemd
+            .properties(&[service.unit], names)?
+            .pop()
+            .unwrap_or_default();
         let mut take = |name| unit.remove(name).unwrap_or_default();
         let state = fs::read_to_string(Path::new(COMPOSER_FOLDER).join("state"));
         let state = (state.iter().flat_map(|text| text.lines()))
@@ -43,18 +47,27 @@ impl Runtime {
             .map(|(key, value)| (key.to_owned(), value.to_owned()));
         let id = take("MainPID").parse().ok().filter(|&id| id != 0);
         let mut runtime = Self {
-            unit: UNIT,
+            unit: service.unit,
+            host: service.host,
             socket: PathBuf::new(),
             exists: take("LoadState") == "loaded",
             invocation: take("InvocationID"),
-            kill_mode: take("KillMode"),
+            // CRI-O keeps pods outside its unit.
+            deadly_kill_mode: Some(take("KillMode")).filter(|mode| {
+                !matches!(&**mode, "process" | "none")
+                    && service.host.mechanism != Mechanism::CrioDropIn
+            }),
             process: id.map(Process::with_id),
             state: state.collect(),
         };
-        if runtime.facts("invocation").next() != Some(&runtime.invocation) {
+        if !runtime.is_running() || runtime.facts("invocation").next() != Some(&runtime.invocation)
+        {
             runtime.state.clear();
         }
-        runtime.socket = socket.map_or_else(|| runtime.own_socket(), Path::to_owned);
+        runtime.socket = service
+            .socket
+            .clone()
+            .unwrap_or_else(|| runtime.own_socket());
         Ok(runtime)
     }
 
@@ -71,7 +84,7 @@ impl Runtime {
             twins.find(|it| sockets.contains(*it)).map(PathBuf::from)
         };
         let stated = self.facts("address").find(|address| !address.is_empty());
-        (stated.map(PathBuf::from).or_else(served)).unwrap_or_else(|| USUAL_SOCKET.into())
+        (stated.map(PathBuf::from).or_else(served)).unwrap_or_else(|| self.host.socket.into())
     }
 
     pub fn is_running(&self) -> bool {
@@ -84,26 +97,15 @@ impl Runtime {
         Ok((cri, report))
     }
 
-    pub fn restart(systemd: &Systemd<'_>) -> Result<()> {
-        // Earlier starts must not count against the unit's limit. It fails for a unit that is not loaded.
-        _ = systemd.systemctl(&["reset-failed", UNIT]);
-        systemd
-            .systemctl(&["restart", UNIT])
-            .map(drop)
-            .map_err(|error| error.hint(Self::log_hint()))
-    }
-
-    pub fn log_hint() -> String {
-        format!("`journalctl -u {UNIT}` may say more")
-    }
-
     /// Waits until a start has settled and CRI answers.
-    pub fn wait(systemd: &Systemd<'_>, socket: Option<&Path>) -> Result<()> {
+    pub fn wait(systemd: &Systemd<'_>, service: &Service) -> Result<()> {
         let started = Instant::now();
         loop {
-            let runtime = Self::find(systemd, socket)?;
+            let runtime = Self::find(systemd, service)?;
             let answer = match runtime.facts("status").next() {
-                Some("starting" | "rejected") => Err(error!("{UNIT} does not finish starting")),
+                Some("starting" | "rejected") => {
+                    Err(error!("{} does not finish starting", service.unit))
+                }
                 _ => runtime.ask().map(drop),
             };
             match answer {
@@ -111,33 +113,36 @@ impl Runtime {
                 Err(error) if !error.is_not_found() && started.elapsed() < START_TIMEOUT => {
                     std::thread::sleep(Duration::from_millis(200));
                 }
-                answer => return answer.map_err(|error| error.hint(Self::log_hint())),
+                answer => return answer.map_err(|error| error.hint(service.log_hint())),
             }
         }
     }
 
     /// Whether the extension has anything to tell the runtime.
     pub fn is_concerned(data: &Data) -> bool {
-        (data.files.keys()).any(|name| name.starts_with("containerd."))
+        (data.files.keys()).any(|name| name.starts_with("containerd.") || name.starts_with("crio."))
     }
 
     /// Whether the extension itself stops the runtime from labelling pods.
     pub fn turns_off_selinux(data: &Data) -> bool {
         let mut texts = data.files.values().map(|it| String::from_utf8_lossy(it));
-        texts.any(|text| text.contains("enable_selinux = false"))
+        texts.any(|text| text.contains("selinux = false"))
     }
 
     /// Why the running daemon has not taken up an extension that concerns it.
     pub fn ignores(&self, extension: &str) -> Option<String> {
-        if self.facts("extension").any(|name| name == extension) {
+        // Only the composer says what it has applied. Elsewhere, CRI's list of handlers tells.
+        let is_silent = self.host.mechanism != Mechanism::Composer && self.is_running();
+        let unit = self.unit;
+        if is_silent || self.facts("extension").any(|name| name == extension) {
             return None;
         }
         Some(match self.facts("reason").find(|it| !it.is_empty()) {
             Some(reason) => format!("containerd runs without the extensions: {reason}"),
             None if self.is_running() => format!(
-                "containerd was started without it: run `systemctl daemon-reload` and restart {UNIT}"
+                "containerd was started without it: run `systemctl daemon-reload` and restart {unit}"
             ),
-            None => format!("{UNIT} is not running"),
+            None => format!("{unit} is not running"),
         })
     }
 
@@ -153,7 +158,12 @@ impl Runtime {
 
     /// Whether the runtime finds a program, given by its path or its name.
     pub fn finds(&self, program: &str) -> bool {
-        let process = self.process.as_ref();
+        // Under k3s and the like, containerd is a child with programs of its own.
+        let child = matches!(self.host.mechanism, Mechanism::Imports(_)).then(|| {
+            let socket = self.socket.to_string_lossy();
+            Process::named("containerd").find(|it| it.sockets().contains(&*socket))
+        });
+        let process = child.iter().flatten().chain(&self.process).next();
         let path = process.and_then(|process| process.variable("PATH"));
         let own = process.and_then(|process| process.link("exe"));
         (path
@@ -169,7 +179,9 @@ impl Runtime {
 
     /// Shims outlive the daemon, so pods may run while nothing answers.
     pub fn may_have_pods() -> bool {
-        Process::named("containerd-shim").next().is_some()
+        ["containerd-shim", "conmon"]
+            .into_iter()
+            .any(|name| Process::named(name).next().is_some())
     }
 
     /// Drops what the composer left, once it no longer starts the runtime.

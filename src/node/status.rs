@@ -10,6 +10,7 @@ use super::root::Root;
 use super::runtime::Runtime;
 use super::{kubelet, labels, needs, probe, setup};
 use crate::arch::Arch;
+use crate::base::Mechanism;
 use crate::base::os_release::Mismatch;
 use crate::error::{Error, Result, error};
 use crate::manifest::Handler;
@@ -72,6 +73,9 @@ pub struct ExtensionStatus {
     pub version: Option<String>,
     /// The version that built it; `None` for another program's.
     pub nodegraft: Option<String>,
+    /// It may be nodegraft's, so its problems count.
+    #[serde(skip)]
+    is_unreadable: bool,
     pub form: Form,
     pub path: Option<ImagePath>,
     /// Its files are in `/usr`, as a copy's always are.
@@ -111,7 +115,10 @@ impl Status {
 
     /// Fails with every problem of nodegraft's extensions.
     pub fn verdict(&self) -> Result<()> {
-        let ours = self.extensions.iter().filter(|it| it.nodegraft.is_some());
+        let ours = self
+            .extensions
+            .iter()
+            .filter(|it| it.nodegraft.is_some() || it.is_unreadable);
         let findings: Vec<_> = ours.flat_map(ExtensionStatus::faults).collect();
         match findings.is_empty() {
             true => Ok(()),
@@ -294,6 +301,7 @@ fn describe(
                 .map(String::from),
         },
         nodegraft: manifest.map(|manifest| manifest.nodegraft.clone()),
+        is_unreadable: extension.fault.is_some(),
         form: extension.form(),
         path: extension.places.first().cloned(),
         merged,
@@ -345,7 +353,7 @@ fn describe_handler(
 
 fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
     let mut problems = needs::unmet(&handler.requires, live.report());
-    let missing = programs(handler).filter(|program| !live.runtime.finds(program));
+    let missing = programs(handler, live.runtime).filter(|program| !live.runtime.finds(program));
     problems.extend(missing.map(|program| format!("the program {program} is missing")));
     problems.extend(match &live.answer {
         Err(error) => Some(error.to_string()),
@@ -360,9 +368,10 @@ fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
 }
 
 /// Its shim and the runtime that the shim calls, each by path or by name.
-fn programs(handler: &Handler) -> impl Iterator<Item = String> {
+fn programs(handler: &Handler, runtime: &Runtime) -> impl Iterator<Item = String> + use<> {
     let path = |path: &Option<ImagePath>| path.as_ref().map(ImagePath::to_string);
-    let shim = path(&handler.shim).unwrap_or_else(|| shim_name(&handler.runtime_type));
+    let has_shims = runtime.host.mechanism != Mechanism::CrioDropIn;
+    let shim = path(&handler.shim).or_else(|| has_shims.then(|| shim_name(&handler.runtime_type)));
     let mut options = ["BinaryName", "binary_name"].into_iter();
     let named = options.find_map(|key| handler.options.get(key)?.as_str());
     let usual = [(HandlerKind::Runc, "runc"), (HandlerKind::Gvisor, "runsc")]
@@ -372,5 +381,5 @@ fn programs(handler: &Handler) -> impl Iterator<Item = String> {
         .filter(|it| !it.is_empty())
         .or(usual)
         .map(String::from));
-    std::iter::once(shim).chain(binary)
+    shim.into_iter().chain(binary)
 }

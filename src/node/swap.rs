@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::installed::{Installed, OWN_FOLDER, VOLATILE_FOLDER};
 use super::root::{self, Root, incoming, outgoing};
+use crate::digest::Sha256;
 use crate::error::{Result, error};
 use crate::progress::Progress;
 use crate::tree::{Entry, ImagePath};
@@ -23,10 +24,19 @@ pub struct Swap {
     pub placed: Option<ImagePath>,
     /// What is set aside until the change is known to be good.
     displaced: Vec<ImagePath>,
+    /// The old image's. They leave before it does, and return after it.
+    sidecars: Vec<ImagePath>,
+    /// The new image's sidecar, and what it holds.
+    root_hash: Option<(ImagePath, Sha256)>,
 }
 
 impl Swap {
-    pub fn installing(root: &Root, old: &Installed, progress: &dyn Progress) -> Result<Self> {
+    pub fn installing(
+        root: &Root,
+        old: &Installed,
+        root_hash: Option<Sha256>,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         if let Some(mask) = &old.mask {
             let error = error!("the empty folder {mask} masks the extension `{}`", old.name);
             return Err(error.hint("remove that folder first"));
@@ -46,6 +56,17 @@ impl Swap {
         }
         if root.entry(&placed)? != Entry::Absent && !swap.displaced.contains(&placed) {
             swap.displaced.push(placed.clone());
+        }
+        let sidecar = root.real(&format!("{OWN_FOLDER}/{}.roothash", old.name).parse()?)?;
+        if root.entry(&sidecar)? != Entry::Absent && !swap.sidecars.contains(&sidecar) {
+            swap.sidecars.push(sidecar.clone());
+        }
+        match root_hash {
+            Some(hash) if sidecar.parent() == placed.parent() => swap.root_hash = Some((sidecar, hash)),
+            Some(_) => progress.warn(&error!(
+                "the image will be mounted without dm-verity, since its root hash cannot be put beside the link to it"
+            )),
+            None => {}
         }
         swap.placed = Some(placed);
         swap.mention_leftovers(root, old, progress)?;
@@ -103,7 +124,7 @@ impl Swap {
     }
 
     fn displacing(root: &Root, old: &Installed) -> Result<Self> {
-        let mut displaced = Vec::new();
+        let (mut displaced, mut sidecars) = (Vec::new(), Vec::new());
         for place in &old.places {
             let (real, (target, entry)) = (root.real(place)?, root.view().locate(place)?);
             if root.can_change(place) {
@@ -118,7 +139,7 @@ impl Swap {
             let stem = place.as_str().trim_end_matches(".raw");
             for sidecar in SIDECARS.map(|suffix| format!("{stem}.{suffix}")) {
                 if root.has(&sidecar) {
-                    displaced.push(root.real(&sidecar.parse()?)?);
+                    sidecars.push(root.real(&sidecar.parse()?)?);
                 }
             }
         }
@@ -127,11 +148,16 @@ impl Swap {
         Ok(Self {
             placed: None,
             displaced,
+            sidecars,
+            root_hash: None,
         })
     }
 
     /// The new image must be waiting at [`incoming`]. At no moment is there no image.
     pub fn apply(&self, root: &Root) -> Result<()> {
+        for path in &self.sidecars {
+            root.rename(path, &outgoing(path)?)?;
+        }
         if let Some(placed) = &self.placed {
             if self.displaced.contains(placed) {
                 root.remove(&outgoing(placed)?)?;
@@ -144,11 +170,19 @@ impl Swap {
                 root.rename(path, &outgoing(path)?)?;
             }
         }
+        if let Some((path, hash)) = &self.root_hash {
+            root.write(path, format!("{hash}\n").as_bytes())?;
+        }
         self.sync(root)
     }
 
     pub fn undo(&self, root: &Root) -> Result<()> {
-        for path in &self.displaced {
+        if let Some((path, _)) = &self.root_hash
+            && (!self.sidecars.contains(path) || root.entry(&outgoing(path)?)? != Entry::Absent)
+        {
+            root.remove(path)?;
+        }
+        for path in self.displaced.iter().chain(&self.sidecars) {
             root.rename(&outgoing(path)?, path)?;
         }
         if let Some(placed) = &self.placed {
@@ -162,7 +196,8 @@ impl Swap {
 
     /// Drops what was set aside.
     pub fn finish(&self, root: &Root) -> Result<()> {
-        (self.displaced.iter()).try_for_each(|path| root.remove(&outgoing(path)?))
+        (self.displaced.iter().chain(&self.sidecars))
+            .try_for_each(|path| root.remove(&outgoing(path)?))
     }
 
     fn sync(&self, root: &Root) -> Result<()> {

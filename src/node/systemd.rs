@@ -73,11 +73,14 @@ impl Systemd<'_> {
         self.run("systemctl", arguments)
     }
 
-    /// Some of a unit's properties; `names` has commas between them.
-    pub fn properties(&self, unit: &str, names: &str) -> Result<BTreeMap<String, String>> {
-        let text = self.systemctl(&["show", "--property", names, unit])?;
-        let pairs = text.lines().filter_map(|line| line.split_once('='));
-        Ok(pairs.map(|(k, v)| (k.to_owned(), v.to_owned())).collect())
+    /// Some properties of each unit; `names` has commas between them.
+    pub fn properties(&self, units: &[&str], names: &str) -> Result<Vec<BTreeMap<String, String>>> {
+        let text = self.systemctl(&[&["show", "--property", names], units].concat())?;
+        let parse = |block: &str| {
+            let pairs = block.lines().filter_map(|line| line.split_once('='));
+            pairs.map(|(k, v)| (k.to_owned(), v.to_owned())).collect()
+        };
+        Ok(text.split("\n\n").map(parse).collect())
     }
 
     /// `None` if the node has no systemd-sysext.
@@ -104,7 +107,8 @@ impl Systemd<'_> {
     }
 
     /// Has the kernel mount the image of the extension `name`, and takes it away again.
-    pub fn try_mount(&self, image: &Path, name: &str) -> Result<()> {
+    /// Its file system starts at `offset`.
+    pub fn try_mount(&self, image: &Path, name: &str, offset: u64) -> Result<()> {
         let release = format!("/usr/lib/extension-release.d/extension-release.{name}");
         let arguments: [&OsStr; 5] = [
             "--read-only".as_ref(),
@@ -115,7 +119,7 @@ impl Systemd<'_> {
         ];
         // systemd's own code also checks verity and signatures, as a merge does.
         let mounted = match optional(self.run("systemd-dissect", &arguments)) {
-            Ok(None) => self.mount_plainly(image),
+            Ok(None) => self.mount_plainly(image, offset),
             dissected => dissected.map(drop),
         };
         mounted.context(|| format!("this node cannot mount the image of `{name}`")).hint(
@@ -126,11 +130,12 @@ impl Systemd<'_> {
         )
     }
 
-    fn mount_plainly(&self, image: &Path) -> Result<()> {
+    fn mount_plainly(&self, image: &Path, offset: u64) -> Result<()> {
+        let options = format!("loop,offset={offset},ro,nodev,nosuid,noexec");
         disk::create_dir_all(TRIAL_FOLDER.as_ref())?;
         let arguments: [&OsStr; 4] = [
             "-o".as_ref(),
-            "loop,ro,nodev,nosuid,noexec".as_ref(),
+            options.as_ref(),
             image.as_ref(),
             TRIAL_FOLDER.as_ref(),
         ];

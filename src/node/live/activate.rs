@@ -59,7 +59,7 @@ impl Node<'_> {
         let extension = installed::find(&self.root, &name)?;
         let is_late = |activation: &Activation| {
             let guard = |runtime| super::guard::check_pods(&self.root, &runtime, &name, activation);
-            extension.is_stale() && self.runtime().and_then(guard).is_err()
+            (extension.is_stale() || activation.is_copy) && self.runtime().and_then(guard).is_err()
         };
         let settled = match (change.pending.step, activation) {
             (Step::Done, _) => return change.finish(),
@@ -125,10 +125,10 @@ impl Node<'_> {
 
     fn restart(&self, expects_cri: bool) -> Result<()> {
         self.progress.note("restarting the container runtime");
-        let restarted = Runtime::restart(&self.systemd);
+        let restarted = self.service.restart(&self.systemd);
         if expects_cri {
             restarted?;
-            Runtime::wait(&self.systemd, self.socket.as_deref())?;
+            Runtime::wait(&self.systemd, &self.service)?;
         } else if let Err(error) = restarted {
             self.progress.warn(&error);
         }
@@ -143,7 +143,7 @@ impl Node<'_> {
         let faults: Vec<_> = extension.faults().iter().map(Error::to_string).collect();
         match faults.is_empty() {
             true => Ok(()),
-            false => Err(Error::new(faults.join("; ")).hint(Runtime::log_hint())),
+            false => Err(Error::new(faults.join("; ")).hint(self.service.log_hint())),
         }
     }
 

@@ -6,15 +6,25 @@ use crate::node::cri::messages::SANDBOX_READY;
 use crate::node::record::Activation;
 use crate::node::root::Root;
 use crate::node::runtime::Runtime;
+use crate::node::service::host_of;
 use crate::node::{installed, needs};
 use crate::text;
 
 /// Refuses an extension with a handler that could not work here.
 pub fn check_needs(candidate: &Candidate, runtime: &Runtime) -> Result<()> {
     let name = candidate.name();
-    if Runtime::is_concerned(&candidate.data) && !runtime.exists {
-        let error = error!("`{name}` needs {}, which this node lacks", runtime.unit);
-        return Err(error.hint("install the container runtime first"));
+    let host = host_of(candidate.manifest());
+    if Runtime::is_concerned(&candidate.data) && !(runtime.exists && runtime.host == host) {
+        let needed = host.units.join(" or ");
+        return Err(match runtime.exists {
+            true => error!(
+                "`{name}` is built for {needed}, and this node runs {}",
+                runtime.unit
+            )
+            .hint("set the recipe's `base.kubernetes` or `base.runtime` to what the node has"),
+            false => error!("`{name}` needs {needed}, which this node lacks")
+                .hint("install the container runtime first"),
+        });
     }
     let mut report = runtime.ask().ok().map(|(_, report)| report);
     if let Some(report) = &mut report
@@ -58,8 +68,11 @@ pub fn check_pods(
     };
     let has_handlers =
         (changing.iter().flat_map(|it| &it.active)).any(|it| !it.manifest.handlers.is_empty());
-    let kills = activation.restarts && !matches!(&*runtime.kill_mode, "process" | "none");
-    if !has_handlers && !kills {
+    let kill_mode = runtime
+        .deadly_kill_mode
+        .as_ref()
+        .filter(|_| activation.restarts);
+    if !has_handlers && kill_mode.is_none() {
         return Ok(());
     }
 
@@ -73,8 +86,8 @@ pub fn check_pods(
         }
     };
     pods.retain(|pod| pod.state == SANDBOX_READY);
-    if kills && !pods.is_empty() {
-        let (unit, mode) = (runtime.unit, &runtime.kill_mode);
+    if let Some(mode) = kill_mode.filter(|_| !pods.is_empty()) {
+        let unit = runtime.unit;
         return Err(
             error!("restarting {unit} would kill every pod, since it has KillMode={mode}").hint(
                 format!("give the unit `KillMode=process`, or drain the node; {FORCE}"),

@@ -12,6 +12,7 @@ use super::installed::{self, Form, Installed};
 use super::record::{Activation, Pending, Record, Step};
 use super::root::Root;
 use super::runtime::Runtime;
+use super::service::{Service, host_of};
 use super::status::{self, Status};
 use super::swap::Swap;
 use super::systemd::{self, Systemd};
@@ -26,7 +27,7 @@ pub struct Node<'p> {
     arch: Arch,
     /// The version of systemd-sysext, if the node has it.
     sysext: Option<u32>,
-    socket: Option<PathBuf>,
+    service: Service,
     systemd: Systemd<'p>,
     progress: &'p dyn Progress,
     /// The extension whose interrupted change this run has settled.
@@ -49,14 +50,19 @@ impl<'p> Node<'p> {
             lock: None,
             progress,
         };
+        let root = Root::open("/".as_ref())?;
+        let extensions = installed::all(&root)?;
+        let data = extensions.iter().filter_map(Installed::data);
+        let wired = data.filter(|data| Runtime::is_concerned(data));
+        let hosts: Vec<_> = wired.map(|data| host_of(&data.manifest)).collect();
         Ok(Self {
-            root: Root::open("/".as_ref())?,
+            root,
             arch: rustix::system::uname()
                 .machine()
                 .to_string_lossy()
                 .parse()?,
             sysext: systemd.sysext_version()?,
-            socket,
+            service: Service::find(&systemd, &hosts, socket)?,
             systemd,
             progress,
             settled: None,
@@ -74,8 +80,10 @@ impl<'p> Node<'p> {
         status
     }
 
-    pub fn install(self, subject: &Subject, force: bool) -> Result<Outcome> {
+    pub fn install(mut self, subject: &Subject, force: bool) -> Result<Outcome> {
         self.check_sysext()?;
+        let hosts = Vec::from_iter(subject.manifest().map(host_of));
+        self.service = Service::find(&self.systemd, &hosts, self.service.socket)?;
         self.with_records(|node, record| node.install_image(subject, force, record))
     }
 
@@ -84,7 +92,7 @@ impl<'p> Node<'p> {
     }
 
     fn runtime(&self) -> Result<Runtime> {
-        Runtime::find(&self.systemd, self.socket.as_deref())
+        Runtime::find(&self.systemd, &self.service)
     }
 
     fn look(&self, probes: bool) -> Result<Status> {
@@ -152,6 +160,7 @@ impl<'p> Node<'p> {
         let candidate = Candidate::choose(subject, Some(self.arch))?;
         let name = candidate.name();
         candidate.check_release(root, self.sysext)?;
+        candidate.check_signer(root)?;
         candidate.check_role(kubelet::control_plane_sign(root), self.progress)?;
         let old = installed::find(root, name)?;
         if old.form() == Form::Copy {
@@ -169,7 +178,9 @@ impl<'p> Node<'p> {
         } else {
             let swap = match is_placed {
                 true => Swap::default(),
-                false => Swap::installing(root, &old, self.progress)?,
+                false => {
+                    Swap::installing(root, &old, candidate.unsigned_root_hash(), self.progress)?
+                }
             };
             let mut activation = activation(&old, &runtime, false);
             activation.refreshes = !is_merged;
@@ -181,7 +192,11 @@ impl<'p> Node<'p> {
             guard()?;
             let change = self.begin(name, swap, activation.clone(), record)?;
             // Copying takes a while, in which a pod may have come.
-            let approve = |image: &Path| self.systemd.try_mount(image, name).and_then(|()| guard());
+            let approve = |image: &Path| {
+                self.systemd
+                    .try_mount(image, name, candidate.offset())
+                    .and_then(|()| guard())
+            };
             self.complete(change.place(Some(&candidate), approve)?)?;
             setup::mention_package_manager(root, self.progress);
             match is_same || (old.places.is_empty() && !old.is_merged) {
