@@ -21,9 +21,14 @@ pub struct Ordered<T> {
 
 impl<T: Send + 'static> Ordered<T> {
     pub fn new() -> Self {
+        Self::with_window((jobs() * 4).min(32))
+    }
+
+    /// `window` is how many jobs may be under way.
+    pub fn with_window(window: usize) -> Self {
         Self {
             pending: VecDeque::new(),
-            window: (jobs() * 4).min(32),
+            window,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::BUFFER_SIZE;
+use super::{BUFFER_SIZE, bzip2};
 
 /// What xz's threads may hold together. A stream that needs more is decoded on one thread.
 const XZ_THREADS_MEMORY: u64 = 80 << 20;
@@ -57,7 +57,8 @@ enum Decoder<R: BufRead> {
     Gzip(flate2::bufread::GzDecoder<R>),
     Zstd(zstd::Decoder<'static, R>),
     Xz(liblzma::bufread::XzDecoder<R>),
-    Bzip2(bzip2::bufread::BzDecoder<R>),
+    /// This one reads all streams.
+    Bzip2(Box<bzip2::Reader<R>>),
 }
 
 impl<R: BufRead> Decoder<R> {
@@ -65,7 +66,7 @@ impl<R: BufRead> Decoder<R> {
         Ok(match codec {
             Codec::Gzip => Self::Gzip(flate2::bufread::GzDecoder::new(input)),
             Codec::Zstd => Self::Zstd(zstd::Decoder::with_buffer(input)?.single_frame()),
-            Codec::Bzip2 => Self::Bzip2(bzip2::bufread::BzDecoder::new(input)),
+            Codec::Bzip2 => Self::Bzip2(Box::new(bzip2::Reader::new(input))),
             Codec::Xz => {
                 let stream = liblzma::stream::MtStreamBuilder::new()
                     .threads(crate::parallel::jobs() as u32)

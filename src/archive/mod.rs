@@ -2,6 +2,7 @@
 //!
 //! Nothing is unpacked onto this machine's file system, so no member can escape.
 
+mod bzip2;
 mod compression;
 mod deb;
 mod folder;

@@ -2,6 +2,7 @@
 
 mod build;
 mod bundle;
+mod cache;
 mod check;
 mod console;
 mod context;
@@ -64,6 +65,8 @@ enum Command {
     Push(push::Args),
     /// Fetch an output folder from an OCI registry
     Pull(pull::Args),
+    /// Show the cache's size, or prune it
+    Cache(cache::Args),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -89,6 +92,7 @@ impl Command {
             Self::Diff(args) => diff::run(args, cli),
             Self::Push(args) => push::run(args, cli),
             Self::Pull(args) => pull::run(args, cli),
+            Self::Cache(args) => cache::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -147,6 +147,7 @@ fn read_remote(
     {
         super::fetch(remote, file, setting)?;
     }
+    setting.store.mark_blob_used(file.sha256);
     let name = file.name();
     let unit = setting.store.unit(reading.key(file.sha256)).or_else(|_| {
         let blob = super::fetch(remote, file, setting)?;

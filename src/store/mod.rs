@@ -4,6 +4,7 @@
 //! damaged entry counts as a missing one.
 
 mod unit;
+mod upkeep;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -11,6 +12,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind};
+
+pub use upkeep::{Overview, Retention};
 
 use crate::digest::{self, Checksum, Digest, Hashing, Sha256};
 use crate::disk;
@@ -58,7 +61,7 @@ pub struct Store {
     root: PathBuf,
     pub limits: Limits,
     /// Shared by every process that uses the cache, so that none clears another's scratch files.
-    _in_use: File,
+    in_use: File,
 }
 
 /// A verified file in the cache.
@@ -89,7 +92,7 @@ impl Store {
         Ok(Self {
             root,
             limits,
-            _in_use: in_use,
+            in_use,
         })
     }
 
@@ -125,11 +128,17 @@ impl Store {
         if !path.exists() {
             return Err(error!("it is not in the cache").not_found());
         }
+        upkeep::mark_used(&path);
         let checksum = Checksum::of_file(&path)?;
         match checksum.sha256 == sha256 {
             true => Ok(Blob { path, checksum }),
             false => Err(damaged(&path)),
         }
+    }
+
+    /// Keeps a file from being pruned, although only what was made from it is read.
+    pub fn mark_blob_used(&self, sha256: Sha256) {
+        upkeep::mark_used(&self.path(BLOBS, sha256));
     }
 
     /// Keeps a scratch file that the caller has verified to have `checksum`.
@@ -167,7 +176,9 @@ impl Store {
 
     /// A digest that [`Store::remember`] kept as the answer to `question`.
     pub fn recall(&self, question: &str) -> Option<Sha256> {
-        let memo = std::fs::read_to_string(self.path(MEMOS, Sha256::of(question))).ok()?;
+        let path = self.path(MEMOS, Sha256::of(question));
+        let memo = std::fs::read_to_string(&path).ok()?;
+        upkeep::mark_used(&path);
         let answer = memo.split(' ').next()?.parse().ok()?;
         (memo == memo_text(question, answer)).then_some(answer)
     }

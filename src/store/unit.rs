@@ -156,6 +156,7 @@ impl Store {
     pub fn unit(&self, key: UnitKey) -> Result<Unit> {
         let path = self.path(UNITS, key.0);
         let file = disk::open(&path)?;
+        super::upkeep::mark_used(&path);
         read_unit(file, key).map_err(|_| damaged(&path))
     }
 
