@@ -324,3 +324,54 @@ fn a_rebuild_by_another_version_says_so() {
         "nodegraft {older} built it, and this is {version}"
     )]);
 }
+
+#[test]
+fn a_verity_image_is_held_to_its_hash_tree() {
+    let project = built("outputs: {sysext: {verity: true}}", &[]);
+    verify(&project, &["--rebuild", "demo.yaml"]).succeeds();
+    let root_hash = project.text(&in_output("amd64/demo.roothash"));
+    let image = &project.run(&["inspect", RAW, "--json"]).succeeds().json()["image"];
+    assert_eq!(image["verity"]["root_hash"], root_hash.trim());
+    assert_eq!(image["verity"]["signed"], false);
+
+    // The file system's time of making, which no reader looks at.
+    let image = project.bytes(RAW);
+    let start = image.windows(4).position(|it| it == b"hsqs").unwrap();
+    project.write("alone.raw", image);
+    flip(&project, "alone.raw", start + 8, 0);
+    project
+        .run(&["verify", "alone.raw"])
+        .fails(&["alone.raw", "hash tree"]);
+
+    forge_text(
+        &project,
+        "amd64/demo.roothash",
+        root_hash.trim(),
+        &sha256(""),
+    );
+    verify(&project, &[]).fails(&["amd64/demo.roothash", "not the root hash"]);
+}
+
+#[test]
+fn the_output_for_each_target_passes() {
+    for distro in [
+        "flatcar",
+        "fedora-coreos",
+        "bootc",
+        "talos",
+        "kairos",
+        "amazon-linux",
+    ] {
+        let project = sample("");
+        if distro == "talos" {
+            fs::remove_dir_all(project.path("tree")).unwrap();
+            project.write("tree/usr/local/share/text", "");
+        }
+        project.write(
+            "demo.yaml",
+            RECIPE.replace("distro: any", &format!("distro: {distro}")),
+        );
+        project.build(&["--key", "our.key"]).succeeds();
+        verify(&project, &["--key", "our.pub", "--rebuild", "demo.yaml"]).succeeds();
+    }
+}

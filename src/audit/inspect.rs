@@ -8,7 +8,7 @@ use super::files::{self, ListedFile};
 use super::subject::{Subject, Sysext};
 use crate::base::OsRelease;
 use crate::base::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, WILDCARD};
-use crate::digest::Checksum;
+use crate::digest::{Checksum, Sha256};
 use crate::error::Result;
 use crate::manifest::Manifest;
 
@@ -50,6 +50,16 @@ pub struct ImageFacts {
     pub checksum: Checksum,
     /// The file name under which every systemd finds its extension-release.
     pub install_as: String,
+    pub verity: Option<VerityFacts>,
+}
+
+/// As the image states them: `verify` checks them.
+#[derive(Serialize)]
+pub struct VerityFacts {
+    pub root_hash: Sha256,
+    pub signed: bool,
+    /// The fingerprint of the signer's certificate.
+    pub certificate: Option<Sha256>,
 }
 
 pub fn inspect(subject: &Subject, with_files: bool) -> Result<Inspection<'_>> {
@@ -93,6 +103,11 @@ fn facts(sysext: &Sysext) -> Result<SysextFacts<'_>> {
             compression: sysext.raw.compression(),
             checksum: Checksum::of_file(&sysext.path)?,
             install_as: format!("{}.raw", sysext.name),
+            verity: sysext.raw.verity().map(|verity| VerityFacts {
+                root_hash: verity.root_hash,
+                signed: verity.signature.is_some(),
+                certificate: verity.signature.as_ref().and_then(|it| it.certificate),
+            }),
         },
         extension_release: &sysext.release.0,
     })

@@ -12,6 +12,6 @@ pub use diff::{Change, ChangeKind, Diff, diff};
 pub use files::{FileKind, ListedFile};
 pub use inspect::{Identity, Inspection, inspect};
 pub use rebuild::require_same;
-pub use subject::{OutputFolder, Subject, Sysext};
+pub use subject::Subject;
 pub use target::{Download, Scratch, Target};
 pub use verify::{Depth, Fetched, Trust, Verified, check_folder};

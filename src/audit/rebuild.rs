@@ -15,15 +15,14 @@ const SHOWN_CHANGES: usize = 30;
 
 /// `original` has been verified. Signatures are not compared, since a rebuild has no key.
 pub fn require_same(original: &Subject, rebuilt: &Subject) -> Result<()> {
-    let (old, mut new) = (digests(original)?, digests(rebuilt)?);
-    if let Subject::Sysext(_) = original {
-        new.retain(|name, _| name.ends_with(".raw"));
-    }
+    let (old, new) = (digests(original)?, digests(rebuilt)?);
     let mut differing = BTreeSet::from_iter(old.keys().chain(new.keys()));
     match original {
         // An image may have been renamed.
-        Subject::Sysext(_) if old.values().eq(new.values()) => differing.clear(),
-        Subject::Sysext(_) => differing.retain(|name| old.contains_key(*name)),
+        Subject::Sysext(_) => {
+            let is_rebuilt = |digest| new.values().any(|it| it == digest);
+            differing.retain(|name| old.get(*name).is_some_and(|it| !is_rebuilt(it)));
+        }
         Subject::Folder(_) => differing.retain(|name| old.get(*name) != new.get(*name)),
     }
     if differing.is_empty() {

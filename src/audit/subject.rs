@@ -55,6 +55,15 @@ impl Subject {
         }
     }
 
+    pub fn has_verity_signature(&self) -> bool {
+        match self {
+            Self::Folder(folder) => {
+                (folder.manifest.artifacts.iter()).any(|it| it.kind == "verity-certificate")
+            }
+            Self::Sysext(sysext) => sysext.raw.verity().is_some_and(|it| it.signature.is_some()),
+        }
+    }
+
     /// One for each image. `None` serves every architecture, or one that nodegraft does not know.
     pub fn architectures(&self) -> Vec<Option<Arch>> {
         match self {

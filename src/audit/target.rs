@@ -25,7 +25,7 @@ pub enum Target {
 pub struct Download {
     pub scratch: Scratch,
     pub folder: PathBuf,
-    pub has_layers: bool,
+    pub is_whole: bool,
     pub fetched: Fetched,
 }
 
@@ -116,11 +116,7 @@ impl Target {
         match self {
             Self::Folder(path) => verify::verify_folder(path, None, key, depth),
             Self::Download(it) => {
-                let depth = if it.has_layers {
-                    depth
-                } else {
-                    Depth::WithoutLayers
-                };
+                let depth = if it.is_whole { depth } else { Depth::Part };
                 verify::verify_folder(&it.folder, Some(&it.fetched), key, depth)
             }
             Self::Image(path) => match enclosing(path) {

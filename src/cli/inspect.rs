@@ -113,6 +113,17 @@ fn summary(inspection: &Inspection<'_>) -> Vec<Row> {
             row!["sha256", image.checksum.sha256],
             row!["install as", image.install_as],
         ]);
+        if let Some(verity) = &image.verity {
+            let signature = match (verity.signed, verity.certificate) {
+                (false, _) => "none".to_owned(),
+                (true, None) => "by a certificate that it does not name".to_owned(),
+                (true, Some(certificate)) => format!("by the certificate sha256:{certificate}"),
+            };
+            rows.extend([
+                row!["root hash", verity.root_hash],
+                row!["its signature", signature],
+            ]);
+        }
     }
     rows
 }

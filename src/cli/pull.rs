@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Context;
-use crate::audit::{self, Fetched};
+use super::{Context, subject};
+use crate::audit;
 use crate::digest::Digest;
 use crate::error::{Context as _, Result};
 use crate::registry::Reference;
@@ -36,15 +36,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         origin,
     } = cli.with_light_session(|session| {
         let approve = |folder: &Path, origin: &Origin| {
-            let fetched = Fetched {
-                reference: reference.to_string(),
-                digest: origin.digest,
-                is_listing: origin.is_listing,
-                signatures: match key {
-                    Some(_) => session.registry.signatures(&reference, origin.digest)?,
-                    None => Vec::new(),
-                },
-            };
+            let fetched = subject::fetched(&reference, origin, key.is_some(), session)?;
             let verified = audit::check_folder(folder, Some(&fetched), key.as_ref());
             verified
                 .map(drop)

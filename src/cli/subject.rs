@@ -6,13 +6,14 @@ use super::Context;
 use crate::audit::{Download, Fetched, Scratch, Subject, Target};
 use crate::error::Result;
 use crate::manifest;
+use crate::pipeline::Session;
 use crate::registry::Reference;
 use crate::sign::PublicKey;
-use crate::transport::{self, Part, Pulled};
+use crate::transport::{self, Origin, Part, Pulled};
 
 /// `reads_files` says that the caller will walk the images.
 pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
-    let subject = open_checked(x, None, cli)?;
+    let subject = open_part(x, Part::WithoutLayers, None, cli)?;
     let has_sysext = |it: &manifest::Manifest| it.artifacts.iter().any(|it| it.kind == "sysext");
     match reads_files && reference(x).is_some() && !subject.manifest().is_some_and(has_sysext) {
         true => locate(x, Part::Whole, false, cli)?.open(),
@@ -20,9 +21,13 @@ pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
     }
 }
 
-/// With a key, refuses what that key did not sign. Of a reference, the OCI layers are not fetched.
 pub fn open_checked(x: &Path, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
-    let target = locate(x, Part::WithoutLayers, key.is_some(), cli)?;
+    open_part(x, Part::WithoutLayers, key, cli)
+}
+
+/// With a key, refuses what that key did not sign. Of a reference, only `part` is fetched.
+pub fn open_part(x: &Path, part: Part, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
+    let target = locate(x, part, key.is_some(), cli)?;
     match key {
         Some(key) => target.open_signed(key),
         None => target.open(),
@@ -38,21 +43,30 @@ pub fn locate(x: &Path, part: Part, with_signatures: bool, cli: &Context) -> Res
     cli.with_light_session(|session| {
         let Pulled { folder, origin, .. } =
             transport::pull(&reference, part, scratch.path(), session, |_, _| Ok(()))?;
-        let fetched = Fetched {
-            reference: reference.to_string(),
-            digest: origin.digest,
-            is_listing: origin.is_listing,
-            signatures: match with_signatures {
-                true => session.registry.signatures(&reference, origin.digest)?,
-                false => Vec::new(),
-            },
-        };
+        let fetched = fetched(&reference, &origin, with_signatures, session)?;
         Ok(Target::Download(Download {
             scratch,
             folder,
-            has_layers: part == Part::Whole,
+            is_whole: part == Part::Whole,
             fetched,
         }))
+    })
+}
+
+pub fn fetched(
+    reference: &Reference,
+    origin: &Origin,
+    with_signatures: bool,
+    session: Session<'_>,
+) -> Result<Fetched> {
+    Ok(Fetched {
+        reference: reference.to_string(),
+        digest: origin.digest,
+        is_listing: origin.is_listing,
+        signatures: match with_signatures {
+            true => session.registry.signatures(reference, origin.digest)?,
+            false => Vec::new(),
+        },
     })
 }
 

@@ -8,6 +8,7 @@ use crate::bundle;
 use crate::error::{Context as _, Result, error};
 use crate::pipeline::{self, BuildOptions, LockPolicy, Pins, Plan, Update};
 use crate::sign::PublicKey;
+use crate::sign::pkcs7::VeritySigner;
 use crate::transport::Part;
 
 #[derive(clap::Args)]
@@ -21,11 +22,11 @@ pub struct Args {
     key: Option<PathBuf>,
 
     /// Also build this recipe again, and compare the bytes
-    #[arg(long, value_name = "RECIPE")]
+    #[arg(long, value_name = "RECIPE", group = "again")]
     rebuild: Option<PathBuf>,
 
     /// Also build again from this bundle alone, and compare the bytes
-    #[arg(long, value_name = "FILE", conflicts_with = "rebuild")]
+    #[arg(long, value_name = "FILE", group = "again")]
     bundle: Option<PathBuf>,
 
     /// The lock for the rebuild, which is only read [default: RECIPE with the ending .lock]
@@ -35,6 +36,14 @@ pub struct Args {
     /// Rebuild from the cache and mirror folders alone
     #[arg(long, requires = "rebuild")]
     offline: bool,
+
+    /// For the rebuild, the key that signed the sysexts' root hashes
+    #[arg(long, value_name = "FILE", requires_all = ["verity_cert", "again"])]
+    verity_key: Option<PathBuf>,
+
+    /// That key's certificate
+    #[arg(long, value_name = "FILE", requires = "verity_key")]
+    verity_cert: Option<PathBuf>,
 }
 
 #[derive(serde::Serialize)]
@@ -69,6 +78,16 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
         let subject = args.subject.display();
         error!("nodegraft did not build {subject}, so it cannot build it again")
     })?;
+    let verity_signer = (args.verity_key.as_deref().zip(args.verity_cert.as_deref()))
+        .map(|(key, certificate)| VeritySigner::load(key, certificate))
+        .transpose()?;
+    if verity_signer.is_none() && original.has_verity_signature() {
+        return Err(error!(
+            "{} has a verity signature, which a rebuild has to make again",
+            args.subject.display()
+        )
+        .hint("give the first build's `--verity-key` and `--verity-cert`"));
+    }
     cli.with_session(args.offline || args.bundle.is_some(), |session| {
         let scratch = tempfile::tempdir_in(session.store.scratch_folder())
             .map_err(|cause| session.store.write_failure(cause))?;
@@ -89,7 +108,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
             output: scratch.path(),
             lock: policy,
             epoch: manifest.epoch,
-            verity_signer: None,
+            verity_signer: verity_signer.as_ref(),
             key: None,
         };
         let built = pipeline::build(plans, &options, session).context(|| "the rebuild failed")?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::arch::Arch;
 use crate::digest::{Checksum, Sha256};
 use crate::error::{Context, Error, Result, error};
 use crate::format::oci;
@@ -21,7 +22,7 @@ pub struct Folder {
     /// All that is there, as it was when the examination began.
     pub files: BTreeMap<String, Checksum>,
     /// Those of `files` that are not there, and whose size is not known.
-    pub excused: BTreeSet<String>,
+    excused: BTreeSet<String>,
     /// A file with a fault is not relied on again, so that one fault does not show as many.
     faults: BTreeMap<String, Vec<Error>>,
 }
@@ -70,10 +71,14 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Takes each blob that `SHA256SUMS` lists, and that is not there, to be what its name says.
-    pub fn excuse_absent_blobs(&mut self) {
+    /// Takes each blob or architecture's file that is not there to be what `SHA256SUMS` says.
+    pub fn excuse_absent_images(&mut self) {
         for (name, sha256) in parse_sums(&self.read(SUMS_FILE).unwrap_or_default()) {
-            if name == in_layout(&oci::blob_path(sha256)) && !self.files.contains_key(&name) {
+            let is_image = name == in_layout(&oci::blob_path(sha256))
+                || name
+                    .split_once('/')
+                    .is_some_and(|(first, _)| first.parse::<Arch>().is_ok());
+            if is_image && !self.files.contains_key(&name) {
                 self.files
                     .insert(name.clone(), Checksum { size: 0, sha256 });
                 self.excused.insert(name);
@@ -125,6 +130,10 @@ impl Folder {
         checksum
     }
 
+    pub fn has_size(&self, name: &str, size: u64) -> bool {
+        self.excused.contains(name) || self.files.get(name).is_some_and(|it| it.size == size)
+    }
+
     /// The very bytes that were hashed.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         let hashed = self.files.get(name);
@@ -157,7 +166,8 @@ impl Folder {
         let manifest = manifest.filter(|_| !self.has_fault(manifest::FILE_NAME))?;
         for artifact in &manifest.artifacts {
             let found = self.require(&artifact.path);
-            if found.is_some_and(|it| (it.size, it.sha256) != (artifact.size, artifact.sha256)) {
+            let has_size = self.has_size(&artifact.path, artifact.size);
+            if found.is_some_and(|it| it.sha256 != artifact.sha256 || !has_size) {
                 self.fault(&artifact.path, "does not match its digest in manifest.json");
             }
         }

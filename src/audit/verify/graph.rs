@@ -117,7 +117,7 @@ impl Graph {
         let found = folder.require(&name)?;
         if found.sha256 != digest {
             folder.fault(&name, "does not match the digest that it is named for");
-        } else if found.size != it.size() && !folder.excused.contains(&name) {
+        } else if !folder.has_size(&name, it.size()) {
             folder.fault(parent, format!("has the wrong size for {name}"));
         } else {
             return Some(name);

@@ -42,8 +42,8 @@ impl Fetched {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Like the next, for a folder that was fetched without its OCI layers.
-    WithoutLayers,
+    /// Like the next, for a folder that was fetched without some of its images.
+    Part,
     /// Every digest and signature, which shows that nothing has changed since the build.
     Digests,
     /// Also unpacks the images, which shows that the build's outputs agree.
@@ -97,8 +97,8 @@ pub(super) fn verify_folder(
         return Err(super::subject::not_an_output(path));
     }
     let mut folder = Folder::scan(path)?;
-    if depth == Depth::WithoutLayers {
-        folder.excuse_absent_blobs();
+    if depth == Depth::Part {
+        folder.excuse_absent_images();
     }
     let manifest = folder.check_digests();
     let graph = manifest.as_ref().map(|manifest| {

@@ -9,8 +9,11 @@ use super::graph::{Graph, Layer};
 use crate::arch::Arch;
 use crate::audit::files::{Keep, Listing};
 use crate::digest::Hashing;
-use crate::error::{Result, error};
+use crate::error::{Context, Error, Result, error};
+use crate::format::Raw;
 use crate::manifest::{self, Manifest};
+use crate::progress::Silent;
+use crate::sign::pkcs7;
 use crate::tree::ImagePath;
 use crate::{archive, disk, format, parallel, text};
 
@@ -24,7 +27,7 @@ enum Image<'a> {
 }
 
 /// A failure, and the file that it is put down to.
-type Read<'a> = std::result::Result<Listing, (&'a str, crate::error::Error)>;
+type Read<'a> = std::result::Result<Listing, (&'a str, Error)>;
 
 pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
     let mut images = Vec::new();
@@ -54,6 +57,7 @@ pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
     if folder.is_sound() {
         trees.sort_by_key(|(arch, ..)| *arch);
         check_manifests(folder, manifest, &trees);
+        check_root_hashes(folder, manifest);
     }
 }
 
@@ -82,8 +86,19 @@ impl<'a> Image<'a> {
     }
 }
 
-/// Reads every file of the image.
+/// Reads every file of the image, and checks its hash tree if it has one.
 pub fn read_sysext(path: &Path, listing: &mut Listing, keep: Keep<'_>) -> Result<()> {
+    if let Some(verity) = Raw::open(path)?.verity() {
+        let checked = verity
+            .check(&Silent)
+            .and_then(|()| match &verity.signature {
+                Some(it) if pkcs7::is_intact(verity.root_hash, it) == Some(false) => {
+                    Err(error!("the signature of its root hash is damaged"))
+                }
+                _ => Ok(()),
+            });
+        checked.context(|| format!("cannot use {}", path.display()))?;
+    }
     format::walk(path, &mut |member| listing.add(member, keep))
 }
 
@@ -153,5 +168,20 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
     if !differing.is_empty() {
         let what = format!("and the manifest in the images differ in {differing}");
         folder.fault(manifest::FILE_NAME, what);
+    }
+}
+
+fn check_root_hashes(folder: &mut Folder, manifest: &Manifest) {
+    for artifact in manifest.artifacts.iter().filter(|it| it.kind == "roothash") {
+        let image = folder.path(&artifact.path).with_extension("raw");
+        folder.parse(&artifact.path, |bytes| {
+            let line = Raw::open(&image)?
+                .verity()
+                .map(|it| format!("{}\n", it.root_hash));
+            match line.is_some_and(|line| line.as_bytes() == bytes) {
+                true => Ok(()),
+                false => Err(error!("it is not the root hash of the image beside it")),
+            }
+        });
     }
 }
