@@ -30,6 +30,7 @@ mod progress;
 mod provision;
 mod recipe;
 mod registry;
+mod rollout;
 mod secrets;
 mod sign;
 mod source;

@@ -17,6 +17,7 @@ mod node;
 #[cfg(test)]
 mod reference;
 mod render;
+mod rollout;
 mod subject;
 mod verify;
 

@@ -1,0 +1,44 @@
+//! The flags of `nodegraft publish` that shape the DaemonSet.
+
+use std::num::NonZeroU16;
+
+use crate::error::{Result, error};
+use crate::names::{LabelKey, LabelValue};
+use crate::rollout::Options;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Keep the DaemonSet to nodes with this label; repeatable
+    #[arg(
+        long,
+        value_name = "KEY=VALUE",
+        requires = "image",
+        value_delimiter = ','
+    )]
+    #[arg(value_parser = |text: &str| label(text).map_err(|error| error.to_string()))]
+    pool: Vec<(LabelKey, LabelValue)>,
+
+    /// How many nodes the DaemonSet changes at a time
+    #[arg(long, value_name = "N", default_value = "2", requires = "image")]
+    at_once: NonZeroU16,
+
+    /// Push the DaemonSet's image to the repository of --image
+    #[arg(long, requires = "image")]
+    pub push_image: bool,
+}
+
+impl Flags {
+    pub fn options(&self) -> Options {
+        Options {
+            pool: self.pool.iter().cloned().collect(),
+            at_once: self.at_once,
+        }
+    }
+}
+
+fn label(text: &str) -> Result<(LabelKey, LabelValue)> {
+    let (key, value) = text
+        .split_once('=')
+        .ok_or_else(|| error!("it has no `=`"))?;
+    Ok((key.trim().parse()?, value.trim().parse()?))
+}
