@@ -14,6 +14,7 @@ mod kubelet;
 mod node_commands;
 mod own_checks;
 mod pods;
+mod registry;
 mod reproducible;
 mod scarcity;
 mod wiring;

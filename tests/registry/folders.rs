@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::common::sha256;
-use crate::mock_registry::{MANIFEST, Registry, digest};
+use crate::mock_registry::{MANIFEST, Registry, descriptor, digest};
 use crate::{FOLDER, Setup};
 
 const REPOSITORY: &str = "team/demo";
@@ -246,4 +246,37 @@ fn mirrors_serve_a_pull_and_not_a_push() {
     setup.project.run(&push).succeeds();
     assert!(origin.manifest(REPOSITORY, "1").is_some());
     assert_eq!(mirror.take_requests(), [""; 0]);
+}
+
+#[test]
+fn a_kairos_image_gets_a_tag_of_its_own() {
+    let setup = Setup::new();
+    setup.project.write(
+        "demo.yaml",
+        crate::RECIPE.replace("distro: any", "distro: kairos"),
+    );
+    setup.project.build(&[]).succeeds();
+    let pushed = setup
+        .project
+        .run(&["push", FOLDER, &setup.reference])
+        .succeeds();
+    for arch in ["amd64", "arm64"] {
+        let tag = format!("1-kairos-{arch}");
+        assert!(pushed.stdout.contains(&format!("{REPOSITORY}:{tag}")));
+        let artifact: Value =
+            serde_json::from_slice(&setup.registry.manifest(REPOSITORY, &tag).unwrap()).unwrap();
+        let kind = "application/vnd.kairos.sysext.raw";
+        let image = setup
+            .project
+            .bytes(&format!("{FOLDER}/{arch}/demo.sysext.raw"));
+        let mut layer = descriptor(kind, &image);
+        layer["annotations"] = json!({TITLE: "demo.sysext.raw"});
+        assert_eq!(artifact["artifactType"], kind);
+        assert_eq!(
+            artifact["config"],
+            descriptor("application/vnd.oci.empty.v1+json", b"{}")
+        );
+        assert_eq!(artifact["layers"], json!([layer]));
+    }
+    setup.comes_back(&setup.reference, &[]);
 }
