@@ -1,0 +1,144 @@
+//! The commands in the README and the guides, run as a reader would type them.
+
+use std::fs;
+
+use crate::common::{Item, NODEGRAFT, Project, gzip, sha256, static_elf, tar};
+use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell};
+
+/// The text of each fenced block in one language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(repository(page)).unwrap();
+    let fence = format!("```{language}\n");
+    let blocks = text.split(&fence).skip(1);
+    blocks
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
+
+/// Saves the page's recipes under the names in their first lines, and runs its nodegraft commands.
+/// Stand-ins with upstream's layout take the place of downloads.
+fn follow(page: &str, prepare: impl FnOnce(&Project)) -> (Project, String) {
+    let project = Project::new();
+    prepare(&project);
+    for recipe in blocks(page, "yaml") {
+        project.write(
+            recipe.lines().next().unwrap().trim_start_matches("# "),
+            &recipe,
+        );
+    }
+    let mirrors = format!(
+        "--mirror '{}' --mirror https://example.org=upstream",
+        project.gvisor_mirror("20260817.0")
+    );
+    let mut commands = blocks(page, "sh");
+    // `.ci/run` and the packaging test run those.
+    commands.retain(|block| !block.contains("cargo "));
+    assert!(!commands.is_empty(), "{page}");
+    let script = format!(
+        "export NODEGRAFT_CACHE_DIR=cache\nnodegraft() {{ '{NODEGRAFT}' \"$@\" {mirrors}; }}\n{}",
+        commands.concat()
+    );
+    let printed = shell(project.root(), &script).succeeds().stdout;
+    (project, printed)
+}
+
+#[test]
+fn the_readme_builds_what_its_table_lists() {
+    let (project, _) = follow("README.md", |_| ());
+    for name in [
+        "arm64/gvisor.raw",
+        "oci/index.json",
+        "kubernetes/node-labels",
+        "install/install.sh",
+        "sbom.spdx.json",
+    ] {
+        assert!(project.path("output/gvisor").join(name).is_file(), "{name}");
+    }
+}
+
+#[test]
+fn flatcar_gets_an_ignition_file() {
+    let (project, printed) = follow("docs/guides/flatcar.md", |_| ());
+    let ignition = printed
+        .lines()
+        .find(|line| line.starts_with("site/") && line.ends_with(".ign"))
+        .unwrap();
+    assert!(
+        project
+            .text(ignition)
+            .contains("https://files.example.org/sysext/")
+    );
+}
+
+#[test]
+fn an_ami_is_baked() {
+    let (project, _) = follow("docs/guides/ami.md", |project| {
+        let root = Suite::Bookworm.root();
+        shell(
+            project.root(),
+            &format!("cp -a '{}' rootfs", root.display()),
+        )
+        .succeeds();
+    });
+    assert!(project.path("rootfs/usr/bin/runsc").is_file());
+    assert!(
+        project
+            .path("output/gvisor/install/packer.pkr.hcl")
+            .is_file()
+    );
+}
+
+#[test]
+fn both_sides_of_the_air_gap_agree() {
+    let (project, _) = follow("docs/guides/air-gap.md", |_| ());
+    assert_eq!(project.digests("outside"), project.digests("output"));
+}
+
+#[test]
+fn ci_is_reproducible() {
+    let (project, _) = follow("docs/guides/reproducible-ci.md", |_| ());
+    assert_eq!(
+        project.json("build.json")["builds"][0]["manifest"],
+        project.json("next/gvisor/manifest.json")
+    );
+}
+
+#[test]
+fn another_runtime_is_built() {
+    let (_, printed) = follow("docs/guides/another-runtime.md", |project| {
+        let sums = [("amd64", "x86_64"), ("arm64", "aarch64")].map(|(arch, spelling)| {
+            let archive = gzip(&tar(&[Item::executable(
+                "myrun-1.2.0/bin/myrun",
+                static_elf(arch, "myrun"),
+            )]));
+            project.write(
+                &format!("upstream/v1.2.0/myrun-{spelling}.tar.gz"),
+                &archive,
+            );
+            format!("{}  myrun-{spelling}.tar.gz\n", sha256(archive))
+        });
+        project.write("upstream/v1.2.0/SHA256SUMS", sums.concat());
+    });
+    assert!(printed.contains("/usr/bin/myrun"), "{printed}");
+}
+
+#[test]
+fn a_node_tells_how_it_is() {
+    let project = Project::new();
+    project.recipe(&format!(
+        "sources: {{runsc: {{gvisor: {GVISOR_RELEASE}}}}}\nhandlers: {{runsc: {{type: gvisor}}}}"
+    ));
+    build(&project, &["demo.yaml"]).succeeds();
+    let job = Job::new(&blocks("docs/guides/pod-does-not-start.md", "sh").concat());
+    let printed = job
+        .nodegraft()
+        .extension(project.path("output/demo/amd64/demo.raw"))
+        .passes_on(Tier::Container, Suite::Trixie);
+    crate::common::assert_contains(
+        &printed,
+        &[
+            "status=composed",
+            "runtime.feature.node.kubernetes.io/runsc=true",
+        ],
+    );
+}
