@@ -28,6 +28,7 @@ mod parallel;
 mod pipeline;
 mod progress;
 mod provision;
+mod publish;
 mod recipe;
 mod registry;
 mod rollout;

@@ -100,6 +100,8 @@ runtime_fault() {
 		echo "$runtime is not running"
 	elif [ "$runtime" = containerd.service ]; then
 		composer_fault
+	else
+		cri_fault
 	fi
 	printf '%s' "$programs" | while read -r program; do
 		[ -x "$program" ] || echo "there is no program $program"
@@ -120,6 +122,26 @@ composer_fault() {
 			state handler | grep -q "^$handler $name " || echo "containerd does not have its handler $handler"
 		done
 	fi
+}
+
+# A runtime that reads the handlers itself leaves no state, and only crictl can ask it.
+cri_fault() {
+	crictl=$(PATH=$PATH:/var/lib/rancher/rke2/bin && command -v crictl) || {
+		say "there is no crictl to ask $runtime for its handlers"
+		return
+	}
+	for pause in 0 1 2 4 8 16 32; do
+		sleep $pause
+		answer=$("$crictl" --runtime-endpoint "unix://$socket" info 2>/dev/null) || continue
+		for handler in $handlers; do
+			case $answer in
+			*"\"$handler\": {"* | *"\"name\": \"$handler\""*) ;;
+			*) echo "$runtime does not have the handler $handler" ;;
+			esac
+		done
+		return
+	done
+	echo "$runtime does not answer at $socket"
 }
 
 # The unit both starts systemd-sysext and has an older systemd read the units that it merged.

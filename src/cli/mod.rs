@@ -11,6 +11,7 @@ mod init;
 mod inspect;
 mod lock;
 mod man;
+mod publish;
 mod pull;
 mod push;
 mod node;
@@ -68,6 +69,8 @@ enum Command {
     Pull(pull::Args),
     /// Show the cache's size, or prune it
     Cache(cache::Args),
+    /// Add an output to a folder that nodes fetch from, with their provisioning files
+    Publish(publish::Args),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -94,6 +97,7 @@ impl Command {
             Self::Push(args) => push::run(args, cli),
             Self::Pull(args) => pull::run(args, cli),
             Self::Cache(args) => cache::run(args, cli),
+            Self::Publish(args) => publish::run(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

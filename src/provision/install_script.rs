@@ -68,7 +68,7 @@ fn script(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> String {
     text + &PROGRAM.join("\n")
 }
 
-fn variables(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> [(&'static str, String); 13] {
+fn variables(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> [(&'static str, String); 14] {
     let manifest = delivery.manifest;
     let field = |key| manifest.base.matches.get(key).cloned().unwrap_or_default();
     let handlers = || manifest.handlers.iter();
@@ -90,7 +90,8 @@ fn variables(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> [(&'static str, 
         ("wanted_level", field("SYSEXT_LEVEL")),
         ("wanted_version", field("VERSION_ID")),
         ("roles", words(roles)),
-        ("runtime_units", delivery.target.units.join(" ")),
+        ("runtime_units", delivery.target.units()),
+        ("socket", delivery.target.host.socket.to_owned()),
         ("handlers", words(handlers().map(|it| &*it.name))),
         (
             "refuses_selinux",

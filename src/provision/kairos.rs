@@ -63,7 +63,7 @@ fn enable(delivery: &Delivery<'_>, script: &mut Script) -> Result<()> {
     script.line("systemctl daemon-reload");
     script.line(&format!(
         "for unit in {}; do\n  ! systemctl is-active --quiet \"$unit\" || systemctl restart --no-block \"$unit\"\ndone",
-        delivery.target.units.join(" ")
+        delivery.target.units()
     ));
     Ok(())
 }

@@ -59,7 +59,7 @@ fn extra_args(delivery: &Delivery<'_>) -> String {
     let name = &manifest.name;
     let labels = label_flag(manifest).unwrap_or_default();
     let taints = taint_flag(manifest).unwrap_or_default();
-    let units = delivery.target.units.join(" ");
+    let units = delivery.target.units();
     format!(
         "# Adds to KUBELET_EXTRA_ARGS the taints of the extension {name} and, if it is in effect, its labels.
 [Unit]

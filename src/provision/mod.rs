@@ -124,7 +124,7 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     /// The manifest must list the sysexts.
     pub fn of(manifest: &'a Manifest) -> Result<Self> {
-        let name = &manifest.name;
+        let (name, base) = (&manifest.name, &manifest.base);
         let sysexts = manifest.artifacts.iter().filter(|it| it.kind == "sysext");
         let images = sysexts.filter_map(|artifact| {
             let arch = artifact.arch()?;
@@ -142,7 +142,7 @@ impl<'a> Delivery<'a> {
         Ok(Self {
             manifest,
             images: images.collect(),
-            target: Target::of(&manifest.base)?,
+            target: Target::of(&base.distro, base.kubernetes, base.runtime)?,
         })
     }
 
@@ -164,7 +164,7 @@ impl<'a> Delivery<'a> {
 
     /// Why `systemd-sysupdate` could not follow this extension at a site that it is meant to.
     pub fn update_obstacle(&self, site: &Site) -> Option<&'static str> {
-        sysupdate::obstacle(self, site)
+        sysupdate::obstacle(self, site).filter(|_| sysupdate::is_wanted(self))
     }
 
     /// The published name of a file that serves every architecture.

@@ -10,6 +10,10 @@ pub const VENDOR_KEYRING: &str = "/usr/lib/systemd/import-pubring.gpg";
 /// systemd 257 and later read the first, and earlier versions the second.
 const SUFFIXES: [&str; 2] = ["transfer", "conf"];
 
+pub fn is_wanted(delivery: &Delivery<'_>) -> bool {
+    delivery.publishes("sysupdate") && !delivery.images.is_empty()
+}
+
 pub fn obstacle(delivery: &Delivery<'_>, site: &Site) -> Option<&'static str> {
     match &delivery.manifest.version {
         _ if site.url.is_s3() => Some("it cannot fetch from `s3://`"),
@@ -58,9 +62,7 @@ pub fn current(delivery: &Delivery<'_>) -> String {
 
 fn definitions(delivery: &Delivery<'_>, site: &Site) -> impl Iterator<Item = (String, String)> {
     let name = delivery.manifest.name.clone();
-    let is_possible = delivery.publishes("sysupdate")
-        && !delivery.images.is_empty()
-        && obstacle(delivery, site).is_none();
+    let is_possible = is_wanted(delivery) && obstacle(delivery, site).is_none();
     let verify = if site.keyring.is_some() { "yes" } else { "no" };
     let url = site.url.to_string().replace('%', "%%");
     let (store, current) = (store(delivery), current(delivery));

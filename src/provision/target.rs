@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::error::{Result, error};
-use crate::manifest::Base;
+use crate::base::Host;
+use crate::error::Result;
+use crate::recipe::{ContainerRuntime, Kubernetes};
 
 const DATA: &str = include_str!("targets.toml");
 const GENERIC: &str = "any";
@@ -14,8 +15,7 @@ const GENERIC: &str = "any";
 #[serde(deny_unknown_fields)]
 struct Data {
     distro: BTreeMap<String, toml::Table>,
-    kubernetes: BTreeMap<String, Kubernetes>,
-    runtime: BTreeMap<String, String>,
+    kubernetes: BTreeMap<String, KubernetesData>,
 }
 
 #[derive(Deserialize)]
@@ -34,10 +34,10 @@ pub struct Distro {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Kubernetes {
-    units: Vec<String>,
+struct KubernetesData {
     labels: Option<LabelRoute>,
-    only: Vec<String>,
+    with: Vec<String>,
+    without: Vec<String>,
 }
 
 /// The folder of a file that gives kubelet labels and taints.
@@ -52,68 +52,56 @@ pub enum LabelRoute {
 
 pub struct Target {
     pub distro: Distro,
-    /// One of them runs the node's containers.
-    pub units: Vec<String>,
+    pub host: Host,
     pub labels: Option<LabelRoute>,
 }
 
 impl Target {
-    pub fn of(base: &Base) -> Result<Self> {
-        Self::named(&base.distro, "kubeadm", "containerd")
-    }
-
-    fn named(distro: &str, kubernetes: &str, runtime: &str) -> Result<Self> {
-        let unknown = |name| {
-            error!("this nodegraft cannot provision nodes with `{name}`")
-                .hint("use the nodegraft that made the build")
-        };
+    pub fn of(distro: &str, kubernetes: Kubernetes, runtime: ContainerRuntime) -> Result<Self> {
         let mut data: Data = toml::from_str(DATA)?;
         let mut keys = data.distro.remove(GENERIC).unwrap_or_default();
-        let own_keys = data.distro.remove(distro);
-        let is_generic = own_keys.is_none();
-        keys.extend(own_keys.into_iter().flatten());
+        keys.extend(data.distro.remove(distro).into_iter().flatten());
         let mut distro: Distro = keys.try_into()?;
 
-        let own = (data.kubernetes.remove(kubernetes)).ok_or_else(|| unknown(kubernetes))?;
-        // A recipe that names neither a distribution nor a Kubernetes may be meant for any.
-        if !is_generic || !own.units.is_empty() {
-            for kind in data.kubernetes.values().flat_map(|other| &other.only) {
-                distro.local.retain(|it| it != kind);
-                distro.published.retain(|it| it != kind);
-            }
+        let name: String = toml::Value::try_from(kubernetes)?.try_into()?;
+        let own = data.kubernetes.remove(&name).unwrap_or_default();
+        for kinds in [&mut distro.local, &mut distro.published] {
+            kinds.extend(own.with.iter().cloned());
+            kinds.retain(|kind| !own.without.contains(kind));
         }
-        let units = match own.units.is_empty() {
-            true => vec![
-                data.runtime
-                    .remove(runtime)
-                    .ok_or_else(|| unknown(runtime))?,
-            ],
-            false => own.units,
-        };
         Ok(Self {
             distro,
-            units,
+            host: Host::of(kubernetes, runtime),
             labels: own.labels,
         })
+    }
+
+    /// The units, with spaces between, of which one runs the node's containers.
+    pub fn units(&self) -> String {
+        self.host.units.join(" ")
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::profile_names;
     use crate::provision::KINDS;
 
     #[test]
-    fn every_target_names_kinds_that_exist() {
+    fn the_data_names_only_what_exists() {
         let data: Data = toml::from_str(DATA).unwrap();
         let kind = |name: &String| KINDS.iter().find(|kind| kind.name == name).unwrap();
         for distro in data.distro.keys() {
-            for kubernetes in data.kubernetes.keys() {
-                let target = Target::named(distro, kubernetes, "cri-o").unwrap();
-                assert!((target.distro.local.iter()).all(|name| kind(name).local.is_some()));
-                assert!(
-                    (target.distro.published.iter().map(kind)).all(|it| it.published.is_some())
-                );
+            assert!(profile_names().contains(&&**distro), "{distro}");
+            for name in data.kubernetes.keys() {
+                let kubernetes = serde_json::from_value(name.as_str().into()).unwrap();
+                let target = Target::of(distro, kubernetes, ContainerRuntime::CriO).unwrap();
+                let Distro {
+                    local, published, ..
+                } = target.distro;
+                assert!(local.iter().all(|name| kind(name).local.is_some()));
+                assert!(published.iter().all(|name| kind(name).published.is_some()));
             }
         }
     }

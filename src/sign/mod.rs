@@ -3,6 +3,7 @@
 mod image;
 mod key;
 mod key_file;
+pub mod openpgp;
 pub mod pkcs7;
 mod signature;
 

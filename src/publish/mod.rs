@@ -1,0 +1,239 @@
+//! Adds an output to a flat folder that nodes fetch from, with the files that tell them to.
+
+mod folder;
+mod signature;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use folder::Folder;
+use serde::Serialize;
+
+use crate::arch::Arch;
+use crate::audit::{self, OutputFolder};
+use crate::digest::Sha256;
+use crate::error::{Result, error};
+use crate::format::Raw;
+use crate::names::{ExtensionName, Version};
+use crate::output::SUMS_FILE;
+use crate::progress::Progress;
+use crate::provision::{BaseUrl, Delivery, File, Image, Site};
+use crate::sign::openpgp::SecretKey;
+use crate::{disk, text};
+
+/// The kinds of artifacts that are published as they are, beside the images.
+const FOR_THE_CLUSTER: [&str; 2] = ["runtimeclasses", "node-labels"];
+
+pub struct Options {
+    pub url: BaseUrl,
+    pub image: Option<String>,
+    /// PEM certificates.
+    pub ca: Option<String>,
+    pub key: Option<SecretKey>,
+}
+
+#[derive(Serialize)]
+pub struct Published {
+    pub name: ExtensionName,
+    pub version: Option<Version>,
+    pub url: String,
+    /// The fingerprint of the key that signs the sums.
+    pub signed_by: Option<String>,
+    /// Whether anything in the folder is different now.
+    pub changed: bool,
+    pub files: Vec<PublishedFile>,
+}
+
+#[derive(Serialize)]
+pub struct PublishedFile {
+    pub kind: &'static str,
+    pub name: String,
+    pub arch: Option<Arch>,
+    pub url: String,
+    pub sha256: Sha256,
+}
+
+/// Whatever can be refused is refused before the first file is written.
+pub fn publish(
+    source: &Path,
+    destination: &Path,
+    options: Options,
+    progress: &dyn Progress,
+) -> Result<Published> {
+    let Options {
+        url,
+        image,
+        ca,
+        key,
+    } = options;
+    let output = open_output(source, destination)?;
+    let delivery = Delivery::of(&output.manifest)?;
+    let mut folder = Folder::open(destination, progress)?;
+
+    let mut site = Site {
+        url,
+        ca,
+        image,
+        keyring: key.as_ref().map(SecretKey::public).transpose()?,
+        installers: BTreeMap::new(),
+        instructions: BTreeMap::new(),
+    };
+    let mut files = Vec::new();
+    let mut absent_images = Vec::new();
+    for image in &delivery.images {
+        if !holds(&folder, &delivery, image)? {
+            absent_images.push(image);
+        }
+        let arch = Some(image.arch);
+        files.push(("sysext", image.published_name(), arch, image.sha256()));
+        let installer = image.installer_name();
+        if let Some(digest) = folder.listed(&installer)
+            && folder.found(&installer)? == Some(digest)
+        {
+            site.installers.insert(image.arch, digest);
+            files.push(("install.sh", installer, arch, digest));
+        }
+        if delivery.publishes("eks") {
+            let instructions = instructions(&output, image)?;
+            (site.instructions).extend(instructions.map(|text| (image.arch, text)));
+        }
+    }
+    let mut texts = delivery.published(&site)?;
+    texts.extend(cluster_files(&output, &delivery)?);
+    files.extend(
+        texts.iter().map(|(kind, File { name, arch, bytes })| {
+            (*kind, name.clone(), *arch, Sha256::of(bytes))
+        }),
+    );
+
+    let deleted = folder.unlist_deleted(|name| files.iter().any(|file| file.1 == name));
+    (files.iter()).for_each(|(_, name, _, digest)| folder.list(name, *digest));
+    let signature = signature::next(&folder, key.as_ref())?;
+
+    let mut changed = !absent_images.is_empty();
+    for image in absent_images {
+        let name = image.published_name();
+        let _task = progress.task(&format!("copying {name}"), None);
+        folder.copy(&name, &output.file(&image.artifact.path)?, image.sha256())?;
+    }
+    for (_, file) in &texts {
+        changed |= folder.write(&file.name, &file.bytes)?;
+    }
+    if let Some(signature) = signature {
+        changed |= folder.write(signature::FILE, &signature)?;
+    }
+    changed |= folder.write(SUMS_FILE, &folder.sums())?;
+
+    if !deleted.is_empty() {
+        let deleted = text::list(deleted);
+        progress.note(&format!(
+            "{SUMS_FILE} no longer lists what was deleted: {deleted}"
+        ));
+    }
+    warn(&delivery, &site, progress);
+    let describe = |(kind, name, arch, sha256): (_, String, _, _)| PublishedFile {
+        url: site.url.file(&name),
+        kind,
+        name,
+        arch,
+        sha256,
+    };
+    Ok(Published {
+        name: output.manifest.name.clone(),
+        version: output.manifest.version.clone(),
+        url: site.url.to_string(),
+        signed_by: key.map(|key| key.fingerprint()),
+        changed,
+        files: files.into_iter().map(describe).collect(),
+    })
+}
+
+fn open_output(source: &Path, destination: &Path) -> Result<OutputFolder> {
+    let verified = audit::check_folder(source, None, None)?;
+    let manifest =
+        (verified.manifest).ok_or_else(|| error!("{} has no manifest", source.display()))?;
+    let absolute = std::path::absolute(destination)?;
+    let existing = absolute.ancestors().find_map(|it| it.canonicalize().ok());
+    let source_itself = source.canonicalize()?;
+    if existing.is_some_and(|it| it.starts_with(source_itself)) {
+        return Err(error!(
+            "{} is within the output folder, which the next build replaces",
+            destination.display()
+        )
+        .hint("name a folder of its own"));
+    }
+    Ok(OutputFolder {
+        path: source.to_owned(),
+        manifest,
+    })
+}
+
+/// Whether the folder has the image already. Refuses if it has given that name to other bytes.
+fn holds(folder: &Folder, delivery: &Delivery<'_>, image: &Image<'_>) -> Result<bool> {
+    let name = image.published_name();
+    let found = folder.found(&name)?;
+    match folder.listed(&name).or(found) {
+        Some(other) if other != image.sha256() => Err(error!(
+            "{} is already published with other bytes: {} has the SHA-256 {other}, not {}",
+            delivery.title(),
+            folder.path(&name).display(),
+            image.sha256()
+        )
+        .hint("give the recipe a new `version`: nodes hold the old one to its digest")),
+        _ => Ok(found == Some(image.sha256())),
+    }
+}
+
+fn instructions(output: &OutputFolder, image: &Image<'_>) -> Result<Option<String>> {
+    let raw = Raw::open(&output.file(&image.artifact.path)?)?;
+    let path = output.manifest.data_folder()?.join("containerd.2")?;
+    let bytes = raw.view().read(&path, 16 << 20)?;
+    bytes.map(|bytes| text::decode(&bytes)).transpose()
+}
+
+fn cluster_files(
+    output: &OutputFolder,
+    delivery: &Delivery<'_>,
+) -> Result<Vec<(&'static str, File)>> {
+    let mut files = Vec::new();
+    for artifact in &output.manifest.artifacts {
+        if let Some(kind) = FOR_THE_CLUSTER.into_iter().find(|it| *it == artifact.kind) {
+            let bytes =
+                text::read_limited(disk::open(&output.file(&artifact.path)?)?, artifact.size)?;
+            let name = delivery.file_name(artifact.path.rsplit('/').next().unwrap_or(kind));
+            files.push((
+                kind,
+                File {
+                    name,
+                    arch: None,
+                    bytes,
+                },
+            ));
+        }
+    }
+    Ok(files)
+}
+
+fn warn(delivery: &Delivery<'_>, site: &Site, progress: &dyn Progress) {
+    let title = delivery.title();
+    if let Some(obstacle) = delivery.update_obstacle(site) {
+        progress.warn(&error!(
+            "there is no systemd-sysupdate file for {title}: {obstacle}"
+        ));
+    }
+    if site.keyring.is_none() && !delivery.images.is_empty() {
+        progress.warn(
+            &error!("{SUMS_FILE} is not signed, so updates go unverified")
+                .hint("sign it with `--gpg-key FILE`"),
+        );
+    }
+    if site.url.is_plain_http() {
+        progress.note("the address is plain HTTP: provisioning checks each digest, but anyone on the way can read the image");
+    }
+    if site.image.is_none() && delivery.publishes("containerfile") {
+        progress.warn(
+            &error!("there is no Containerfile for {title}")
+                .hint("name the pushed overlay image with `--image REF`"),
+        );
+    }
+}
