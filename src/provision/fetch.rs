@@ -75,7 +75,7 @@ impl Script {
 
     /// Fetches the image and its installer, runs that, and tells `systemd-sysupdate` of the site.
     pub fn install(&mut self, delivery: &Delivery<'_>, site: &Site, image: &Image<'_>) {
-        let installer = install_script::published_digest(delivery, site, image);
+        let installer = Sha256::of(install_script::published_script(delivery, site, image));
         self.define_fetch(site);
         self.fetch(site, &image.installer_name(), installer, "install.sh");
         self.fetch(site, &image.published_name(), image.sha256(), "image.raw");

@@ -1,7 +1,6 @@
 //! `install.sh`: the facts of one build, and then the program in `overlays/install/`.
 
 use super::{Delivery, File, Image, Site};
-use crate::digest::Sha256;
 use crate::error::Result;
 use crate::manifest::Handler;
 use crate::recipe::Role;
@@ -25,15 +24,12 @@ pub fn local(delivery: &Delivery<'_>) -> Result<Vec<File>> {
 
 /// One for each image, so that publishing another architecture later changes none.
 pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    let new = (delivery.images.iter()).filter(|image| !site.installers.contains_key(&image.arch));
-    Ok(new
-        .map(|image| image.file(NAME, script(delivery, &[image])))
-        .collect())
+    delivery.for_each_image(|image| Ok(image.file(NAME, published_script(delivery, site, image))))
 }
 
-pub fn published_digest(delivery: &Delivery<'_>, site: &Site, image: &Image<'_>) -> Sha256 {
-    let kept = site.installers.get(&image.arch).copied();
-    kept.unwrap_or_else(|| Sha256::of(script(delivery, &[image])))
+pub fn published_script(delivery: &Delivery<'_>, site: &Site, image: &Image<'_>) -> Vec<u8> {
+    let kept = site.installers.get(&image.arch).cloned();
+    kept.unwrap_or_else(|| script(delivery, &[image]).into())
 }
 
 fn script(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> String {

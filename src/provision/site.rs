@@ -11,7 +11,6 @@ use x509_cert::der::pem::LineEnding;
 use x509_cert::der::{Decode, EncodePem};
 
 use crate::arch::Arch;
-use crate::digest::Sha256;
 use crate::error::{Context, Error, Result, error};
 use crate::{disk, text};
 
@@ -24,7 +23,7 @@ pub struct Site {
     /// The reference of the container image that goes with this version.
     pub image: Option<String>,
     /// The installers that the folder has already. Nodes' user data names their digests, so they stay.
-    pub installers: BTreeMap<Arch, Sha256>,
+    pub installers: BTreeMap<Arch, Vec<u8>>,
     /// Each image's instructions for containerd's schema 2, if it has any.
     pub instructions: BTreeMap<Arch, String>,
 }

@@ -10,7 +10,7 @@ use folder::Folder;
 use serde::Serialize;
 
 use crate::arch::Arch;
-use crate::audit::{self, OutputFolder};
+use crate::audit::{self, OutputFolder, Subject};
 use crate::digest::Sha256;
 use crate::error::{Result, error};
 use crate::format::Raw;
@@ -87,12 +87,9 @@ pub fn publish(
         let arch = Some(image.arch);
         files.push(("sysext", image.published_name(), arch, image.sha256()));
         let installer = image.installer_name();
-        if let Some(digest) = folder.listed(&installer)
-            && folder.found(&installer)? == Some(digest)
-        {
-            site.installers.insert(image.arch, digest);
-            files.push(("install.sh", installer, arch, digest));
-        }
+        let kept = folder.read(&installer)?;
+        let kept = kept.filter(|bytes| folder.listed(&installer) == Some(Sha256::of(bytes)));
+        site.installers.extend(kept.map(|bytes| (image.arch, bytes)));
         if delivery.publishes("eks") {
             let instructions = instructions(&output, image)?;
             (site.instructions).extend(instructions.map(|text| (image.arch, text)));
@@ -149,9 +146,7 @@ pub fn publish(
 }
 
 fn open_output(source: &Path, destination: &Path) -> Result<OutputFolder> {
-    let verified = audit::check_folder(source, None, None)?;
-    let manifest =
-        (verified.manifest).ok_or_else(|| error!("{} has no manifest", source.display()))?;
+    audit::check_folder(source, None, None)?;
     let absolute = std::path::absolute(destination)?;
     let existing = absolute.ancestors().find_map(|it| it.canonicalize().ok());
     let source_itself = source.canonicalize()?;
@@ -162,10 +157,10 @@ fn open_output(source: &Path, destination: &Path) -> Result<OutputFolder> {
         )
         .hint("name a folder of its own"));
     }
-    Ok(OutputFolder {
-        path: source.to_owned(),
-        manifest,
-    })
+    match Subject::open(source)? {
+        Subject::Folder(output) => Ok(output),
+        Subject::Sysext(_) => Err(error!("{} is not an output folder", source.display())),
+    }
 }
 
 /// Whether the folder has the image already. Refuses if it has given that name to other bytes.

@@ -9,6 +9,7 @@ mod harness;
 mod air_gap;
 mod composer;
 mod debian;
+mod delivery;
 mod images;
 mod kubelet;
 mod node_commands;

@@ -1,0 +1,199 @@
+//! Provisioning files, judged by their targets' own validators and run on nodes.
+
+use crate::common::{Project, Run, assert_contains};
+use crate::harness::{Job, Suite, Tier, shell};
+
+/// Where a node serves `site/` to itself.
+const URL: &str = "https://127.0.0.1:8443/site";
+const UNIT: &str = "/usr/lib/systemd/system/containerd.service.d/~z.conf";
+
+/// Builds version `version` of `demo` into `VERSION/demo`. `more` are further entries of `files`.
+fn build(project: &Project, version: &str, base: &str, more: &str) {
+    project.write("version", version);
+    let recipe = format!(
+        "
+schema: 1
+name: demo
+version: {version}
+arch: [amd64, arm64]
+base: {{{base}}}
+sources:
+  marker: {{path: version, files: [{{to: /usr/share/demo/version}}, {more}]}}
+handlers:
+  extra: {{type: runc}}
+nodes: {{taints: ['example.org/pool=on:NoSchedule']}}
+"
+    );
+    project.write("demo.yaml", recipe);
+    project.build(&["-o", version]).succeeds();
+}
+
+/// With a CA that has a certificate for loopback, and two keys of gpg's making.
+fn project_with_keys() -> Project {
+    let project = Project::new();
+    let script = "
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab \
+  -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt
+cat tls.key tls.crt >tls.pem
+export GNUPGHOME=$PWD/gnupg
+mkdir -m 700 gnupg
+trap 'gpgconf --kill gpg-agent' EXIT
+gpg() { command gpg --batch --pinentry-mode loopback --passphrase '' \"$@\"; }
+gpg --quick-generate-key simple rsa2048 sign
+gpg --quick-generate-key split ed25519 cert
+gpg --quick-add-key $(gpg --with-colons -K split | awk -F: '/^fpr/ {print $10}') ed25519 sign
+gpg --export-secret-keys --armor simple >simple.key
+gpg --export-secret-subkeys split >split.key";
+    shell(project.root(), script).succeeds();
+    project
+}
+
+fn publish(project: &Project, version: &str, site: &str, key: &str) {
+    let (folder, key) = (format!("{version}/demo"), format!("{key}.key"));
+    let image = "registry.example.org/demo:1";
+    let trust = ["--ca", "tls.pem", "--gpg-key", &key, "--image", image];
+    let arguments = [&["publish", &folder, site, "--url", URL][..], &trust].concat();
+    project.run(&arguments).succeeds();
+}
+
+/// Runs a script with these Debian packages unpacked in `debian/`, where no service of theirs starts.
+fn with_packages(project: &Project, packages: &str, script: &str) -> Run {
+    let unpack = format!(
+        "apt-get -qq -o APT::Sandbox::User=root download {packages}
+for package in *.deb; do dpkg-deb -x $package debian; done
+PATH=$PWD/debian/usr/bin:$PATH"
+    );
+    shell(project.root(), &format!("{unpack}\n{script}"))
+}
+
+/// A job that can serve what it is given as `site`.
+fn serving(project: &Project, script: &str) -> Job {
+    Job::new(&[include_str!("delivery/serve.sh"), script].concat())
+        .copy("tls.pem", project.path("tls.pem"))
+        .copy("site", project.path("site"))
+}
+
+#[test]
+fn every_file_passes_its_targets_validator() {
+    let project = project_with_keys();
+    let distros = ["any", "flatcar", "fedora-coreos", "talos", "kairos"];
+    for (distro, key) in distros
+        .into_iter()
+        .zip(["simple", "split"].into_iter().cycle())
+    {
+        build(&project, distro, &format!("distro: {distro}"), "");
+        publish(&project, distro, &format!("site/{distro}"), key);
+    }
+    let script = include_str!("delivery/validate.sh");
+    with_packages(&project, "ignition cloud-init", script).succeeds();
+}
+
+#[test]
+fn buildah_lays_the_overlay_over_a_base() {
+    let project = Project::new();
+    build(&project, "1", "distro: bootc", "");
+    let script = "
+buildah() { command buildah --root $store --runroot $store.run --storage-driver vfs \"$@\"; }
+store=$PWD/store
+export BUILDAH_ISOLATION=chroot
+base=$(buildah from scratch)
+buildah copy $base version /usr/lib/own
+buildah commit $base localhost/base
+cd 1/demo
+buildah build --build-arg BASE=localhost/base --file install/Containerfile --tag localhost/node .
+cd $(buildah mount $(buildah from localhost/node))
+find usr";
+    let listing = shell(project.root(), script).succeeds().stdout;
+    assert_contains(
+        &listing,
+        &[
+            "usr/lib/own\n",
+            "usr/share/demo/version\n",
+            "~nodegraft.conf\n",
+        ],
+    );
+}
+
+#[test]
+fn install_sh_bakes_a_root_under_every_shell() {
+    let project = Project::new();
+    build(&project, "1", "distro: any", "");
+    build(&project, "2", "distro: debian, release: 13", "");
+    let script = [
+        include_str!("node/lib.sh"),
+        include_str!("delivery/bake.sh"),
+    ]
+    .concat();
+    let variable = format!("nodegraft={}\n", crate::common::NODEGRAFT);
+    shell(project.root(), &(variable + &script)).succeeds();
+}
+
+#[test]
+fn a_root_that_install_sh_baked_boots_with_the_handler_and_the_labels() {
+    let project = project_with_keys();
+    build(&project, "1", "distro: any", "");
+    publish(&project, "1", "site", "simple");
+    Job::new(include_str!("delivery/baked.sh"))
+        .copy("demo", project.path("1/demo"))
+        .copy("config.ign", project.path("site/demo_1_x86-64.ign"))
+        .prepare(
+            "rm $ROOT/etc/systemd/system/sysinit.target.wants/systemd-sysext.service
+dash demo/install/install.sh --root $ROOT",
+        )
+        .passes_on(Tier::Container, Suite::Bookworm);
+}
+
+#[test]
+fn sysupdate_follows_the_signed_folder() {
+    let project = project_with_keys();
+    for version in ["1.9", "1.10"] {
+        build(&project, version, "distro: any", "");
+    }
+    publish(&project, "1.9", "site", "split");
+    shell(project.root(), "cp -r site next").succeeds();
+    publish(&project, "1.10", "next", "split");
+    // The nodes have no gpg, so they get this machine's, with its own libraries.
+    let add_gpg = r#"
+mkdir $ROOT/gpg
+cp /usr/bin/gpg $(ldd /usr/bin/gpg | grep -o '/[^ ]*') $ROOT/gpg
+printf '#!/bin/sh\nexec /gpg/ld-linux-x86-64.so.2 --library-path /gpg /gpg/gpg "$@"\n' >$ROOT/usr/bin/gpg
+chmod +x $ROOT/usr/bin/gpg"#;
+    let job = serving(&project, include_str!("delivery/sysupdate.sh"))
+        .copy("next", project.path("next"))
+        .prepare(add_gpg);
+    job.passes_on(Tier::Container, Suite::Trixie);
+    job.passes_on(Tier::Container, Suite::Forky);
+}
+
+fn user_data_and_install_sh_work_on(suite: Suite) {
+    let project = project_with_keys();
+    let drop_in = |text| format!("{{to: '{UNIT}', content: \"[Service]\\n{text}\\n\"}}");
+    for (version, more) in [
+        ("1", String::new()),
+        ("2", String::new()),
+        ("stops", drop_in("Restart=no\\nExecStartPre=/bin/false")),
+        (
+            "bypasses",
+            drop_in("ExecStart=\\nExecStart=/usr/bin/containerd"),
+        ),
+    ] {
+        build(&project, version, "distro: any", &more);
+        publish(&project, version, "site", "simple");
+    }
+    let config = project.text("site/demo_1_x86-64.cloud-init.yaml");
+    let config: serde_json::Value = serde_yaml::from_str(&config).unwrap();
+    serving(&project, include_str!("delivery/live.sh"))
+        .file("cloud-init.json", config.to_string())
+        .copy("output", project.path("2/demo"))
+        .passes_on(Tier::Vm, suite);
+}
+
+#[test]
+fn user_data_and_install_sh_work_on_systemd_252() {
+    user_data_and_install_sh_work_on(Suite::Bookworm);
+}
+
+#[test]
+fn user_data_and_install_sh_work_on_systemd_257() {
+    user_data_and_install_sh_work_on(Suite::Trixie);
+}
