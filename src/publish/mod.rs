@@ -10,16 +10,16 @@ use folder::Folder;
 use serde::Serialize;
 
 use crate::arch::Arch;
-use crate::audit::{self, OutputFolder, Subject};
 use crate::digest::Sha256;
 use crate::error::{Result, error};
 use crate::format::Raw;
+use crate::manifest::Manifest;
 use crate::names::{ExtensionName, Version};
 use crate::output::SUMS_FILE;
 use crate::progress::Progress;
 use crate::provision::{BaseUrl, Delivery, File, Image, Site};
 use crate::sign::openpgp::SecretKey;
-use crate::{disk, text};
+use crate::{audit, disk, text};
 
 /// The kinds of artifacts that are published as they are, beside the images.
 const FOR_THE_CLUSTER: [&str; 2] = ["runtimeclasses", "node-labels"];
@@ -66,8 +66,9 @@ pub fn publish(
         ca,
         key,
     } = options;
-    let output = open_output(source, destination)?;
-    let delivery = Delivery::of(&output.manifest)?;
+    let manifest = verified_manifest(source)?;
+    refuse_nesting(source, destination)?;
+    let delivery = Delivery::of(&manifest)?;
     let mut folder = Folder::open(destination, progress)?;
 
     let mut site = Site {
@@ -89,14 +90,15 @@ pub fn publish(
         let installer = image.installer_name();
         let kept = folder.read(&installer)?;
         let kept = kept.filter(|bytes| folder.listed(&installer) == Some(Sha256::of(bytes)));
-        site.installers.extend(kept.map(|bytes| (image.arch, bytes)));
+        site.installers
+            .extend(kept.map(|bytes| (image.arch, bytes)));
         if delivery.publishes("eks") {
-            let instructions = instructions(&output, image)?;
+            let instructions = instructions(source, &manifest, image)?;
             (site.instructions).extend(instructions.map(|text| (image.arch, text)));
         }
     }
     let mut texts = delivery.published(&site)?;
-    texts.extend(cluster_files(&output, &delivery)?);
+    texts.extend(cluster_files(source, &delivery)?);
     files.extend(
         texts.iter().map(|(kind, File { name, arch, bytes })| {
             (*kind, name.clone(), *arch, Sha256::of(bytes))
@@ -111,7 +113,7 @@ pub fn publish(
     for image in absent_images {
         let name = image.published_name();
         let _task = progress.task(&format!("copying {name}"), None);
-        folder.copy(&name, &output.file(&image.artifact.path)?, image.sha256())?;
+        folder.copy(&name, &source.join(&image.artifact.path), image.sha256())?;
     }
     for (_, file) in &texts {
         changed |= folder.write(&file.name, &file.bytes)?;
@@ -136,8 +138,8 @@ pub fn publish(
         sha256,
     };
     Ok(Published {
-        name: output.manifest.name.clone(),
-        version: output.manifest.version.clone(),
+        name: manifest.name.clone(),
+        version: manifest.version.clone(),
         url: site.url.to_string(),
         signed_by: key.map(|key| key.fingerprint()),
         changed,
@@ -145,8 +147,13 @@ pub fn publish(
     })
 }
 
-fn open_output(source: &Path, destination: &Path) -> Result<OutputFolder> {
-    audit::check_folder(source, None, None)?;
+/// Every artifact that it lists is then known to be a file within the folder.
+fn verified_manifest(source: &Path) -> Result<Manifest> {
+    let verified = audit::check_folder(source, None, None)?;
+    (verified.manifest).ok_or_else(|| error!("{} has no manifest", source.display()))
+}
+
+fn refuse_nesting(source: &Path, destination: &Path) -> Result<()> {
     let absolute = std::path::absolute(destination)?;
     let existing = absolute.ancestors().find_map(|it| it.canonicalize().ok());
     let source_itself = source.canonicalize()?;
@@ -157,10 +164,7 @@ fn open_output(source: &Path, destination: &Path) -> Result<OutputFolder> {
         )
         .hint("name a folder of its own"));
     }
-    match Subject::open(source)? {
-        Subject::Folder(output) => Ok(output),
-        Subject::Sysext(_) => Err(error!("{} is not an output folder", source.display())),
-    }
+    Ok(())
 }
 
 /// Whether the folder has the image already. Refuses if it has given that name to other bytes.
@@ -179,22 +183,19 @@ fn holds(folder: &Folder, delivery: &Delivery<'_>, image: &Image<'_>) -> Result<
     }
 }
 
-fn instructions(output: &OutputFolder, image: &Image<'_>) -> Result<Option<String>> {
-    let raw = Raw::open(&output.file(&image.artifact.path)?)?;
-    let path = output.manifest.data_folder()?.join("containerd.2")?;
+fn instructions(source: &Path, manifest: &Manifest, image: &Image<'_>) -> Result<Option<String>> {
+    let raw = Raw::open(&source.join(&image.artifact.path))?;
+    let path = manifest.data_folder()?.join("containerd.2")?;
     let bytes = raw.view().read(&path, 16 << 20)?;
     bytes.map(|bytes| text::decode(&bytes)).transpose()
 }
 
-fn cluster_files(
-    output: &OutputFolder,
-    delivery: &Delivery<'_>,
-) -> Result<Vec<(&'static str, File)>> {
+fn cluster_files(source: &Path, delivery: &Delivery<'_>) -> Result<Vec<(&'static str, File)>> {
     let mut files = Vec::new();
-    for artifact in &output.manifest.artifacts {
+    for artifact in &delivery.manifest.artifacts {
         if let Some(kind) = FOR_THE_CLUSTER.into_iter().find(|it| *it == artifact.kind) {
             let bytes =
-                text::read_limited(disk::open(&output.file(&artifact.path)?)?, artifact.size)?;
+                text::read_limited(disk::open(&source.join(&artifact.path))?, artifact.size)?;
             let name = delivery.file_name(artifact.path.rsplit('/').next().unwrap_or(kind));
             files.push((
                 kind,
