@@ -114,7 +114,7 @@ fn sbin_is_kept_only_where_it_is_known_to_be_a_directory() {
 fn a_base_that_cannot_be_used_is_refused_with_its_line() {
     for (base, words) in [
         ("distro: flatcat", "did you mean `flatcar`"),
-        ("distro: plan9", "any, debian"),
+        ("distro: plan9", "any, amazon-linux"),
         ("distro: debian, release: trixy", "did you mean `trixie`"),
         ("distro: ubuntu, release: 24", "24.10"),
         ("distro: any, release: 13", "release"),

@@ -2,11 +2,17 @@
 
 mod common;
 
-use common::{Image, Project};
+use common::Project;
 
 #[test]
 fn the_recipe_builds_for_every_distribution() {
-    for distro in ["any", "Debian", "ubuntu", "flatcar"] {
+    let listed = Project::new().run(&["init", "--list", "--json"]).succeeds();
+    let listed = listed.json();
+    let usable = listed["distros"].as_array().unwrap().iter();
+    let usable = usable.filter(|entry| entry["refusal"].is_null());
+    let usable = usable.map(|entry| entry["distro"].as_str().unwrap());
+    assert_eq!(usable.clone().count(), 9);
+    for distro in usable.chain(["Debian", "FCOS"]) {
         let project = Project::new();
         let mirror = project.gvisor_mirror("20260817.0");
         project
@@ -27,9 +33,20 @@ fn the_recipe_builds_for_every_distribution() {
                 &mirror,
             ])
             .succeeds();
-        let image = Image::read(&project.path("output/gvisor/amd64/gvisor.raw"));
-        assert!(image.bytes("/usr/bin/runsc").ends_with(b"runsc 20260817.0"));
+        let handler = &project.json("output/gvisor/manifest.json")["handlers"][0];
+        assert_eq!(handler["version"], "20260817.0");
+        assert!(handler["binary"].as_str().unwrap().ends_with("/bin/runsc"));
     }
+}
+
+#[test]
+fn a_closed_system_is_listed_and_refused() {
+    let project = Project::new();
+    let listed = project.run(&["init", "--list"]).succeeds();
+    listed.prints(&["Talos Linux", "bottlerocket   cannot be extended"]);
+    let refused = project.run(&["init", "--distro", "bottlerocket"]);
+    refused.fails(&["without sysext", "custom Bottlerocket variant"]);
+    assert!(!project.path("gvisor.yaml").exists());
 }
 
 #[test]
@@ -55,7 +72,7 @@ fn the_lines_that_are_commented_out_work_too() {
         assert!(text.contains(&format!("\n# {line}")));
         text = text.replace(&format!("\n# {line}"), &format!("\n{line}"));
     }
-    project.write("gvisor.yaml", text);
+    project.write("gvisor.yaml", text.replace("# kubernetes:", "kubernetes:"));
     project.run(&["check", "gvisor.yaml"]).succeeds();
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use host::{Host, Mechanism};
 pub use os_release::OsRelease;
-pub use profile::{Packaging, Profile, Release, SysextDefaults, profile_names};
+pub use profile::{Packaging, Profile, Release, SysextDefaults};
 pub use rootfs::elf_machine;
 
 use crate::arch::Arch;

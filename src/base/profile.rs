@@ -40,7 +40,7 @@ pub struct Profile {
     pub summary: String,
     /// Other names that `base.distro` takes.
     #[serde(default)]
-    aliases: Vec<String>,
+    pub aliases: Vec<String>,
     /// os-release's `ID`.
     pub id: Option<String>,
     /// os-release's `VARIANT_ID`, where other systems have the same `ID`.
@@ -81,7 +81,7 @@ pub struct Profile {
     pub links: BTreeMap<ImagePath, LinkTarget>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, serde::Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Refusal {
     reason: String,
@@ -108,18 +108,15 @@ pub struct SysextCopy {
     pub kind: String,
 }
 
-/// Images that the system's kernel cannot mount.
+/// Images that the system's kernel cannot mount, or is not known to.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Unmountable {
     pub format: FileSystem,
     /// Without it, all.
     pub compressions: Option<Vec<Compression>>,
-    /// The first number of the first release that can.
+    /// The first number of the first release that can. Without it, none is known to, or known not to.
     pub before_release: Option<u32>,
-    /// It is only not known to.
-    #[serde(default)]
-    pub unconfirmed: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -151,8 +148,8 @@ impl Default for SysextDefaults {
     }
 }
 
-/// Every value that `base.distro` takes.
-pub fn profile_names() -> Vec<&'static str> {
+/// The profiles that are not refused.
+fn profile_names() -> Vec<&'static str> {
     let usable = PROFILES.iter().filter(|profile| profile.refusal.is_none());
     usable.map(|profile| &*profile.name).collect()
 }
@@ -167,7 +164,7 @@ impl Profile {
         &*PROFILES
     }
 
-    pub fn is_called(&self, name: &str) -> bool {
+    fn is_called(&self, name: &str) -> bool {
         self.name == name || self.aliases.iter().any(|alias| alias == name)
     }
 

@@ -6,6 +6,7 @@ mod files;
 mod gvisor;
 mod handlers;
 mod inputs;
+mod kernel;
 mod library_path;
 mod links;
 mod loader;
@@ -16,6 +17,7 @@ mod release;
 mod runsc_flags;
 mod shadows;
 mod table;
+mod target;
 
 pub use outcome::{Findings, Outcome, Status, merge, verdict, warnings};
 

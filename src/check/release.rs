@@ -2,7 +2,7 @@
 
 use super::{Findings, Subject};
 use crate::base::os_release::{FIRST_SYSTEMD, FIRST_SYSTEMD_WITH_WILDCARD, WILDCARD};
-use crate::base::{Base, OsRelease};
+use crate::base::{Base, OsRelease, Packaging};
 use crate::error::{Result, error};
 use crate::tree::{ImagePath, View};
 
@@ -43,7 +43,7 @@ pub fn extension_release(subject: &Subject<'_>, findings: &mut Findings) -> Resu
         );
     }
 
-    let Some(image) = image else {
+    let Some(image) = image.filter(|_| base.profile.packaging == Packaging::Sysext) else {
         return Ok(());
     };
     let folder = ImagePath::fixed("/usr/lib/extension-release.d");

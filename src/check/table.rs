@@ -3,7 +3,7 @@
 use super::outcome::Severity::{self, Error, Warning};
 use super::{Findings, Merged, Subject};
 use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
-use super::{runsc_flags, shadows};
+use super::{kernel, runsc_flags, shadows, target};
 use crate::error::Result;
 
 pub struct Check {
@@ -53,6 +53,21 @@ pub const CHECKS: &[Check] = &[
         run: Run::Recipe(release::excluded_release),
     },
     Check {
+        name: "unmountable-image",
+        severity: Error,
+        description: "The base cannot mount the sysext's format or compressor, going by its \
+            profile or by the kernel configuration in its root file system; or it demands verity. \
+            Where that is only unconfirmed, this is a warning.",
+        run: Run::Recipe(kernel::unmountable_image),
+    },
+    Check {
+        name: "unsupported-setting",
+        severity: Error,
+        description: "The recipe asks for what the [target](targets.md) cannot do, such as \
+            containerd drop-ins under CRI-O, or `units` on Talos.",
+        run: Run::Recipe(target::unsupported_setting),
+    },
+    Check {
         name: "unknown-runsc-flag",
         severity: Warning,
         description: "A gVisor handler has a flag that nodegraft does not know. A flag that runsc \
@@ -76,8 +91,8 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "selinux-labels",
         severity: Error,
-        description: "containerd would give pods SELinux labels, which gVisor refuses. Flatcar \
-            does so unless the recipe has `containerd.enable_selinux: false`.",
+        description: "The runtime would give pods SELinux labels, which gVisor refuses. \
+            Flatcar's containerd does so, and CRI-O wherever SELinux is on, unless the recipe has `containerd.enable_selinux: false`.",
         run: Run::Recipe(gvisor::selinux_labels),
     },
     Check {
@@ -135,6 +150,20 @@ pub const CHECKS: &[Check] = &[
             `/opt`, `/usr/lib/os-release`, a device, pipe or socket, or a whiteout. Once this is \
             waived, they are left out, as those of a deb or rpm always are.",
         run: Run::Image(files::stray_file),
+    },
+    Check {
+        name: "unsupported-path",
+        severity: Error,
+        description: "A file is where the base takes none. Talos refuses most outside \
+            `/usr/local`, and Kairos merges neither `/usr/libexec` nor `/opt`.",
+        run: Run::Image(target::unsupported_path),
+    },
+    Check {
+        name: "talos-program",
+        severity: Error,
+        description: "On Talos, a handler runs a script. Any other script, and a program that \
+            needs glibc, is a warning.",
+        run: Run::Image(target::talos_program),
     },
     Check {
         name: "conflicting-files",

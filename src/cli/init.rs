@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use clap::builder::PossibleValue;
+
 use super::context::parse_argument;
-use crate::base::{Profile, profile_names};
+use crate::base::{Packaging, Profile};
 use crate::disk;
 use crate::error::{Result, error};
 use crate::names::ExtensionName;
-use crate::text;
 
 const GVISOR_RELEASE: &str = "20260817.0";
 
@@ -23,11 +24,49 @@ pub struct Args {
         long,
         value_name = "D",
         default_value = "any",
-        value_parser = clap::builder::PossibleValuesParser::new(profile_names()),
+        value_parser = clap::builder::PossibleValuesParser::new(distros()),
         ignore_case = true,
         help = "The distribution that the nodes run"
     )]
     distro: String,
+
+    /// Show the distributions, and write nothing
+    #[arg(long)]
+    list: bool,
+}
+
+/// Those that are refused are taken too, so that the reason can be given.
+fn distros() -> impl Iterator<Item = PossibleValue> {
+    Profile::all().iter().map(|profile| {
+        PossibleValue::new(profile.name.as_str())
+            .aliases(profile.aliases.iter().map(String::as_str))
+            .hide(profile.refusal.is_some())
+    })
+}
+
+fn list(cli: &super::Context) -> Result<()> {
+    let mut profiles: Vec<_> = Profile::all().iter().collect();
+    profiles.sort_by_key(|profile| profile.refusal.is_some());
+    let entry = |profile: &&Profile| {
+        let Profile {
+            name,
+            summary,
+            refusal,
+            ..
+        } = profile;
+        serde_json::json!({"distro": name, "summary": summary, "refusal": refusal})
+    };
+    let line = |profile: &&Profile| match &profile.refusal {
+        None => format!("{:<15}{}\n", profile.name, profile.summary),
+        Some(refusal) => format!(
+            "{:<15}cannot be extended: {}\n",
+            profile.name, refusal.instead
+        ),
+    };
+    let entries: Vec<_> = profiles.iter().map(entry).collect();
+    cli.result(&serde_json::json!({"distros": entries}), || {
+        profiles.iter().map(line).collect()
+    })
 }
 
 fn parse_name(text: &str) -> Result<ExtensionName, String> {
@@ -35,6 +74,9 @@ fn parse_name(text: &str) -> Result<ExtensionName, String> {
 }
 
 pub fn run(args: Args, cli: &super::Context) -> Result<()> {
+    if args.list {
+        return list(cli);
+    }
     let profile = Profile::named(&args.distro.to_ascii_lowercase())?;
     let file = format!("{}.yaml", args.name);
     create(Path::new(&file), &recipe(&args.name, profile)?)?;
@@ -67,7 +109,10 @@ fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
     let name_in_yaml = serde_saphyr::to_string(name)?;
     let name_in_yaml = name_in_yaml.trim_end();
     let distro = &profile.name;
-    let distros = text::list(profile_names());
+    let base = match profile.packaging {
+        Packaging::Sysext => "  # kubernetes: k3s  # or rke2, k0s, kops, kubeadm\n",
+        Packaging::Talos => "",
+    };
     let selinux = match profile.selinux_labels {
         true => {
             "
@@ -89,8 +134,8 @@ version: {GVISOR_RELEASE}  # the extension's own, which tags its image
 # arch: [amd64, arm64]  # default: this machine's
 
 base:
-  distro: {distro}  # one of: {distros}
-
+  distro: {distro}  # `nodegraft init --list` shows the others
+{base}
 sources:
   runsc:
     # A release, or `latest`. The first build pins its digest in {name}.lock: commit that too.

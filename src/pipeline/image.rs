@@ -1,7 +1,7 @@
 //! One architecture's tree: the sources, then the wiring, then the checks.
 
 use super::{Plan, Resolution, Session};
-use crate::base::Base;
+use crate::base::{Base, Packaging};
 use crate::check::{self, Outcome, Subject};
 use crate::error::Result;
 use crate::manifest::{self, Handler, Manifest};
@@ -60,6 +60,9 @@ fn assemble(
         let handlers = manifest.handlers.iter();
         let runtimes = handlers.flat_map(|handler| handler.shim.iter().chain(&handler.binary));
         labels.apply(&mut tree, runtimes)?;
+    }
+    if base.profile.packaging == Packaging::Talos {
+        tree = wiring::talos::package(&tree, base, &manifest)?;
     }
     Ok((
         Image {

@@ -42,7 +42,10 @@ impl Plan {
     }
 
     /// `arch` narrows the recipe's architectures, unless it is empty.
-    pub fn new(recipe: Recipe, bases: Vec<Base>, arch: &[Arch], pins: Pins) -> Result<Self> {
+    pub fn new(mut recipe: Recipe, bases: Vec<Base>, arch: &[Arch], pins: Pins) -> Result<Self> {
+        for base in &bases {
+            base.fit_outputs(&mut recipe)?;
+        }
         if let Some(other) = arch.iter().find(|arch| !recipe.arch.contains(arch)) {
             return Err(error!(
                 "the recipe `{}` is for {}, not for {other}",

@@ -129,6 +129,8 @@ const FILE: &[Key] = &[
         "The permissions, always in octal: `0755`, `755` or `0o755`."),
     key("unpack", Optional, Switch,
         "`true` opens an archive that `from` picks. `false` without `from` keeps the source's own archive whole."),
+    key("replace", Optional, Map(old_text, &TEXT),
+        "Texts to replace in the text files and links that the entry takes, such as `{/opt/kata/: /usr/lib/kata/}`. Programs and other binary files stay as they are."),
 ];
 
 #[rustfmt::skip]
@@ -213,6 +215,13 @@ const fn key(name: &'static str, role: Role, shape: Shape, doc: &'static str) ->
 
 fn as_written(name: &str) -> Result<String> {
     Ok(name.to_owned())
+}
+
+fn old_text(text: &str) -> Result<String> {
+    match text {
+        "" => Err(error!("the text to replace is empty").hint("write each pair as `OLD: NEW`")),
+        _ => as_written(text),
+    }
 }
 
 fn arch_name(name: &str) -> Result<String> {

@@ -256,6 +256,8 @@ pub struct FileRule {
     /// `to` ended in `/`.
     pub into_folder: bool,
     pub mode: Option<Mode>,
+    /// Texts, none of them empty, and what takes the place of each.
+    pub replace: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]

@@ -8,6 +8,7 @@ mod payload;
 mod place;
 mod read;
 mod remote;
+mod replace;
 mod rules;
 mod select;
 mod sums;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Setting;
 use super::payload::{Part, Payload};
 use super::place::{Placer, Wish};
+use super::replace;
 use super::select::Selector;
 use crate::archive::{self, Codec, Reading};
 use crate::error::{Context, Error, Located, Result, error};
@@ -60,14 +61,27 @@ fn apply_rule(
             if taken.is_empty() {
                 return Err(no_match(from.as_deref().unwrap_or_default(), payload));
             }
-            return taken
-                .into_iter()
-                .try_for_each(|taken| match taken.entry.content() {
+            let mut has_replaced = false;
+            for taken in taken {
+                match taken.entry.content() {
                     Some(content) if *unpack && (from.is_some() || taken.shape == Shape::Plain) => {
-                        open_inner(rule, taken.path, content, placer, setting)
+                        open_inner(rule, taken.path, content, placer, setting)?;
                     }
-                    _ => taken.place(rule, placer, setting),
-                });
+                    _ => {
+                        let replaced = replace::apply(taken.entry, &rule.replace)
+                            .context(|| format!("cannot rewrite `{}`", taken.path.relative()))?;
+                        has_replaced |= replaced.is_some();
+                        let entry = replaced.as_ref().unwrap_or(taken.entry);
+                        Taken { entry, ..taken }.place(rule, placer, setting)?;
+                    }
+                }
+            }
+            if !has_replaced && !rule.replace.is_empty() {
+                let texts = text::list(rule.replace.keys().map(|old| format!("`{old}`")));
+                return Err(error!("no text file or link of this entry holds {texts}")
+                    .hint("see whether the source has changed, or remove `replace`"));
+            }
+            return Ok(());
         }
     };
     let entry = UnitEntry {

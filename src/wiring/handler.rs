@@ -7,7 +7,7 @@ use crate::base::Base;
 use crate::error::{Context, Located, Result, error};
 use crate::manifest::{self, Requires};
 use crate::names::{LABEL_DOMAIN, LabelValue, Labels, SourceName};
-use crate::recipe::{Handler, HandlerKind, Recipe, SourceKind};
+use crate::recipe::{ContainerRuntime, Handler, HandlerKind, Recipe, SourceKind};
 use crate::text;
 use crate::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
 
@@ -57,6 +57,10 @@ impl<'a> Finder<'a> {
             .or_else(|| programs.iter().find_map(|path| self.source_of(path)))
             .and_then(|name| sources.iter().find(|source| source.name == *name));
         let version = source.and_then(|source| self.version(recipe, source, &programs));
+        let mut requires = requires(handler, version.as_deref())?;
+        if recipe.base.runtime() != ContainerRuntime::Containerd {
+            (requires.containerd, requires.containerd_except) = (None, Vec::new());
+        }
         let flags = (handler.flags.iter()).map(|(name, value)| (name.clone(), value.value.clone()));
         Ok(manifest::Handler {
             name: handler.name.clone(),
@@ -64,7 +68,7 @@ impl<'a> Finder<'a> {
             runtime_class: handler.runtime_class.name.clone(),
             overhead: handler.runtime_class.overhead.clone(),
             labels: labels(handler, version.as_deref())?,
-            requires: requires(handler, version.as_deref())?,
+            requires,
             version,
             shim,
             binary,

@@ -16,7 +16,10 @@ pub fn write(schema: Schema, runtimes: &[Runtime], settings: &[Setting]) -> Stri
         lines.extend(setting_lines(schema, setting));
     }
     let all = runtimes.iter().flat_map(|runtime| &runtime.settings);
-    lines.extend((all.chain(settings)).filter_map(|setting| image_snapshotter(schema, setting)));
+    lines.extend(all.chain(settings).filter_map(|setting| {
+        let path = image_snapshotter(schema, setting)?;
+        Some(format!("set {}", pair(&path, &setting.value)))
+    }));
 
     let mut text = format!("# For containerd's schema {schema}.\n");
     text.extend(lines.iter().map(|line| format!("{line}\n")));
@@ -86,7 +89,8 @@ fn cni_folder_lines(schema: Schema, value: &Value) -> Vec<String> {
 }
 
 /// From schema 3, images are pulled for a handler's snapshotter only if their plugin is told of it.
-fn image_snapshotter(schema: Schema, setting: &Setting) -> Option<String> {
+/// This is the key that tells it.
+pub fn image_snapshotter(schema: Schema, setting: &Setting) -> Option<[&str; 5]> {
     let handler = setting.runtime()?;
     let applies = schema > Schema::V2 && setting.is("runtimes * snapshotter");
     let path = [
@@ -96,6 +100,5 @@ fn image_snapshotter(schema: Schema, setting: &Setting) -> Option<String> {
         handler,
         "snapshotter",
     ];
-    (applies && setting.value.as_str() != Some(""))
-        .then(|| format!("set {}", pair(&path, &setting.value)))
+    (applies && setting.value.as_str() != Some("")).then_some(path)
 }

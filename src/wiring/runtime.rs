@@ -10,7 +10,7 @@ use super::syntax;
 use crate::error::{Located, Result};
 use crate::manifest;
 use crate::names::HandlerName;
-use crate::recipe::{CgroupDriver, Handler, HandlerKind};
+use crate::recipe::{CgroupDriver, ContainerRuntime, Handler, HandlerKind};
 use crate::tree::ImagePath;
 
 pub const DRIVERS: [CgroupDriver; 2] = [CgroupDriver::Systemd, CgroupDriver::Cgroupfs];
@@ -105,6 +105,14 @@ impl Runtime {
             settings,
             options: shim_options(handler, found, data_folder)?,
         })
+    }
+
+    /// Its options on a node with this cgroup driver.
+    pub fn options_under(&self, node: CgroupDriver) -> impl Iterator<Item = (&str, &Value)> {
+        let driver = self.forced_driver.unwrap_or(node);
+        (self.options.iter())
+            .filter(move |(when, ..)| when.is_none_or(|when| when == driver))
+            .map(|(_, key, value)| (key.as_str(), value))
     }
 }
 
@@ -208,6 +216,7 @@ fn runsc_path(
 pub fn runsc_files(
     handler: &Handler,
     found: &manifest::Handler,
+    runtime: ContainerRuntime,
     data_folder: &ImagePath,
 ) -> Result<Vec<(ImagePath, String)>> {
     let options = options(handler);
@@ -224,6 +233,10 @@ pub fn runsc_files(
         .iter()
         .map(|name| line("binary_name", name))
         .collect();
+    // CRI-O starts a shim for each container, which has to join that of its pod.
+    if runtime == ContainerRuntime::CriO && !options.contains_key("grouping") {
+        head += &line("grouping", &true.into());
+    }
     for (key, value) in &options {
         if !NOT_FOR_RUNSC_FILE.contains(&key.as_str()) {
             head += &line(key, value);

@@ -18,4 +18,5 @@ mod pods;
 mod registry;
 mod reproducible;
 mod scarcity;
+mod targets;
 mod wiring;

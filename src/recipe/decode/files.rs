@@ -7,13 +7,15 @@ use crate::recipe::model::{FileOrigin, FileRule};
 use crate::recipe::node::{Node, Value};
 use crate::tree::{ImagePath, Mode};
 
-const CONFLICTS: [(&str, &str); 6] = [
+const CONFLICTS: [(&str, &str); 8] = [
     ("content", "from"),
     ("content", "link"),
     ("content", "unpack"),
     ("link", "from"),
     ("link", "unpack"),
     ("link", "mode"),
+    ("content", "replace"),
+    ("link", "replace"),
 ];
 
 pub fn rule(
@@ -38,11 +40,30 @@ pub fn rule(
             return None;
         }
     };
+    if let Some(entry) = table.entry("replace")
+        && table.get("unpack").is_some_and(Node::is_true)
+    {
+        let error = error!("`replace` does not go with `unpack: true`").at(&entry.key_at);
+        findings.add(error.hint("remove one of the two"));
+    }
+    let pairs = table
+        .get("replace")
+        .and_then(Node::map)
+        .into_iter()
+        .flatten();
+    for (old, entry) in pairs.filter(|(_, entry)| matches!(entry.node.value, Value::Blank)) {
+        let error = error!("`{old}` has no value").at(&entry.key_at);
+        findings.add(error.hint("give the text that takes its place; `\"\"` deletes it"));
+    }
+    let replace = (table.entries_of("replace"))
+        .map(|(old, new)| (old.to_owned(), new.node.text().to_owned()))
+        .collect();
     let rule = FileRule {
         what: what?,
         to,
         into_folder,
         mode,
+        replace,
     };
     let shown = table.get("from").or(table.get("to")).unwrap_or(table);
     Some(shown.locate(rule))

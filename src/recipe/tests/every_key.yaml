@@ -6,6 +6,8 @@ arch: [x86_64, aarch64]
 base:
   distro: ubuntu
   release: 24.04
+  kubernetes: K3s
+  runtime: crio
   containerd: 1.7
   cgroup_driver: systemd
 sources:
@@ -29,7 +31,7 @@ sources:
   cni:
     path: vendor/cni {arch}.tgz
     files:
-      - {from: "./{arch}/{bridge,loopback}", to: /usr/libexec/cni/}
+      - {from: "./{arch}/{bridge,loopback}", to: /usr/libexec/cni/, replace: {/opt/cni: /usr/libexec/cni}}
       - {from: inner.tar, to: "/usr/share/{version}/", unpack: true}
       - {content: "{arch} as typed", to: /usr/share/cni/site.conf}
       - {link: "cni-{version}", to: /usr/share/cni/current}

@@ -1,0 +1,6 @@
+# gVisor for a bootc image, whose Containerfile copies /usr from the OCI image.
+extends: gvisor.yaml
+name: gvisor-bootc
+
+base:
+  distro: bootc

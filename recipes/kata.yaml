@@ -1,0 +1,46 @@
+# Kata Containers: each pod in a QEMU virtual machine. The node needs /dev/kvm, and the modules
+# vhost_vsock and vhost_net.
+#
+# Upstream publishes no checksum file, so the first lock pins what it downloads: compare that with the
+# digest on the release's page, and commit kata.lock.
+schema: 1
+name: kata
+version: "4.1.0"
+arch: [amd64, arm64]
+
+base:
+  distro: any
+
+sources:
+  kata:
+    url: https://github.com/kata-containers/kata-containers/releases/download/{version}/kata-static-{version}-{arch}.tar.zst
+    files:
+      # Upstream's /opt/kata would make all of /opt read-only, /opt/cni/bin included.
+      - from: opt/kata/
+        to: /usr/lib/kata/
+        replace:
+          /opt/kata/: /usr/lib/kata/
+      # QEMU has the folder of its firmware compiled in, so Kata starts it through a script.
+      - from: opt/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
+        to: /usr/lib/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
+        replace:
+          /opt/kata/: /usr/lib/kata/
+          /opt/kata/bin/qemu-system-x86_64: /usr/lib/kata/bin/qemu-moved
+          /opt/kata/bin/qemu-system-aarch64: /usr/lib/kata/bin/qemu-moved
+      - to: /usr/lib/kata/bin/qemu-moved
+        mode: "0755"
+        content: |
+          #!/bin/sh
+          exec "/usr/lib/kata/bin/qemu-system-$(uname -m)" "$@" -L /usr/lib/kata/share/kata-qemu/qemu
+
+handlers:
+  kata:
+    type: io.containerd.kata.v2
+    shim: /usr/lib/kata/runtime-rs/bin/containerd-shim-kata-v2
+    options:
+      ConfigPath: /usr/lib/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
+    containerd:
+      privileged_without_host_devices: true
+      pod_annotations: ["io.katacontainers.*"]
+
+allow: [unpinned-source]

@@ -1,0 +1,28 @@
+# NVIDIA's container runtime, which gives pods the node's GPUs. The node needs NVIDIA's driver and runc.
+# The packages put their libraries where Debian and Ubuntu look for them.
+#
+# The first build holds each download to the release's checksum file, and pins it in nvidia.lock.
+schema: 1
+name: nvidia
+version: "1.19.1"
+arch: [amd64, arm64]
+
+base:
+  distro: ubuntu
+  release: "24.04"
+
+sources:
+  toolkit:
+    url: https://github.com/NVIDIA/nvidia-container-toolkit/releases/download/v{version}/nvidia-container-toolkit_{version}_deb_{arch}.tar.gz
+    checksums: https://github.com/NVIDIA/nvidia-container-toolkit/releases/download/v{version}/nvidia-container-toolkit_{version}_checksums.txt
+    files:
+      # The archive holds packages. The others are for development and for NVIDIA's operator.
+      - {from: "**/libnvidia-container1_*.deb", unpack: true}
+      - {from: "**/libnvidia-container-tools_*.deb", unpack: true}
+      - {from: "**/nvidia-container-toolkit-base_*.deb", unpack: true}
+      - {from: "**/nvidia-container-toolkit_*.deb", unpack: true}
+
+handlers:
+  nvidia:
+    type: runc
+    binary: /usr/bin/nvidia-container-runtime

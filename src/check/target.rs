@@ -1,0 +1,163 @@
+//! What the base's system, Kubernetes distribution and runtime cannot take.
+
+use super::merged::is_inert;
+use super::{Findings, Merged, Subject};
+use crate::base::{Mechanism, Packaging};
+use crate::error::{Result, error};
+use crate::recipe::{CgroupDriver, ContainerRuntime, HandlerKind, Kubernetes, Recipe};
+use crate::text;
+use crate::tree::{ImagePath, Origin};
+use crate::wiring::{crio, dropin, runtime};
+
+pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    let Subject { recipe, base, .. } = *subject;
+    let hosts = base.hosts(recipe);
+    let uses = |mechanism| hosts.iter().any(|host| host.mechanism == mechanism);
+    if uses(Mechanism::TalosPart) {
+        refuse_on_talos(recipe, findings);
+    }
+    if uses(Mechanism::CrioDropIn) {
+        refuse_under_crio(recipe, findings);
+    } else if hosts.iter().any(|it| it.mechanism != Mechanism::Composer) {
+        // Where a file is imported, nothing can tell which of the two keys containerd will refuse.
+        let settings = dropin::read_all(recipe).unwrap_or_default().settings;
+        for setting in settings {
+            if setting.is("cni bin_dir") || setting.is("cni bin_dirs") {
+                let finding =
+                    error!("this Kubernetes distribution sets the folder of CNI plug-ins itself");
+                findings.add(
+                    finding
+                        .at(&setting.at)
+                        .hint("remove the key: a second value can stop CRI"),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
+    let base = &recipe.base;
+    let mut refuse = |why: &str, key: &str, at| {
+        findings.add(error!("Talos {why}").at(at).hint(format!("remove `{key}`")));
+    };
+    if let Some(named) = (base.kubernetes.as_ref()).filter(|it| it.value != Kubernetes::Kubeadm) {
+        refuse(
+            "is a Kubernetes distribution of its own",
+            "kubernetes",
+            &named.at,
+        );
+    }
+    if let Some(named) = (base.runtime.as_ref()).filter(|it| it.value == ContainerRuntime::CriO) {
+        refuse("runs containerd alone", "runtime", &named.at);
+    }
+    if let Some(unit) = recipe.units.first() {
+        refuse("has no systemd to start units", "units", &unit.at);
+    }
+    const NO_DRIVER: &str = "has no systemd to manage cgroups";
+    if base.cgroup_driver == Some(CgroupDriver::Systemd) {
+        refuse(NO_DRIVER, "cgroup_driver", &base.kind.at);
+    }
+    let own_drivers: Vec<_> = recipe
+        .handlers
+        .iter()
+        .filter_map(runtime::own_driver)
+        .collect();
+    for driver in (own_drivers.iter()).filter(|it| it.value == CgroupDriver::Systemd) {
+        refuse(NO_DRIVER, "systemd-cgroup` or `SystemdCgroup", &driver.at);
+    }
+}
+
+fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
+    if let Some(named) = (recipe.base.kubernetes.as_ref()).filter(|it| it.value == Kubernetes::Kops)
+    {
+        let finding = error!("kops runs containerd alone").at(&named.at);
+        findings.add(finding.hint("remove `runtime`"));
+    }
+    for file in &recipe.containerd.dropins {
+        let finding = error!(
+            "{} is for containerd, and the nodes run CRI-O",
+            file.written
+        );
+        let hint = "remove it, and have the nodes' provisioning write to /etc/crio/crio.conf.d";
+        findings.add(finding.at(&file.at).hint(hint));
+    }
+    for handler in &recipe.handlers {
+        let options = runtime::options(handler);
+        let keys = (handler.containerd.iter())
+            .filter(|(key, _)| *key != "options" && !crio::KNOWN_KEYS.contains(&key.as_str()));
+        let other_options = options.iter().filter(|(key, _)| {
+            handler.kind != HandlerKind::Gvisor && !crio::KNOWN_OPTIONS.contains(&key.as_str())
+        });
+        for (key, value) in keys.chain(other_options) {
+            let finding = error!("CRI-O has nothing for containerd's `{key}`").at(&value.at);
+            findings.add(finding.hint("remove it from the handler"));
+        }
+        let names_binary = handler.binary.is_some() || options.contains_key("BinaryName");
+        if handler.kind == HandlerKind::Runc && !names_binary && handler.source.is_none() {
+            let finding = error!(
+                "CRI-O needs the path of handler `{}`'s runtime",
+                handler.name
+            );
+            findings.add(
+                finding
+                    .at(&handler.at)
+                    .hint("add `binary`, such as `binary: /usr/bin/runc`"),
+            );
+        }
+    }
+}
+
+pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let Some(folders) = &merged.base.profile.folders else {
+        return Ok(());
+    };
+    let is_taken = |path: &ImagePath| folders.iter().any(|it| path.is_within(it.as_str()));
+    for (path, node) in merged.tree().iter() {
+        if !node.is_directory() && !is_taken(path) {
+            let (origin, distro) = (&node.origin, &merged.base.distro);
+            let finding = error!("{distro} does not take {path} of {origin}").hint(format!(
+                "with the source's `files`, leave it out or put it under one of {}",
+                text::list(folders)
+            ));
+            findings.add(merged.blame(origin, finding));
+        }
+    }
+    Ok(())
+}
+
+pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    if merged.base.profile.packaging != Packaging::Talos {
+        return Ok(());
+    }
+    for file in &merged.elves {
+        let loader = file
+            .elf
+            .as_ref()
+            .ok()
+            .and_then(|elf| elf.interpreter.as_ref());
+        if let Some(loader) = loader.filter(|loader| !loader.contains("ld-musl")) {
+            let finding = error!("{} needs {loader}, and Talos has musl", file.path)
+                .hint("use a static build, or install Talos's `glibc` extension too");
+            findings.warn(merged.blame(&file.node.origin, finding));
+        }
+    }
+    for (path, node) in merged.tree().iter() {
+        let is_script = node
+            .content()
+            .is_some_and(|it| it.magic().starts_with(b"#!"));
+        if is_script
+            && node.mode.is_executable()
+            && node.origin != Origin::Wiring
+            && !is_inert(path)
+        {
+            let finding = error!("{path} is a script, and Talos has no shell");
+            let finding = merged.blame(&node.origin, finding.hint("use a static program"));
+            match merged.is_run_by_handler(path) {
+                true => findings.add(finding),
+                false => findings.warn(finding),
+            }
+        }
+    }
+    Ok(())
+}
