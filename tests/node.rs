@@ -11,6 +11,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use common::{Found, Project, Run, noise, sha256};
+use p256::pkcs8::{EncodePrivateKey, EncodePublicKey, LineEnding};
 use serde_json::json;
 
 const IMAGE: &str = "root/var/lib/extensions/demo.raw";
@@ -421,13 +422,58 @@ fn status_names_what_keeps_an_image_from_merging() {
 }
 
 #[test]
+fn a_root_hash_stands_beside_its_own_image_alone() {
+    let project = with_root(257);
+    let verity =
+        "arch: amd64\nbase: {distro: any}\noutputs: {sysext: {format: erofs, verity: true}}";
+    build_with(&project, "demo", "1", "", verity);
+    build_with(&project, "demo", "2", "", verity);
+    build(&project, "demo", "3", "");
+    let (before, sidecar) = (snapshot(&project), IMAGE.replace(".raw", ".roothash"));
+    for subject in ["1/demo", "2/demo"] {
+        install(&project, subject, &[]).succeeds();
+        let inspected = project.run(&["inspect", IMAGE, "--json"]).succeeds();
+        inspected.prints(&[&format!("\"{}\"", project.text(&sidecar).trim())]);
+    }
+    install(&project, "3/demo", &[]).succeeds();
+    assert!(!stands(&project, &sidecar));
+    install(&project, "1/demo", &[]).succeeds();
+    remove(&project, "demo").succeeds();
+    assert_eq!(snapshot(&project), before);
+}
+
+#[test]
+fn a_key_refuses_what_it_has_not_signed() {
+    let project = with_root(257);
+    for (seed, name) in [(1, "our"), (2, "other")] {
+        let key = p256::SecretKey::from_slice(&[seed; 32]).unwrap();
+        let public = key.public_key().to_public_key_pem(LineEnding::LF).unwrap();
+        project.write(&format!("{name}.pub"), public);
+        project.write(name, key.to_pkcs8_pem(LineEnding::LF).unwrap().as_bytes());
+    }
+    build(&project, "demo", "1", "");
+    project
+        .run(&["build", "recipe.yaml", "--key", "our"])
+        .succeeds();
+    install(&project, "1/demo", &["--key", "our.pub"]).fails(&["sign"]);
+    for subject in ["output/demo", "output/demo/amd64/demo.raw"] {
+        install(&project, subject, &["--key", "other.pub"]).fails(&["sign"]);
+        assert!(!stands(&project, IMAGE));
+        install(&project, subject, &["--key", "our.pub"]).succeeds();
+        remove(&project, "demo").succeeds();
+    }
+}
+
+#[test]
 fn the_manual_bakes_an_image() {
     let project = with_root(257);
     build(&project, "gvisor", "1", "");
     project.symlink("output", "1").symlink("rootfs", "root");
     let lines = include_str!("../docs/node.md").lines();
     for line in lines.filter(|line| line.starts_with("nodegraft ") && line.contains("--root")) {
-        project.run(&Vec::from_iter(line.split(' ').skip(1))).succeeds();
+        project
+            .run(&Vec::from_iter(line.split(' ').skip(1)))
+            .succeeds();
     }
     assert_eq!(project.text("root/usr/bin/gvisor"), "1");
 }

@@ -94,7 +94,16 @@ fn gvisor_is_installed_upgraded_and_removed_around_running_pods() {
     }
     let manual = include_str!("../../docs/node.md");
     job(&project, include_str!("node_commands/pods.sh"))
-        .file("manual.sh", manual.split("```sh").nth(1).unwrap().split("```").next().unwrap())
+        .file(
+            "manual.sh",
+            manual
+                .split("```sh")
+                .nth(1)
+                .unwrap()
+                .split("```")
+                .next()
+                .unwrap(),
+        )
         .copy("output", project.path("out/1"))
         .root_file(
             "/etc/kubernetes/node-feature-discovery/features.d/.keep",

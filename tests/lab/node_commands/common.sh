@@ -22,4 +22,6 @@ traces() {
   find /etc/systemd/system /etc/kubernetes /{etc,run,var/lib}/extensions /{run,var/lib}/nodegraft* 2>/dev/null | sort
 }
 
+# Debian 12 has /tmp on its root, which is read-only in the VM.
+export TMPDIR=/var/tmp
 cri wait
