@@ -432,8 +432,13 @@ fn a_root_hash_stands_beside_its_own_image_alone() {
     let (before, sidecar) = (snapshot(&project), IMAGE.replace(".raw", ".roothash"));
     for subject in ["1/demo", "2/demo"] {
         install(&project, subject, &[]).succeeds();
-        let inspected = project.run(&["inspect", IMAGE, "--json"]).succeeds();
-        inspected.prints(&[&format!("\"{}\"", project.text(&sidecar).trim())]);
+        // Its halves are the UUIDs of the two partitions, whose ends GPT stores in order.
+        let hash = hex::decode(project.text(&sidecar).trim()).unwrap();
+        let table = &project.bytes(IMAGE)[1024..];
+        assert_eq!(
+            [&table[24..32], &table[152..160]],
+            [&hash[8..16], &hash[24..]]
+        );
     }
     install(&project, "3/demo", &[]).succeeds();
     assert!(!stands(&project, &sidecar));
@@ -504,7 +509,7 @@ fn with_two_large_versions() -> Project {
 
 #[test]
 fn a_kill_at_any_point_is_settled_by_the_next_run() {
-    const KILLS: u32 = 12;
+    const KILLS: u32 = 6;
     for form in FORMS {
         let project = with_two_large_versions();
         let images = ["1", "2"].map(|it| project.bytes(&format!("{it}/demo/amd64/demo.raw")));

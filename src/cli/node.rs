@@ -11,6 +11,7 @@ use crate::node::{
 };
 use crate::sign::PublicKey;
 use crate::text;
+use crate::transport::Part;
 use crate::wiring::runtime::driver_name;
 
 #[derive(clap::Args)]
@@ -97,10 +98,16 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         } => {
             let form = if copy { Form::Copy } else { Form::Image };
             let key = key.as_deref().map(PublicKey::load).transpose()?;
-            let open = || subject::open_checked(&subject, key.as_ref(), cli);
+            let open = |part| subject::open_part(&subject, part, key.as_ref(), cli);
             match target.root {
-                Some(root) => Bakery::open(&root, progress)?.install(&open()?, form)?,
-                None => Node::open(target.socket, progress)?.install(&open()?, force)?,
+                Some(root) => {
+                    Bakery::open(&root, progress)?.install(&open(Part::WithoutLayers)?, form)?
+                }
+                None => {
+                    let node = Node::open(target.socket, progress)?;
+                    let subject = open(Part::Sysext(node.arch))?;
+                    node.install(&subject, force)?
+                }
             }
         }
         Command::Remove {

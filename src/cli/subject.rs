@@ -21,10 +21,6 @@ pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
     }
 }
 
-pub fn open_checked(x: &Path, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
-    open_part(x, Part::WithoutLayers, key, cli)
-}
-
 /// With a key, refuses what that key did not sign. Of a reference, only `part` is fetched.
 pub fn open_part(x: &Path, part: Part, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
     let target = locate(x, part, key.is_some(), cli)?;

@@ -85,7 +85,9 @@ impl Record {
 
     /// Takes the folders that `path` still lacks for our own.
     pub fn claim_folders_above(&mut self, root: &Root, path: &ImagePath) -> Result<()> {
-        self.folders.extend(root.missing_folders(path)?);
+        let missing = root.missing_folders(path)?.into_iter();
+        // The record's own folder always goes with it.
+        (self.folders).extend(missing.filter(|folder| folder.as_str() != FOLDER));
         self.folders.sort();
         self.folders.dedup();
         Ok(())

@@ -24,7 +24,7 @@ use crate::progress::Progress;
 
 pub struct Node<'p> {
     root: Root,
-    arch: Arch,
+    pub arch: Arch,
     /// The version of systemd-sysext, if the node has it.
     sysext: Option<u32>,
     service: Service,
