@@ -24,9 +24,12 @@ pub struct Args {
     #[arg(long, value_name = "URL")]
     url: String,
 
-    /// Where nodes pull the container image: the overlay image, for bootc and Talos
+    /// Where nodes pull container images: writes the DaemonSet, and names the overlay image for bootc and Talos
     #[arg(long, value_name = "REF")]
     image: Option<String>,
+
+    #[command(flatten)]
+    rollout: super::rollout::Flags,
 
     /// The certificate of a private CA that nodes must trust for URL; repeatable
     #[arg(long, value_name = "FILE")]
@@ -38,8 +41,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    // This command connects to nothing, so `--ca-file` can only be meant for the nodes.
-    let ca_files = args.ca.into_iter().chain(cli.net_settings(true).ca_files);
+    // Where this command connects to nothing, `--ca-file` can only be meant for the nodes.
+    let pushes = args.rollout.push_image;
+    let global = cli.net_settings(true).ca_files.into_iter();
+    let ca_files = args.ca.into_iter().chain(global.filter(|_| !pushes));
     let ca: String = (ca_files.map(|path| read_certificates(&path))).collect::<Result<_>>()?;
     let image = (args.image.as_deref().map(str::parse::<Reference>)).transpose();
     let options = Options {
@@ -47,17 +52,28 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
             .url
             .parse()
             .context(|| "cannot use the address in `--url`")?,
-        image: image
-            .context(|| "cannot use the reference in `--image`")?
-            .map(|it| it.to_string()),
+        image: image.context(|| "cannot use the reference in `--image`")?,
+        rollout: args.rollout.options(),
+        registry: None,
         ca: Some(ca).filter(|ca| !ca.is_empty()),
         key: args.gpg_key.as_deref().map(SecretKey::load).transpose()?,
     };
-    let published = publish(&args.folder, &args.destination, options, cli.progress())?;
-    cli.result(&published, || summarize(&published, &args.destination))
+    let (folder, destination) = (&args.folder, &args.destination);
+    let published = match pushes {
+        true => cli.with_light_session(|session| {
+            let registry = Some(session.registry);
+            let options = Options {
+                registry,
+                ..options
+            };
+            publish(folder, destination, options, cli.progress())
+        }),
+        false => publish(folder, destination, options, cli.progress()),
+    }?;
+    cli.result(&published, || summarize(&published, destination, pushes))
 }
 
-fn summarize(published: &Published, destination: &Path) -> String {
+fn summarize(published: &Published, destination: &Path, has_pushed: bool) -> String {
     let Published { name, url, .. } = published;
     let version = (published.version.iter()).map(|it| format!(" {it}"));
     let (version, destination) = (String::from_iter(version), destination.display());
@@ -68,6 +84,17 @@ fn summarize(published: &Published, destination: &Path) -> String {
     text.extend((published.files.iter()).map(|file| format!("  {}\n", file.name)));
     text.extend(
         (published.signed_by.iter()).map(|key| format!("  SHA256SUMS is signed by {key}\n")),
+    );
+    text.extend(
+        published
+            .daemonset_image
+            .iter()
+            .map(|image| match has_pushed {
+                true => format!("  the DaemonSet's image is pushed: {image}\n"),
+                false => format!(
+                    "  the DaemonSet needs {image}: add --push-image, or copy the archive there\n"
+                ),
+            }),
     );
     text + &format!("Next: serve {destination} at {url}\n")
 }

@@ -1,11 +1,13 @@
 //! Adds an output to a flat folder that nodes fetch from, with the files that tell them to.
 
+mod daemonset;
 mod folder;
 mod signature;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use daemonset::DaemonSet;
 use folder::Folder;
 use serde::Serialize;
 
@@ -18,15 +20,20 @@ use crate::names::{ExtensionName, Version};
 use crate::output::SUMS_FILE;
 use crate::progress::Progress;
 use crate::provision::{BaseUrl, Delivery, File, Image, Site};
+use crate::registry::{Client, Reference};
+use crate::rollout::{self, Rollout};
 use crate::sign::openpgp::SecretKey;
 use crate::{audit, disk, text};
 
 /// The kinds of artifacts that are published as they are, beside the images.
 const FOR_THE_CLUSTER: [&str; 2] = ["runtimeclasses", "node-labels"];
 
-pub struct Options {
+pub struct Options<'a> {
     pub url: BaseUrl,
-    pub image: Option<String>,
+    pub image: Option<Reference>,
+    pub rollout: rollout::Options,
+    /// Takes the DaemonSet's image, if that is to be pushed.
+    pub registry: Option<&'a Client<'a>>,
     /// PEM certificates.
     pub ca: Option<String>,
     pub key: Option<SecretKey>,
@@ -42,6 +49,8 @@ pub struct Published {
     /// Whether anything in the folder is different now.
     pub changed: bool,
     pub files: Vec<PublishedFile>,
+    /// What the DaemonSet's pods run.
+    pub daemonset_image: Option<Reference>,
 }
 
 #[derive(Serialize)]
@@ -57,24 +66,37 @@ pub struct PublishedFile {
 pub fn publish(
     source: &Path,
     destination: &Path,
-    options: Options,
+    options: Options<'_>,
     progress: &dyn Progress,
 ) -> Result<Published> {
     let Options {
         url,
         image,
+        rollout,
+        registry,
         ca,
         key,
     } = options;
     let manifest = verified_manifest(source)?;
     refuse_nesting(source, destination)?;
     let delivery = Delivery::of(&manifest)?;
+    let rollout = (image.as_ref()).map(|it| Rollout::of(source, &manifest, it, &rollout));
+    let daemonset = (rollout.transpose()?.flatten())
+        .map(|rollout| DaemonSet::new(rollout, &delivery))
+        .transpose()?;
+    if daemonset.is_none() && registry.is_some() {
+        let title = delivery.title();
+        return Err(
+            error!("{title} has no DaemonSet, which needs a sysext and `install.sh`")
+                .hint("leave out `--push-image`; `nodegraft push` sends the overlay image"),
+        );
+    }
     let mut folder = Folder::open(destination, progress)?;
 
     let mut site = Site {
         url,
         ca,
-        image,
+        image: image.map(|it| it.to_string()),
         keyring: key.as_ref().map(SecretKey::public).transpose()?,
         installers: BTreeMap::new(),
         instructions: BTreeMap::new(),
@@ -99,6 +121,10 @@ pub fn publish(
     }
     let mut texts = delivery.published(&site)?;
     texts.extend(cluster_files(source, &delivery)?);
+    if let Some(it) = &daemonset {
+        texts.extend(it.manifests(&delivery)?);
+        files.push((daemonset::ARCHIVE_KIND, it.name.clone(), None, it.sha256));
+    }
     files.extend(
         texts.iter().map(|(kind, File { name, arch, bytes })| {
             (*kind, name.clone(), *arch, Sha256::of(bytes))
@@ -110,6 +136,10 @@ pub fn publish(
     let signature = signature::next(&folder, key.as_ref())?;
 
     let mut changed = !absent_images.is_empty();
+    if let Some(daemonset) = &daemonset {
+        registry.map_or(Ok(()), |registry| daemonset.rollout.push(registry))?;
+        changed |= daemonset.write_archive(&folder)?;
+    }
     for image in absent_images {
         let name = image.published_name();
         let _task = progress.task(&format!("copying {name}"), None);
@@ -144,6 +174,7 @@ pub fn publish(
         signed_by: key.map(|key| key.fingerprint()),
         changed,
         files: files.into_iter().map(describe).collect(),
+        daemonset_image: daemonset.map(|it| it.rollout.reference),
     })
 }
 

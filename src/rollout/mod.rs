@@ -67,11 +67,6 @@ impl<'a> Rollout<'a> {
         }))
     }
 
-    /// Where the image is to be pushed.
-    pub fn tagged(&self) -> Reference {
-        self.reference.tagged(self.tag.clone())
-    }
-
     /// What each file's published name ends in, and its text.
     pub fn manifests(&self) -> Result<[(&'static str, String); 2]> {
         Ok([
@@ -91,6 +86,6 @@ impl<'a> Rollout<'a> {
     pub fn push(&self, registry: &Client<'_>) -> Result<()> {
         (registry.writer(&self.reference))
             .and_then(|repository| self.image.push(&repository, &self.tag))
-            .context(|| format!("cannot push to {}", self.tagged()))
+            .context(|| format!("cannot push to {}", self.reference.name()))
     }
 }

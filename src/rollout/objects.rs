@@ -12,9 +12,8 @@ use crate::recipe::Role;
 
 const TEMPLATE: &str = include_str!("../../overlays/rollout/daemonset.yaml");
 /// A node with one of these labels is a control plane, and may have a taint of the same key.
-const CONTROL_PLANE: [&str; 3] = [
+const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
-    "node-role.kubernetes.io/master",
     "node-role.kubernetes.io/etcd",
 ];
 
