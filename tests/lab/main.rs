@@ -17,6 +17,7 @@ mod own_checks;
 mod pods;
 mod registry;
 mod reproducible;
+mod rollout;
 mod scarcity;
 mod targets;
 mod wiring;
