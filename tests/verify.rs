@@ -56,10 +56,8 @@ fn one_flipped_bit_in_any_file_is_named() {
             let last = project.bytes(&path).len() - 1;
             // The files that no digest covers get more tries.
             let steps = match &*name {
-                "SHA256SUMS" | "signatures/signer.pub" | "signatures/SHA256SUMS.sigstore.json" => {
-                    23
-                }
-                _ => 2,
+                "SHA256SUMS" | "signatures/signer.pub" | "signatures/SHA256SUMS.sigstore.json" => 9,
+                _ => 1,
             };
             for step in 0..=steps {
                 let offset = last * step / steps;

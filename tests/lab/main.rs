@@ -19,5 +19,6 @@ mod registry;
 mod reproducible;
 mod rollout;
 mod scarcity;
+mod signing;
 mod targets;
 mod wiring;
