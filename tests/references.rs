@@ -166,3 +166,21 @@ fn other_files_under_a_signed_index_are_refused() {
     with_key(&project, &reference, "our.pub", Some(refusal));
     project.run(&["inspect", &reference]).fails(&[refusal]);
 }
+
+#[test]
+fn an_image_that_is_a_source_has_its_purl() {
+    let (project, registry) = (built("", &[]), Registry::start());
+    let (reference, digest) = push(&project, &registry);
+    let files = "[{from: usr/share/demo/text, to: /usr/share/text}]";
+    project.recipe(&format!(
+        "sources: {{copy: {{image: '{reference}', files: {files}}}}}"
+    ));
+    project.build(&[]).succeeds();
+    let purl = format!(
+        "\"pkg:oci/demo@sha256:{digest}?repository_url={}%2Fdemo\"",
+        registry.host
+    );
+    for name in ["sbom.spdx.json", "provenance.json"] {
+        common::assert_contains(&project.text(&in_output(name)), &[&purl]);
+    }
+}

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 const SBOM: &str = "output/demo/sbom.spdx.json";
 const PROVENANCE: &str = "output/demo/provenance.json";
+/// Far enough in to lie in another block of the store.
+const SECTION_AT: usize = 600_000;
+const LOADED_AT: usize = 0x40_0000;
 const MODULES: &str = "path\texample.org/app/cmd
 mod\texample.org/app\t(devel)\t
 dep\tgithub.com/Upper/case\tv2.0.1+incompatible\th1:a=
@@ -33,9 +36,42 @@ fn go_program(toolchain: &str, modules: &str) -> Vec<u8> {
         prost::encode_length_delimiter(text.len(), &mut info).unwrap();
         info.extend(text);
     }
-    let mut file = static_elf("amd64", "");
-    // Far enough in to lie in another block of the store.
-    file.resize(600_000, 1);
+    with_section(info)
+}
+
+/// The same before 1.18, when the section pointed at the strings.
+fn old_go_program(toolchain: &str, modules: &str) -> Vec<u8> {
+    let framed = [&[0xf9; 16], modules.as_bytes(), &[0xf2; 16]].concat();
+    let start = LOADED_AT + SECTION_AT;
+    let (first, second) = (start + 64, start + 64 + toolchain.len());
+    let numbers = [
+        start + 32,
+        start + 48,
+        first,
+        toolchain.len(),
+        second,
+        framed.len(),
+    ];
+    let numbers = numbers.map(usize::to_le_bytes).concat();
+    with_section(
+        [
+            b"\xff Go buildinf:\x08\0",
+            &*numbers,
+            toolchain.as_bytes(),
+            &framed,
+        ]
+        .concat(),
+    )
+}
+
+fn with_section(info: Vec<u8>) -> Vec<u8> {
+    let mut file = static_elf("amd64", "")[..64].to_vec();
+    let size = SECTION_AT + info.len();
+    let segment = [1, 0, LOADED_AT, LOADED_AT, size, size, 0];
+    file.extend(segment.map(usize::to_le_bytes).concat());
+    file[32] = 64;
+    file[54..58].copy_from_slice(&[56, 0, 1, 0]);
+    file.resize(SECTION_AT, 1);
     let mut headers = vec![0; 64];
     for (name, kind, bytes) in [(1, 1, &info[..]), (0, 3, b"\0.go.buildinfo\0")] {
         let fields = [name | kind << 32, 0, 0, file.len(), bytes.len(), 0, 0, 0];
@@ -70,6 +106,7 @@ fn go_programs_list_their_toolchain_and_modules() {
     let project = Project::new();
     let program = go_program("go1.24.4 X:boringcrypto", MODULES);
     project.write_executable("tree/usr/bin/app", &program);
+    project.write_executable("tree/usr/bin/old", old_go_program("go1.24.4", MODULES));
     project.write_executable("tree/usr/bin/gopath", go_program("go1.19", ""));
     project.write_executable("tree/usr/bin/other", static_elf("amd64", ""));
     project.write_executable("tree/usr/bin/cut", &program[..program.len() - 70]);
@@ -94,6 +131,7 @@ fn go_programs_list_their_toolchain_and_modules() {
             .iter()
             .eq(["pkg:golang/stdlib@1.19"])
     );
+    assert!(contents(&sbom, "/usr/bin/old").iter().eq(expected));
     let app = package(&sbom, "name", "/usr/bin/app").unwrap();
     assert_eq!(app["checksums"][0]["checksumValue"], sha256(&program));
     for name in ["/usr/bin/other", "/usr/bin/cut"] {
