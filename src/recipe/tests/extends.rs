@@ -47,7 +47,7 @@ fn a_file_is_laid_over_the_one_that_it_extends() {
         (
             text(""),
             text("outputs: {oci: null}"),
-            text("outputs: {sysext: true}"),
+            text("outputs: {oci: false}"),
         ),
     ] {
         let common = format!("{HEAD}containerd: {{dropins: a.toml}}");

@@ -29,6 +29,7 @@ is_wired() {
 }
 
 only() {
+  local folder
   mkdir -p /run/extensions
   rm -rf /run/extensions/*
   for folder in /var/lib/extensions/*; do
