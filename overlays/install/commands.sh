@@ -32,16 +32,17 @@ roll_back() {
 	say "error: $1"
 	rm -f "$partial"
 	each_place bring_back
-	[ -z "$added_reload_unit" ] || remove_reload_unit
+	[ -z "$adds_reload_unit" ] || remove_reload_unit
 	if [ -z "$baking" ] && ! { merge && { [ -z "$restarted" ] || restart_runtime; }; }; then
 		die $failed "the files are back, but the node could not be brought back to how it ran" "see journalctl -b"
 	fi
+	[ -n "$baking" ] || control_units start
 	say "the node is as it was"
 	exit $failed
 }
 
 begin_change() {
-	partial=$extensions/.$name.raw.partial added_reload_unit='' restarted='' was_wired=''
+	partial=$extensions/.$name.raw.partial restarted='' was_wired=''
 	! is_wired || was_wired=yes
 	each_place set_aside || die $failed "cannot set the installed image aside"
 	trap 'roll_back "interrupted"' HUP INT TERM
@@ -72,24 +73,22 @@ run_checks() {
 
 run_install() {
 	run_checks
-	if has_this_image && each_place is_settled && ! lacks_reload_unit && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
+	! lacks_reload_unit || adds_reload_unit=yes
+	if has_this_image && each_place is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
 		echo "$title is installed already"
 		return
 	fi
-	has_this_image || check_no_pods
+	# After systemd-sysupdate, the image is in place and the old version is still merged.
+	if ! has_this_image || ! is_this_version_merged; then check_no_pods; fi
 	begin_change
 	place || roll_back "cannot write $extensions/$name.raw"
-	if lacks_reload_unit; then
-		added_reload_unit=yes
-		add_reload_unit || roll_back "cannot add $reload_unit"
-	fi
+	[ -z "$adds_reload_unit" ] || add_reload_unit || roll_back "cannot add $reload_unit"
 	if [ -z "$baking" ]; then
 		merge || roll_back "systemd cannot merge $title"
 		is_merged || roll_back "systemd passed over $title"
-		restarted=yes
 		restart_runtime || roll_back "$runtime does not start with $title"
 		why=$(fault)
-		[ -z "$why" ] || { was_wired=yes && roll_back "$title does not work: $why"; }
+		[ -z "$why" ] || roll_back "$title does not work: $why"
 		control_units restart
 		[ -n "$runtime" ] || ! is_wired || say "no container runtime is running: the handlers come with its next start"
 		if [ -d /var/lib/dpkg ] || [ -d /var/lib/dnf ]; then
@@ -133,7 +132,6 @@ run_remove() {
 		control_units stop
 		merge || roll_back "systemd cannot merge the other extensions"
 		! is_merged || roll_back "$name is still merged"
-		restarted=yes
 		restart_runtime || roll_back "$runtime does not start without $name"
 	fi
 	end_change
@@ -148,7 +146,7 @@ run_remove() {
 	echo "$name is removed"
 }
 
-runtime=''
+runtime='' adds_reload_unit=''
 if [ -z "$baking" ]; then
 	[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"
 	[ "$(id -u)" = 0 ] || die $failed "only root can do this"

@@ -39,6 +39,10 @@ is_merged() {
 	grep -qsxF "$name" /usr/.systemd-sysext/extensions
 }
 
+is_this_version_merged() {
+	is_merged && [ "$(os_release SYSEXT_VERSION_ID "/usr/lib/extension-release.d/extension-release.$name")" = "$version" ]
+}
+
 # Whether the merged version has anything to tell the runtime.
 is_wired() {
 	for file in "$data"/*; do
@@ -50,7 +54,8 @@ is_wired() {
 # Sets `runtime` to the unit that runs the node's containers, if one does.
 find_runtime() {
 	for runtime in $runtime_units; do
-		systemctl is-active --quiet "$runtime" && return
+		# One that is still starting has read its configuration already.
+		case $(systemctl is-active "$runtime") in active | activating | reloading) return ;; esac
 	done
 	runtime=''
 }
@@ -71,7 +76,8 @@ merge() {
 }
 
 restart_runtime() {
-	[ -n "$runtime" ] && [ -n "$was_wired$(is_wired && echo yes)" ] || return 0
+	[ -n "$runtime" ] && [ -n "$restarted$was_wired$(is_wired && echo yes)" ] || return 0
+	restarted=yes
 	systemctl reset-failed "$runtime"
 	systemctl restart "$runtime"
 }
@@ -88,7 +94,7 @@ control_units() {
 fault() {
 	if ! is_merged; then
 		echo "systemd has not merged it"
-	elif [ "$(os_release SYSEXT_VERSION_ID "/usr/lib/extension-release.d/extension-release.$name")" != "$version" ]; then
+	elif ! is_this_version_merged; then
 		echo "another version is merged"
 	elif is_wired && [ -n "$runtime" ]; then
 		runtime_fault
@@ -147,7 +153,11 @@ cri_fault() {
 # The unit both starts systemd-sysext and has an older systemd read the units that it merged.
 lacks_reload_unit() {
 	! exists "$reload_link" || return
-	[ -n "$baking" ] || [ "${systemd:-0}" -lt 255 ] || ! systemctl is-enabled --quiet systemd-sysext.service
+	[ -z "$baking" ] || return 0
+	[ "${systemd:-0}" -lt 255 ] || ! systemctl is-enabled --quiet systemd-sysext.service || return
+	[ ! -w "$unit_folder" ] || return 0
+	say "warning: $unit_folder is read-only, so this will not last past a reboot"
+	return 1
 }
 
 # make_folder PATH: follows no link out of the root.

@@ -36,6 +36,13 @@ user_data_refuses_other_bytes() {
   equal "$(find /etc /var/lib/extensions ! -type d | sort)" "$before"
 }
 
+a_first_install_that_fails_leaves_nothing() {
+  exits 1 stops
+  cri wait
+  equal "$(cri handlers)" runc
+  equal "$(find /etc /var/lib/extensions ! -type d | sort)" "$before"
+}
+
 user_data_installs() {
   run_user_data
   runs_version 1
@@ -45,7 +52,7 @@ user_data_installs() {
   rm /etc/systemd/import-pubring.gpg
   local reloads=no
   [[ -e /etc/systemd/system/sysinit.target.wants/nodegraft-reload.service ]] && reloads=yes
-  [[ $(systemctl --version) == "systemd 252 "* ]] && equal $reloads yes || equal $reloads no
+  if [[ $(systemctl --version) == "systemd 252 "* ]]; then equal $reloads yes; else equal $reloads no; fi
 }
 
 a_second_run_changes_nothing() {
@@ -102,6 +109,7 @@ load-images
 cri run bystander runc 'exec sleep 3600'
 bystander=$(cri pid bystander)
 check "user data refuses other bytes" user_data_refuses_other_bytes
+check "a first install that fails leaves nothing" a_first_install_that_fails_leaves_nothing
 check "user data installs" user_data_installs
 check "a second run changes nothing" a_second_run_changes_nothing
 check "a pod of the handler blocks an upgrade and a removal" a_pod_blocks_changes

@@ -21,7 +21,7 @@ refuses ignition-validate spoilt.ign
 
 schema() { PYTHONPATH=debian/usr/lib/python3/dist-packages /usr/bin/python3 debian/usr/bin/cloud-init schema --config-file "$1"; }
 for file in site/*/*.cloud-init.yaml; do schema "$file"; done
-sed 's/^ca_certs:/ca_cert:/' "$file" >spoilt.yaml
+sed 's/ trusted:/ trust:/' "$file" >spoilt.yaml
 refuses schema spoilt.yaml
 
 # The scripts within other files, by Python's own readers of YAML and MIME.
