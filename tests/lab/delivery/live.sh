@@ -2,7 +2,7 @@
 # A running node gets version 1 from cloud-init's command, and then the others from install.sh, under dash.
 mkdir -p /var/etc/{upper,work}
 mount -t overlay overlay -o lowerdir=/etc,upperdir=/var/etc/upper,workdir=/var/etc/work /etc
-before=$(find /etc /var/lib/extensions ! -type d | sort)
+listing() { find /etc /var/lib/extensions ! -type d | sort; }
 site=/var/www/site
 
 run_user_data() {
@@ -33,14 +33,14 @@ user_data_refuses_other_bytes() {
     contains "$(fails run_user_data 2>&1)" "did NOT match"
     cp "/job/site/$file" $site/
   done
-  equal "$(find /etc /var/lib/extensions ! -type d | sort)" "$before"
+  diff /var/before <(listing)
 }
 
 a_first_install_that_fails_leaves_nothing() {
   exits 1 stops
   cri wait
   equal "$(cri handlers)" runc
-  equal "$(find /etc /var/lib/extensions ! -type d | sort)" "$before"
+  diff /var/before <(listing)
 }
 
 user_data_installs() {
@@ -48,7 +48,8 @@ user_data_installs() {
   runs_version 1
   grep -q extra=true /etc/systemd/system/kubelet.service.d/90-nodegraft-demo.conf
   cmp /etc/sysupdate.demo.d/demo.conf $site/demo.transfer
-  cmp /etc/systemd/import-pubring.gpg $site/demo.pubring.gpg
+  cat /usr/lib/systemd/import-pubring.gpg $site/demo.pubring.gpg | cmp - /etc/systemd/import-pubring.gpg
+  # Other extensions may share the key, so a removal leaves it.
   rm /etc/systemd/import-pubring.gpg
   local reloads=no
   [[ -e /etc/systemd/system/sysinit.target.wants/nodegraft-reload.service ]] && reloads=yes
@@ -101,13 +102,14 @@ removes() {
   cri wait
   equal "$(cri handlers)" runc
   [[ ! -e /usr/.systemd-sysext ]]
-  equal "$(find /etc /var/lib/extensions ! -type d | sort)" "$before"
+  diff /var/before <(listing)
 }
 
 cri wait
 load-images
 cri run bystander runc 'exec sleep 3600'
 bystander=$(cri pid bystander)
+listing >/var/before
 check "user data refuses other bytes" user_data_refuses_other_bytes
 check "a first install that fails leaves nothing" a_first_install_that_fails_leaves_nothing
 check "user data installs" user_data_installs
