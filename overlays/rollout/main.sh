@@ -76,9 +76,10 @@ run_install() {
 }
 
 run_remove() {
-	while installer status >/dev/null 2>&1; [ $? != $absent ] || [ -d "/host$data" ]; do
+	while installer status >/dev/null 2>&1; [ $? != $absent ] || on_node test -d "$data"; do
 		take_turn
-		change remove || fail_turn
+		change remove && break
+		fail_turn
 	done
 	forget_labels
 	pass_turn

@@ -21,7 +21,7 @@ without() {
 
 # The keys of the handlers' labels, in the version that is merged.
 merged_labels() {
-	sed -n "s|^ *\"\($label_domain/[^\"]*\)\": .*|\1|p" "/host$data/manifest.json" 2>/dev/null
+	on_node sed -n "s|^ *\"\($label_domain/[^\"]*\)\": .*|\1|p" "$data/manifest.json" 2>/dev/null
 }
 
 label() {

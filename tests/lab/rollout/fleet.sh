@@ -24,7 +24,7 @@ unpack_image() {
   tar -xf /job/site/gvisor_1.daemonset.oci.tar -C /job/image
   layer=$(find /job/image/blobs -type f -size +8k)
   tar -xf "$layer" -C / nodegraft
-  install -D /job/manifest.json /host/usr/lib/nodegraft/v1/gvisor/manifest.json
+  install -D /job/manifest.json /usr/lib/nodegraft/v1/gvisor/manifest.json
   cat >/nodegraft/install.sh <<'SH'
 cd /job/nodes
 case $1 in
