@@ -274,7 +274,7 @@ fn inspect_reads_what_mksquashfs_and_mkfs_erofs_write() {
         "-z lz4 -C 65536",
         "-z lz4hc -C 16384 -E ztailpacking",
     ] {
-        let script = format!("rm theirs.raw; mkfs.erofs {options} theirs.raw mounted");
+        let script = format!("rm theirs.raw; mkfs.erofs -x -1 {options} theirs.raw mounted");
         shell(project.root(), &script).succeeds();
         assert!(files("theirs.raw") == ours, "{options}");
     }

@@ -10,6 +10,7 @@ mod air_gap;
 mod composer;
 mod debian;
 mod delivery;
+mod disks;
 mod images;
 mod kubelet;
 mod node_commands;
