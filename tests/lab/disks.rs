@@ -6,7 +6,7 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::common::{Project, noise};
+use crate::common::{NODEGRAFT, Project, noise};
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, shell};
 use crate::images::generated::{Shape, prepare};
 
@@ -179,7 +179,23 @@ fn with_trees(mut job: Job) -> Job {
 }
 
 const VERITY: &str = include_str!("images/verity.sh");
-const DEMANDING_POLICY: &str = include_str!("images/demanding-policy.conf");
+
+/// The manual's first block in this language.
+fn from_the_manual(language: &str) -> &'static str {
+    let manual = include_str!("../../docs/formats.md");
+    let (_, rest) = manual.split_once(&format!("```{language}\n")).unwrap();
+    rest.split_once("```").unwrap().0
+}
+
+#[test]
+fn the_manual_s_commands_give_a_signed_image() {
+    let project = Project::new();
+    project.write("tree/usr/share/text", "text");
+    project.recipe("sources: {tree: {path: tree}}");
+    let prelude = format!("nodegraft() {{ {NODEGRAFT:?} --cache-dir cache \"$@\"; }}\n");
+    shell(project.root(), &(prelude + from_the_manual("sh"))).succeeds();
+    assert_eq!(partitions(&project, "output/demo/amd64/demo.raw").len(), 3);
+}
 
 #[test]
 fn a_node_that_demands_signatures_runs_gvisor_from_erofs() {
@@ -197,7 +213,7 @@ fn a_node_that_demands_signatures_runs_gvisor_from_erofs() {
         .extension(project.path("output/gvisor/amd64/gvisor.raw"))
         .root_file(
             "/etc/systemd/system/systemd-sysext.service.d/policy.conf",
-            DEMANDING_POLICY,
+            from_the_manual("ini"),
         )
         .nodegraft()
         .passes_on(Tier::Vm, Suite::Trixie);
