@@ -192,3 +192,27 @@ fn a_key_with_no_sysext_to_sign_is_pointed_out() {
     make_key(&project, 1);
     project.build(&SIGNED).succeeds().says(&["no sysext"]);
 }
+
+#[test]
+fn a_node_takes_a_signed_image_only_with_its_certificate() {
+    let project = sample("{sysext: {}}");
+    make_key(&project, 1);
+    make_key(&project, 2);
+    project.build(&SIGNED).succeeds();
+    project.write("root/usr/bin/systemd-sysext", "");
+    let install = || project.run(&["node", "install", "output/demo", "--root", "root"]);
+    let refusal = ["does not trust", "/etc/verity.d/demo.crt"];
+    install().fails(&refusal);
+
+    // Another key's certificate with the same name and serial number hides the right one.
+    project.write("root/usr/lib/verity.d/site.crt", project.bytes("1.crt"));
+    project.write("root/etc/verity.d/site.crt", project.bytes("2.crt"));
+    install().fails(&refusal);
+    assert!(!project.path("root/var").exists());
+
+    std::fs::remove_file(project.path("root/etc/verity.d/site.crt")).unwrap();
+    project.write("root/etc/verity.d/broken.crt", "no certificate");
+    install().succeeds();
+    let installed = project.bytes("root/var/lib/extensions/demo.raw");
+    assert!(installed == project.bytes(RAW));
+}

@@ -115,7 +115,12 @@ fn job_with_images(project: &Project, scripts: &[&str]) -> Job {
         ("ec", "format: erofs", Some("ec")),
         ("stranger", "", Some("stranger")),
     ] {
-        extension(project, name, name.as_bytes(), sysext, key);
+        let image = extension(project, name, name.as_bytes(), sysext, key);
+        if name != "plain" {
+            let superblock = &project.bytes(&image)[partitions(project, &image).remove(1)];
+            let uuid = hex::encode(&superblock[16..32]);
+            job = job.file(&format!("images/{name}.uuid"), uuid);
+        }
         job = job.copy("images", project.path(&format!("output/{name}/amd64")));
     }
 

@@ -51,7 +51,7 @@ check "squashfs has a label on everything" squashfs_has_a_label_on_everything
 check "EROFS with lz4 has the same tree and labels" erofs_is_the_same lz4
 check "plain EROFS has the same tree and labels" erofs_is_the_same none
 check "node install refuses a stranger's image" install_refuses stranger verity.d
-check "node install refuses a changed root hash" install_refuses forged signature
+check "node install refuses a changed root hash" install_refuses forged "does not trust"
 check "node install refuses a changed block" install_refuses flipped "hash tree"
 check "node install takes a trusted image" install_takes_a_trusted_image
 systemctl stop containerd

@@ -13,8 +13,8 @@ merge() {
   systemd-sysext merge "${policy[@]}"
 }
 
-# is_verified NAME: a dm-verity device has that image's root hash.
-is_verified() { grep -qs "$(cat "/job/images/$1.roothash")" /sys/block/dm-*/dm/name; }
+# is_verified NAME: a dm-verity device has the UUID of that image's hash tree.
+is_verified() { grep -qs "^CRYPT-VERITY-$(cat "/job/images/$1.uuid")-" /sys/block/dm-*/dm/uuid; }
 
 # merges_verified NAME FILE...
 merges_verified() {
@@ -46,12 +46,12 @@ a_changed_block_cannot_be_read() {
   contains "$(fails cat /usr/share/flipped 2>&1 >/dev/null)" "Input/output error"
 }
 
-check "an unsigned image is verified by the root hash beside it" merges_verified unsigned unsigned.raw unsigned.roothash
 if ((systemd <= 257)); then
-  check "without that file it is not verified" merges_unverified
+  check "an unsigned image alone is not verified" merges_unverified
 else
-  check "without that file it is verified too" merges_verified unsigned unsigned.raw
+  check "an unsigned image alone is verified" merges_verified unsigned unsigned.raw
 fi
+check "an unsigned image is verified by the root hash beside it" merges_verified unsigned unsigned.raw unsigned.roothash
 check "a signed image needs no such file" merges_verified rsa rsa.raw
 check "a stranger's image keeps the others out" merges_nothing stranger.raw plain.raw
 check "also with its root hash beside it" merges_nothing stranger.raw stranger.roothash
