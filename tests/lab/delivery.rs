@@ -10,6 +10,10 @@ const UNIT: &str = "/usr/lib/systemd/system/containerd.service.d/~z.conf";
 /// Builds version `version` of `demo` into `VERSION/demo`. `more` are further entries of `files`.
 fn build(project: &Project, version: &str, base: &str, more: &str) {
     project.write("version", version);
+    let prefix = match base.contains("talos") {
+        true => "/usr/local",
+        false => "/usr",
+    };
     let recipe = format!(
         "
 schema: 1
@@ -18,7 +22,7 @@ version: {version}
 arch: [amd64, arm64]
 base: {{{base}}}
 sources:
-  marker: {{path: version, files: [{{to: /usr/share/demo/version}}, {more}]}}
+  marker: {{path: version, files: [{{to: {prefix}/share/demo/version}}, {more}]}}
 handlers:
   extra: {{type: runc}}
 nodes: {{taints: ['example.org/pool=on:NoSchedule']}}
