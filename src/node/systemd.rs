@@ -103,7 +103,13 @@ impl Systemd<'_> {
             self.run("systemd-sysext", &["unmerge"])?;
             return self.systemctl(&["restart", SYSEXT_UNIT]).map(drop);
         }
-        self.run("systemd-sysext", &["refresh"]).map(drop)
+        let refreshed = self.run("systemd-sysext", &["refresh"]).map(drop);
+        refreshed.hint(
+            match rustix::fs::access("/tmp", rustix::fs::Access::WRITE_OK) {
+                Ok(()) => "one bad image stops them all: `nodegraft node status` lists each",
+                Err(_) => "systemd 252 reads no image without a writable /tmp: mount a tmpfs there",
+            },
+        )
     }
 
     /// Has the kernel mount the image of the extension `name`, and takes it away again.

@@ -11,6 +11,7 @@ is_whole() {
 }
 
 is_bare() {
+  cri wait
   equal "$(configuration)" "$original"
   equal "$(traces)" "$untouched"
   [[ ! -e /run/small ]]
@@ -21,6 +22,8 @@ interrupted() {
   python3 -IS - "$@" <<'PYTHON'
 import os, signal, subprocess, sys, time
 name, awaited, *arguments = sys.argv[1:]
+# A job in the background inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 child = subprocess.Popen(["nodegraft", "-v", "node", *arguments], stderr=subprocess.PIPE, text=True, start_new_session=True)
 assert any(awaited in line for line in child.stderr), f"it never printed {awaited}"
 time.sleep(0.05)
