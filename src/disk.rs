@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
+/// Ends the name of what is being written. Nobody else would choose it, so such a thing may be removed.
+pub const PARTIAL: &str = ".nodegraft-partial";
+
 /// Names the step and the path in an I/O error. A missing file becomes a "not found" error.
 pub fn failure(verb: &str, path: &Path, cause: io::Error) -> Error {
     let kind = cause.kind();
@@ -22,6 +25,22 @@ pub fn failure(verb: &str, path: &Path, cause: io::Error) -> Error {
 
 pub fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|cause| failure("read", path, cause))
+}
+
+/// Refuses a pipe, a device or a folder, without the wait that opening a pipe would bring.
+pub fn refuse_irregular(path: &Path) -> Result<()> {
+    match fs::metadata(path) {
+        Ok(metadata) if !metadata.is_file() => Err(Error::new(format!(
+            "{} is not a regular file",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Where a link at `path` leads, so that replacing the file leaves the link.
+pub fn through_links(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 pub fn create_dir_all(path: &Path) -> Result<()> {
@@ -68,7 +87,7 @@ pub fn parent(path: &Path) -> &Path {
 /// The name is fixed, so the next run takes over whatever a killed one left.
 pub fn partial(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    parent(path).join(format!(".{name}.partial"))
+    parent(path).join(format!(".{name}{PARTIAL}"))
 }
 
 /// Replaces the file at `path` with what `fill` writes, or leaves it as it was.

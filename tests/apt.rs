@@ -335,3 +335,13 @@ fn latest_is_the_package_that_gvisors_index_signs() {
     let address = format!("{GVISOR_BUCKET}/pool/runsc_20260817.0_amd64.deb");
     assert_contains(&project.text("demo.lock"), &[&address]);
 }
+
+#[test]
+fn another_path_of_a_flat_repository_makes_the_lock_stale() {
+    let mut flat = suite();
+    flat.name = "./".into();
+    let (project, server) = project_with(&flat, &Key::new());
+    assert_builds(&project);
+    write_recipe(&project, &format!("{}/v2", server.url), "./", "tool");
+    project.build(&["--locked"]).fails(&["stale"]);
+}

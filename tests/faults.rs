@@ -115,10 +115,10 @@ fn a_kill_at_any_point_leaves_one_whole_version_and_the_next_run_clears_up() {
 fn what_a_killed_run_left_goes_with_the_next() {
     let scene = Scene::new();
     for name in [
-        "output/.demo.partial/half",
-        "output/.other.partial/half",
+        "output/.demo.nodegraft-partial/half",
+        "output/.other.nodegraft-partial/half",
         "cache/v1/tmp/.tmpHalf",
-        ".demo.lock.partial",
+        ".demo.lock.nodegraft-partial",
     ] {
         scene.project.write(name, "half");
     }

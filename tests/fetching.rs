@@ -266,3 +266,18 @@ fn downloads_run_side_by_side() {
         assert_eq!(server.take_paths().len(), 2);
     }
 }
+
+#[test]
+fn a_new_address_with_the_old_digest_fails_with_a_warm_cache_too() {
+    let server = Server::new(|request| {
+        Reply::ok(if request.path == "/v1" {
+            body()
+        } else {
+            "new".into()
+        })
+    });
+    let project = pinned(&format!("{}/v1", server.url));
+    builds(&project, &[]);
+    project.write("demo.yaml", project.text("demo.yaml").replace("/v1", "/v2"));
+    project.build(&[]).fails(&["/v2", &sha256("new")]);
+}

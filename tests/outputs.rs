@@ -149,7 +149,19 @@ fn a_rebuild_replaces_its_own_folder_whole_and_no_other() {
         .write("mine/demo/notes", "")
         .build(&["--offline", "-o", "mine"])
         .fails(&["not an output folder"]);
-    assert_eq!(project.digests("mine").len(), 1);
+    project
+        .write("mine/demo/SHA256SUMS", "00  notes\n")
+        .write("mine/demo/manifest.json", "{}");
+    project
+        .build(&["--offline", "-o", "mine"])
+        .fails(&["not an output folder"]);
+    assert_eq!(project.digests("mine").len(), 3);
+
+    project
+        .write("output/demo/manifest.json", "damaged")
+        .write("output/.rsync.partial/theirs", "");
+    project.build(&["--offline"]).succeeds();
+    assert!(project.path("output/.rsync.partial/theirs").exists());
 }
 
 #[test]

@@ -267,3 +267,36 @@ fn a_folder_gives_plain_modes_and_only_what_is_taken_counts() {
         .succeeds();
     assert_eq!(project.image().text("/usr/x/private"), "y");
 }
+
+#[test]
+fn a_source_has_the_recipes_version_only_if_its_address_does() {
+    let project = Project::new();
+    let source = |name| format!("{{path: {name}, files: [{{to: /usr/share/}}]}}");
+    project.write("a-1.21", "").write("b-2.bin", "");
+    project.recipe(&format!(
+        "version: 2\nsources: {{a: {}, b: {}}}",
+        source("a-1.21"),
+        source("b-2.bin")
+    ));
+    project.build(&[]).succeeds();
+    let sources = &project.json("output/demo/manifest.json")["sources"];
+    assert_eq!(
+        [&sources[0]["version"], &sources[1]["version"]].map(|it| it.as_str()),
+        [None, Some("2")]
+    );
+}
+
+#[test]
+fn a_pipe_is_neither_a_source_nor_a_place_for_a_bundle() {
+    use rustix::fs::{CWD, FileType, Mode, mknodat};
+    let project = Project::new();
+    mknodat(CWD, project.path("pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    project
+        .recipe("sources: {a: {path: pipe}}")
+        .build(&[])
+        .fails(&["pipe is not a regular file"]);
+    project
+        .recipe("handlers: {a: {type: runc}}")
+        .run(&["bundle", "demo.yaml", "-o", "pipe"])
+        .fails(&["pipe is not a regular file"]);
+}

@@ -59,6 +59,7 @@ pub fn read_local(
     store: &Store,
     progress: &dyn Progress,
 ) -> Result<(Checksum, Unit)> {
+    disk::refuse_irregular(path)?;
     let file = disk::open(path)?;
     let stamp = || {
         file.metadata()
@@ -67,9 +68,6 @@ pub fn read_local(
     };
     let before = stamp();
     let read = || {
-        if !file.metadata()?.is_file() {
-            return Err(error!("it is not a regular file"));
-        }
         let checksum = Checksum::of_reader(&file)?;
         let key = reading.key(checksum.sha256);
         if let Ok(unit) = store.unit(key) {

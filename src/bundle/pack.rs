@@ -33,6 +33,7 @@ pub fn pack(
     path: &Path,
     session: Session<'_>,
 ) -> Result<Packed> {
+    disk::refuse_irregular(path).hint("name a file with `-o`")?;
     pipeline::require_sound(&plans, session.progress)?;
     let mut members = Members::default();
     let (mut recipes, mut resolutions) = (Vec::new(), Vec::new());

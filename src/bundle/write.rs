@@ -63,7 +63,7 @@ impl Members {
         let task = progress.task(&format!("writing {}", path.display()), Some(total));
         let cannot_write = |cause| disk::failure("write", path, cause);
         disk::create_dir_all(disk::parent(path))?;
-        disk::replace_with(path, 0o644, |file| {
+        disk::replace_with(&disk::through_links(path), 0o644, |file| {
             let mut tar =
                 tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
             for (name, bytes) in [(SUMS_FILE, sums.as_bytes())]

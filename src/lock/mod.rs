@@ -162,10 +162,8 @@ impl Lock {
         if !changed()?.0 {
             return Ok(false);
         }
-        // A lock that is a link stays one.
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // It is read again once no other process can write it, so that theirs is not lost.
-        disk::replace_with(&real, 0o644, |file| {
+        disk::replace_with(&disk::through_links(path), 0o644, |file| {
             file.write_all(&changed()?.1.to_json()?)
                 .map_err(|cause| disk::failure("write", path, cause))
         })?;

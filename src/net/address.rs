@@ -49,6 +49,8 @@ pub fn decoded_path(url: &Url) -> String {
 #[derive(Clone, Debug)]
 pub struct Mirror {
     from: String,
+    /// FROM ends with a host or a `/`, so it matches only whole parts.
+    is_whole: bool,
     to: Url,
     to_as_written: String,
 }
@@ -81,9 +83,11 @@ impl FromStr for Mirror {
             Ok(url) if url.has_host() => public(&url).to_string(),
             _ => from.to_owned(),
         };
+        let is_whole = from.ends_with('/') || !from.contains('/');
         let from = from.trim_end_matches('/').to_owned();
         Ok(Self {
             from,
+            is_whole,
             to,
             to_as_written,
         })
@@ -96,10 +100,7 @@ pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
     let (mirror, rest) = mirrors
         .iter()
         .filter_map(|mirror| Some((mirror, address.as_str().strip_prefix(&mirror.from)?)))
-        // A prefix may end inside a path, but not inside a host's name or port.
-        .filter(|(mirror, rest)| {
-            rest.is_empty() || rest.starts_with('/') || mirror.from.matches('/').count() > 2
-        })
+        .filter(|(mirror, rest)| rest.is_empty() || rest.starts_with('/') || !mirror.is_whole)
         .max_by_key(|(mirror, _)| mirror.from.len())?;
     let (path, query) = rest
         .split_once('?')
@@ -130,6 +131,7 @@ mod tests {
         let mirrors = [
             "https://example.org/=http://127.0.0.1/all/",
             "https://example.org/b=/srv/a b",
+            "https://example.org/c/=/srv/c",
         ]
         .map(|text| text.parse().unwrap());
         for (address, expected) in [
@@ -138,6 +140,10 @@ mod tests {
                 Some("http://127.0.0.1/all/a/x?v=1"),
             ),
             ("https://example.org/b/x", Some("file:///srv/a%20b/x")),
+            (
+                "https://example.org/c2/x",
+                Some("http://127.0.0.1/all/c2/x"),
+            ),
             ("https://example.org.test/a", None),
             ("https://example.org:8443/a", None),
         ] {

@@ -135,6 +135,13 @@ impl<'a> Fetcher<'a> {
             }
             Err(miss) => self.progress.detail(&format!("{shown}: {miss}")),
         }
+        self.download(request, expected)
+    }
+
+    /// Fetches, verifies and stores a file, whatever the store has.
+    pub fn download(&self, request: &Request, expected: Expected) -> Result<Blob> {
+        let shown = self.describe(&request.url);
+        let cannot_fetch = || format!("cannot fetch {shown}");
         let limit = expected.size.unwrap_or(self.store.limits.unpacked_bytes);
         let mut file = self.fetch(request, limit).context(cannot_fetch)?;
         let checksum =

@@ -128,17 +128,26 @@ impl Staging {
 }
 
 fn is_unfinished(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .and_then(|name| name.to_str()?.strip_prefix('.')?.strip_suffix(".partial"));
+    let name = path.file_name().and_then(|name| {
+        name.to_str()?
+            .strip_prefix('.')?
+            .strip_suffix(disk::PARTIAL)
+    });
     name.is_some_and(|name| !name.starts_with('.')) && path.is_dir()
 }
 
 /// A commit deletes what was at the destination, which therefore has to be an output of ours.
 fn refuse_foreign(destination: &Path) -> Result<()> {
-    let is_ours = [manifest::FILE_NAME, super::SUMS_FILE]
-        .iter()
-        .any(|name| destination.join(name).is_file());
+    // Either file may be damaged.
+    let has = |name: &str, words: [&str; 2]| {
+        let text = crate::text::read_file(&destination.join(name), 64 << 20);
+        text.is_ok_and(|file| words.iter().all(|word| file.text.contains(word)))
+    };
+    let is_ours = has(manifest::FILE_NAME, ["\"nodegraft\":", "\"artifacts\":"])
+        || has(
+            super::SUMS_FILE,
+            ["  manifest.json\n", "  kubernetes/node-labels\n"],
+        );
     if !destination.exists()
         || is_ours
         || disk::list(destination).is_ok_and(|files| files.is_empty())

@@ -181,7 +181,7 @@ impl Resolver<'_> {
     fn stale(&self, reason: Error) -> Error {
         reason
             .context(format!("the lock {} is stale", self.path.display()))
-            .hint("run `nodegraft lock`, or build without `--locked`")
+            .hint("run `nodegraft lock`, or build without `--locked`; recipes that share a lock need different names")
     }
 }
 

@@ -31,6 +31,10 @@ impl Remote for AptSource {
         };
         if let Some(repository) = &self.repository {
             add(&repository.suite, &repository.components);
+            // A flat repository has no suite to tell it by, so its path says which it is.
+            if repository.components.is_empty() {
+                add(repository.url.path(), &[]);
+            }
         } else if let Some(system) = base_system(setting) {
             let listed = system.distribution.iter().chain(&system.third_parties);
             listed.for_each(|it| add(&it.suite, &it.components));

@@ -103,7 +103,7 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
             payload
                 .inputs
                 .iter()
-                .any(|input| input.address.contains(version))
+                .any(|input| has_version(&input.address, version))
         });
         let version = pin
             .and_then(|pin| pin.version.as_deref())
@@ -122,4 +122,14 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
         });
     }
     Ok(assembly)
+}
+
+/// Whether `version` stands in an address as a whole, and not as a part of another number.
+fn has_version(address: &str, version: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    address.match_indices(version).any(|(at, _)| {
+        let (before, after) = (&address[..at], &address[at + version.len()..]);
+        !before.trim_end_matches('.').ends_with(is_digit)
+            && !after.trim_start_matches('.').starts_with(is_digit)
+    })
 }

@@ -29,21 +29,12 @@ pub struct Setting<'a> {
 impl Setting<'_> {
     /// Downloads a file into the store, holds it to `digest` if there is one, and pins it.
     pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
-        let sha256 = digest.and_then(|digest| match digest {
-            Digest::Sha256(sha256) => Some(sha256),
-            Digest::Sha512(_) => None,
-        });
-        let cached = sha256
-            .map(|sha256| self.cached(sha256))
-            .transpose()?
-            .flatten();
-        let blob = cached.map_or_else(
-            || {
-                self.fetcher
-                    .blob(&url.clone().into(), Expected { digest, size: None })
-            },
-            Ok,
-        )?;
+        let blob = match digest {
+            Some(digest) => self.obtain(url, digest)?,
+            None => self
+                .fetcher
+                .download(&url.clone().into(), Expected { digest, size: None })?,
+        };
         let sha512 = digest.and_then(|digest| match digest {
             Digest::Sha512(sha512) => Some(sha512),
             Digest::Sha256(_) => None,
@@ -52,6 +43,41 @@ impl Setting<'_> {
             sha512,
             ..PinnedFile::new(net::public(url).into(), blob.checksum)
         })
+    }
+
+    /// A recipe whose version changed and whose digest did not must fail with a warm cache too. So a
+    /// file that was last seen at another address is fetched again.
+    fn obtain(&self, url: &Url, digest: Digest) -> Result<Blob> {
+        let (request, expected) = (
+            url.clone().into(),
+            Expected {
+                digest: Some(digest),
+                size: None,
+            },
+        );
+        let (question, address) = (
+            format!("address of {digest}"),
+            Sha256::of(net::public(url).as_str()),
+        );
+        let is_online = !self.fetcher.settings.offline;
+        let has_moved = is_online
+            && self
+                .store
+                .recall(&question)
+                .is_some_and(|known| known != address);
+        let cached = match digest {
+            Digest::Sha256(sha256) if !has_moved => self.cached(sha256)?,
+            _ => None,
+        };
+        let blob = match cached {
+            Some(blob) => blob,
+            None if has_moved => self.fetcher.download(&request, expected)?,
+            None => self.fetcher.blob(&request, expected)?,
+        };
+        if is_online {
+            self.store.remember(&question, address)?;
+        }
+        Ok(blob)
     }
 
     /// A file that the store or the shared cache has.
