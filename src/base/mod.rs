@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 pub use host::{Host, Mechanism};
 pub use os_release::OsRelease;
+#[cfg(test)]
+pub use profile::profile_names;
 pub use profile::{Packaging, Profile, Release, SysextDefaults};
 pub use rootfs::elf_machine;
 

@@ -149,7 +149,7 @@ impl Default for SysextDefaults {
 }
 
 /// The profiles that are not refused.
-fn profile_names() -> Vec<&'static str> {
+pub fn profile_names() -> Vec<&'static str> {
     let usable = PROFILES.iter().filter(|profile| profile.refusal.is_none());
     usable.map(|profile| &*profile.name).collect()
 }
