@@ -73,7 +73,7 @@ impl Swap {
         Ok(swap)
     }
 
-    /// Also takes the folders in which provisioning keeps the extension's versions and looks for more.
+    /// Also takes what provisioning wrote for it: kubelet's settings, its updates and stored versions.
     pub fn removing(root: &Root, old: &Installed, progress: &dyn Progress) -> Result<Self> {
         let mut swap = Self::displacing(root, old)?;
         let name = &old.name;
@@ -82,19 +82,31 @@ impl Swap {
             .iter()
             .flat_map(|place| root.view().locate(place));
         let targets: Vec<_> = targets.map(|(target, _)| target).collect();
-        for (folder, only_if_used) in [
+        for (path, only_if_used) in [
+            (
+                format!("/etc/systemd/system/kubelet.service.d/90-nodegraft-{name}.conf"),
+                false,
+            ),
+            (
+                format!("/etc/rancher/k3s/config.yaml.d/90-nodegraft-{name}.yaml"),
+                false,
+            ),
+            (
+                format!("/etc/rancher/rke2/config.yaml.d/90-nodegraft-{name}.yaml"),
+                false,
+            ),
             (format!("/etc/sysupdate.{name}.d"), false),
             (format!("/var/lib/nodegraft/images/{name}"), false),
             (format!("/opt/extensions/{name}"), true),
         ] {
-            let folder = root.real(&folder.parse()?)?;
-            let is_used = targets.iter().any(|target| target.is_within(&folder));
-            if root.entry(&folder)? == Entry::Directory
-                && root.can_change(&folder)
+            let extra = root.real(&path.parse()?)?;
+            let is_used = targets.iter().any(|target| target.is_within(&extra));
+            if root.entry(&extra)? != Entry::Absent
+                && root.can_change(&extra)
                 && (is_used || !only_if_used)
             {
-                swap.displaced.retain(|path| !path.is_within(&folder));
-                swap.displaced.push(folder);
+                swap.displaced.retain(|path| !path.is_within(&extra));
+                swap.displaced.push(extra);
             }
         }
         swap.mention_leftovers(root, old, progress)?;

@@ -17,7 +17,7 @@ use crate::{disk, format};
 #[derive(Default)]
 pub struct Plan {
     pub folders: BTreeMap<ImagePath, Mode>,
-    pub files: BTreeMap<ImagePath, Option<Sha256>>,
+    pub files: BTreeMap<ImagePath, Sha256>,
     /// The last version has a file where this one has a folder, or the reverse.
     pub needs_clearing: bool,
 }
@@ -61,10 +61,8 @@ impl Ledger {
                 MemberKind::Directory => return plan.add_folder(root, &path, mode),
                 MemberKind::File(reader) => Checksum::of_reader(reader)?.sha256,
                 MemberKind::Symlink(target) => Sha256::of(target.as_str()),
-                MemberKind::HardLink(first) => {
-                    (plan.files.get(&root.real(&first)?).copied().flatten())
-                        .ok_or_else(|| error!("{path} is a hard link to no earlier file"))?
-                }
+                MemberKind::HardLink(first) => (plan.files.get(&root.real(&first)?).copied())
+                    .ok_or_else(|| error!("{path} is a hard link to no earlier file"))?,
                 MemberKind::Special => return Err(error!("{path} is a device, pipe or socket")),
             };
             if root.entry(&real)? == Entry::Directory {
@@ -76,7 +74,7 @@ impl Ledger {
                 plan.needs_clearing = true;
             }
             self.check_shared(name, &real, digest)?;
-            plan.files.insert(real, Some(digest));
+            plan.files.insert(real, digest);
             Ok(())
         })
         .context(|| format!("cannot copy `{name}` into the root"))?;
@@ -91,7 +89,7 @@ impl Ledger {
     /// Two extensions may share a file that is the same in both. The wiring's files fit any.
     fn check_shared(&self, name: &str, path: &ImagePath, digest: Sha256) -> Result<()> {
         let differs =
-            |copied: &Copied| matches!(copied.files.get(path), Some(Some(own)) if *own != digest);
+            |copied: &Copied| matches!(copied.files.get(path), Some(own) if *own != digest);
         let mut others = self.extensions.iter().filter(|(other, _)| *other != name);
         match others.find(|(_, copied)| differs(copied)) {
             Some((other, _)) if !path.as_str().contains("nodegraft") => {

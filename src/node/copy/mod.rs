@@ -14,14 +14,13 @@ use super::candidate::Candidate;
 use super::root::{Root, incoming, outgoing};
 use crate::digest::Sha256;
 use crate::error::{Context, Result, error};
-use crate::manifest::{DATA_ROOT, from_versioned_json, to_pretty_json};
+use crate::manifest::{from_versioned_json, to_pretty_json};
 use crate::tree::{Entry, ImagePath};
 use crate::{disk, format};
 
 const SCHEMA: u32 = 1;
 /// With the files, since an image's `/var` may not reach its nodes.
 const LEDGER: &str = "/usr/lib/nodegraft/copied.json";
-const LIST_LIMIT: u64 = 1 << 30;
 const STAGED_IMAGE: &str = "/usr/.#nodegraft-image";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,11 +34,11 @@ pub struct Ledger {
     pending: Option<Pending>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Copied {
-    image: Option<Sha256>,
-    /// Each file and link, with the digest of its contents or its target where that is known.
-    files: BTreeMap<ImagePath, Option<Sha256>>,
+    image: Sha256,
+    /// Each file and link, with the digest of its contents or its target.
+    files: BTreeMap<ImagePath, Sha256>,
     /// Every folder of its image, so that an empty one stays.
     folders: BTreeSet<ImagePath>,
 }
@@ -55,45 +54,15 @@ struct Pending {
 
 impl Ledger {
     pub fn load(root: &Root) -> Result<Self> {
-        let mut ledger = match root.view().read(&ImagePath::fixed(LEDGER), LIST_LIMIT)? {
+        match root.view().read(&ImagePath::fixed(LEDGER), 1 << 30)? {
             Some(bytes) => {
-                from_versioned_json(&bytes, SCHEMA).context(|| format!("cannot read {LEDGER}"))?
+                from_versioned_json(&bytes, SCHEMA).context(|| format!("cannot read {LEDGER}"))
             }
-            None => Self {
+            None => Ok(Self {
                 schema: SCHEMA,
                 ..Self::default()
-            },
-        };
-        for data in root.view().list(&ImagePath::fixed(DATA_ROOT))? {
-            if !ledger.extensions.contains_key(data.name()) {
-                ledger.adopt(root, &data)?;
-            }
+            }),
         }
-        Ok(ledger)
-    }
-
-    /// Takes over a copy that `install.sh` made. It lists what it created in the data folder.
-    fn adopt(&mut self, root: &Root, data: &ImagePath) -> Result<()> {
-        let list = data.join("copied")?;
-        let Some(text) = root.view().read_text(&list, LIST_LIMIT)? else {
-            return Ok(());
-        };
-        let mut copied = Copied::default();
-        for path in text
-            .lines()
-            .chain([list.as_str()])
-            .filter(|it| !it.is_empty())
-        {
-            let path = root.real(&path.parse()?)?;
-            if root.entry(&path)? == Entry::Directory {
-                self.folders.insert(path.clone());
-                copied.folders.insert(path);
-            } else {
-                copied.files.insert(path, None);
-            }
-        }
-        self.extensions.insert(data.name().to_owned(), copied);
-        Ok(())
     }
 
     /// The extension that a killed run was copying or removing.
@@ -113,7 +82,7 @@ impl Ledger {
     pub fn holds(&self, root: &Root, candidate: &Candidate) -> bool {
         let stands = |path| root.entry(path).is_ok_and(|it| it != Entry::Absent);
         self.extensions.get(candidate.name()).is_some_and(|copied| {
-            copied.image == Some(candidate.checksum.sha256) && copied.files.keys().all(stands)
+            copied.image == candidate.checksum.sha256 && copied.files.keys().all(stands)
         })
     }
 
@@ -170,7 +139,7 @@ impl Ledger {
         let mut pending = Pending {
             name: name.to_owned(),
             new: Some(Copied {
-                image: Some(candidate.checksum.sha256),
+                image: candidate.checksum.sha256,
                 files: plan.files,
                 folders: plan.folders.keys().cloned().collect(),
             }),

@@ -2,16 +2,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod interruptions;
+mod refusals;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Stdio;
-use std::time::Instant;
 
 use common::{Found, Project, Run, noise, sha256};
-use p256::pkcs8::{EncodePrivateKey, EncodePublicKey, LineEnding};
 use serde_json::json;
 
 const IMAGE: &str = "root/var/lib/extensions/demo.raw";
@@ -117,7 +117,7 @@ fn an_old_systemd_gets_the_image_and_the_reload_unit() {
     assert_eq!(project.bytes(IMAGE), project.bytes("1/demo/amd64/demo.raw"));
     assert_eq!(
         project.text(RELOAD_UNIT),
-        include_str!("../overlays/nodegraft-reload.service")
+        include_str!("../../overlays/nodegraft-reload.service")
     );
     for (unit, folder) in [("systemd-sysext", "/usr/lib"), ("nodegraft-reload", "/etc")] {
         let link = fs::read_link(project.path(&format!("{WANTS}/{unit}.service"))).unwrap();
@@ -227,20 +227,6 @@ fn a_copy_has_the_files_of_its_image_and_none_of_the_last() {
 }
 
 #[test]
-fn a_copy_that_collides_changes_nothing() {
-    let project = with_root(257);
-    project.write("root/usr/taken/file", "");
-    build(&project, "demo", "1", "{content: a, to: /usr/x}");
-    build(&project, "other", "2", "{content: b, to: /usr/x}");
-    build(&project, "demo", "3", "{content: b, to: /usr/taken}");
-    install(&project, "1/demo", &["--copy"]).succeeds();
-    let before = snapshot(&project);
-    install(&project, "2/other", &["--copy"]).fails(&["`demo` has another /usr/x"]);
-    install(&project, "3/demo", &["--copy"]).fails(&["/usr/taken is a folder"]);
-    assert_eq!(snapshot(&project), before);
-}
-
-#[test]
 fn absolute_links_stay_inside_the_root() {
     for form in FORMS {
         let project = with_root(252);
@@ -268,75 +254,6 @@ fn absolute_links_stay_inside_the_root() {
 }
 
 #[test]
-fn the_root_decides_the_architecture_the_release_and_the_role() {
-    let project = with_root(252);
-    build(&project, "demo", "1", "");
-    build_with(
-        &project,
-        "demo",
-        "2",
-        "",
-        "arch: amd64\nbase: {distro: debian, release: 13}",
-    );
-    let anywhere =
-        "arch: [amd64, arm64]\nbase: {distro: any}\nnodes: {roles: [worker, control-plane]}";
-    build_with(&project, "demo", "3", "", anywhere);
-    let refused = |subject, words: &[&str]| {
-        let before = snapshot(&project);
-        for form in FORMS {
-            install(&project, subject, form).fails(words);
-        }
-        assert_eq!(snapshot(&project), before);
-    };
-    refused(
-        "2/demo",
-        &["VERSION_ID is `13` in the image and `12` on the node"],
-    );
-    project.write("root/etc/kubernetes/manifests/kube-apiserver.yaml", "");
-    refused("1/demo", &["control-plane", "nodes.roles"]);
-    set_machine(&project, 183);
-    refused("1/demo", &["amd64", "arm64"]);
-    refused("3/demo/amd64/demo.raw", &["amd64", "arm64"]);
-    install(&project, "3/demo", &[]).succeeds();
-    assert_eq!(project.bytes(IMAGE), project.bytes("3/demo/arm64/demo.raw"));
-
-    let project = with_root(249);
-    build(&project, "demo", "1", "");
-    install(&project, "1/demo", &[]).fails(&["`_any`", "systemd 252"]);
-}
-
-#[test]
-fn damage_never_reaches_the_root() {
-    let project = with_root(252);
-    let words = (0..40_000).map(|number| format!("{number} "));
-    project.write("payload-1/usr/share/words", words.collect::<String>());
-    build(&project, "demo", "1", "");
-    let (raw, manifest) = ("1/demo/amd64/demo.raw", "1/demo/manifest.json");
-    let good = project.bytes(raw);
-    let mut damaged = good.clone();
-    damaged[good.len() / 2..][..512].fill(0);
-    let before = snapshot(&project);
-    for form in FORMS {
-        project
-            .write("lone", &damaged)
-            .write("short.raw", &good[..good.len() / 2]);
-        install(&project, "lone", form).fails(&["lone is damaged"]);
-        install(&project, "short.raw", form).fails(&["short.raw"]);
-        project.write(raw, &damaged);
-        install(&project, "1/demo", form).fails(&[&sha256(&good), &sha256(&damaged)]);
-        install(&project, raw, form).fails(&["SHA256SUMS"]);
-        assert_eq!(snapshot(&project), before);
-    }
-    let edited = (project.text(manifest)).replace(&sha256(&good), &sha256(&damaged));
-    project.write(manifest, edited);
-    install(&project, "1/demo", &[]).fails(&["SHA256SUMS", "manifest.json"]);
-
-    project.write("any name", &good);
-    install(&project, "any name", &[]).succeeds();
-    assert_eq!(project.bytes(IMAGE), good);
-}
-
-#[test]
 fn what_provisioning_placed_is_upgraded_and_removed() {
     let stored = "/opt/extensions/demo/demo-1-x86-64.raw";
     for place in [
@@ -356,6 +273,10 @@ fn what_provisioning_placed_is_upgraded_and_removed() {
             ))
             .symlink(&format!("root/{place}"), stored)
             .write(RELOAD_UNIT, "")
+            .write(
+                "root/etc/systemd/system/kubelet.service.d/90-nodegraft-demo.conf",
+                "",
+            )
             .write("root/etc/sysupdate.demo.d/demo.conf", "");
         };
         let left = || {
@@ -448,120 +369,15 @@ fn a_root_hash_stands_beside_its_own_image_alone() {
 }
 
 #[test]
-fn a_key_refuses_what_it_has_not_signed() {
-    let project = with_root(257);
-    for (seed, name) in [(1, "our"), (2, "other")] {
-        let key = p256::SecretKey::from_slice(&[seed; 32]).unwrap();
-        let public = key.public_key().to_public_key_pem(LineEnding::LF).unwrap();
-        project.write(&format!("{name}.pub"), public);
-        project.write(name, key.to_pkcs8_pem(LineEnding::LF).unwrap().as_bytes());
-    }
-    build(&project, "demo", "1", "");
-    project
-        .run(&["build", "recipe.yaml", "--key", "our"])
-        .succeeds();
-    install(&project, "1/demo", &["--key", "our.pub"]).fails(&["sign"]);
-    for subject in ["output/demo", "output/demo/amd64/demo.raw"] {
-        install(&project, subject, &["--key", "other.pub"]).fails(&["sign"]);
-        assert!(!stands(&project, IMAGE));
-        install(&project, subject, &["--key", "our.pub"]).succeeds();
-        remove(&project, "demo").succeeds();
-    }
-}
-
-#[test]
 fn the_manual_bakes_an_image() {
     let project = with_root(257);
     build(&project, "gvisor", "1", "");
     project.symlink("output", "1").symlink("rootfs", "root");
-    let lines = include_str!("../docs/node.md").lines();
+    let lines = include_str!("../../docs/node.md").lines();
     for line in lines.filter(|line| line.starts_with("nodegraft ") && line.contains("--root")) {
         project
             .run(&Vec::from_iter(line.split(' ').skip(1)))
             .succeeds();
     }
     assert_eq!(project.text("root/usr/bin/gvisor"), "1");
-}
-
-#[test]
-fn a_wrong_root_or_command_line_is_explained() {
-    let project = Project::new();
-    install(&project, "x", &[]).fails(&["root", "--root"]);
-    project
-        .run(&["node", "install", "x", "--copy"])
-        .exits(2)
-        .says(&["--root"]);
-    node(&project, &["status", "--probe"], &[]).exits(2);
-}
-
-/// Two versions with enough in them for a kill to land anywhere.
-fn with_two_large_versions() -> Project {
-    let project = with_root(252);
-    for (seed, version) in [(1, "1"), (2, "2")] {
-        for index in 0..40 {
-            let name = format!("payload-{version}/usr/share/demo/{}", index + 10 * seed);
-            project.write(&name, noise(100 * seed + index, 5000));
-        }
-        build(&project, "demo", version, "");
-    }
-    project
-}
-
-#[test]
-fn a_kill_at_any_point_is_settled_by_the_next_run() {
-    const KILLS: u32 = 6;
-    for form in FORMS {
-        let project = with_two_large_versions();
-        let images = ["1", "2"].map(|it| project.bytes(&format!("{it}/demo/amd64/demo.raw")));
-        let steps = [
-            [&["install", "1/demo"], form].concat(),
-            [&["install", "2/demo"], form].concat(),
-            vec!["remove", "demo"],
-        ];
-        // The folders that hold the record cannot be in it.
-        project.write("root/var/lib/own", "");
-        let undisturbed = steps.each_ref().map(|step| {
-            let started = Instant::now();
-            node(&project, step, &[]).succeeds();
-            (started.elapsed(), snapshot(&project))
-        });
-        for kill in 1..=KILLS {
-            for (step, (duration, expected)) in steps.iter().zip(&undisturbed) {
-                let mut command =
-                    project.command(&[&["node"], &step[..], &["--root", "root"]].concat());
-                let mut child = command
-                    .stdout(Stdio::null())
-                    .stderr(Stdio::null())
-                    .spawn()
-                    .unwrap();
-                std::thread::sleep(*duration * kill / KILLS);
-                child.kill().unwrap();
-                child.wait().unwrap();
-                if let Ok(image) = fs::read(project.path(IMAGE)) {
-                    assert!(images.contains(&image));
-                }
-                let next = node(&project, step, &[]);
-                assert!(
-                    next.code == Some(0) || next.stderr.contains("not installed"),
-                    "{next:?}"
-                );
-                assert_eq!(&snapshot(&project), expected, "{step:?} after kill {kill}");
-            }
-        }
-    }
-}
-
-#[test]
-fn runs_at_once_take_turns() {
-    for form in FORMS {
-        let project = with_two_large_versions();
-        let before = snapshot(&project);
-        std::thread::scope(|scope| {
-            for subject in ["1/demo", "2/demo", "1/demo", "2/demo"] {
-                scope.spawn(|| install(&project, subject, form).succeeds());
-            }
-        });
-        remove(&project, "demo").succeeds();
-        assert_eq!(snapshot(&project), before);
-    }
 }
