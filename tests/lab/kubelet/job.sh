@@ -29,6 +29,9 @@ delete_pod() {
   eventually 240 fails api "$PODS/$1" >/dev/null
 }
 
+# Only programs' names count, since kubelet's arguments have the handler's name among the labels.
+runsc_is_gone() { no_process '^[^ ]*runsc'; }
+
 the_node_has_our_labels() {
   local labels
   labels=$(api /api/v1/nodes/node | json '" ".join(map("=".join, j["metadata"]["labels"].items()))')
@@ -47,7 +50,7 @@ a_pod_runs_under_gvisor_and_is_deleted_whole() {
   equal "$(<"/sys/fs/cgroup$cgroup/memory.max")" $(((200 + 30) << 20))
 
   delete_pod sandboxed
-  eventually 120 no_process runsc
+  eventually 120 runsc_is_gone
   eventually 120 test ! -e "/sys/fs/cgroup$cgroup"
 }
 
@@ -56,7 +59,7 @@ a_pod_cannot_pass_its_memory_limit() {
   eventually 300 api_has $PODS/greedy '"phase": "Failed"'
   contains "$(dmesg)" "Memory cgroup out of memory"
   delete_pod greedy
-  eventually 120 no_process runsc
+  eventually 120 runsc_is_gone
 }
 
 a_pod_stays_pending_without_the_label() {
