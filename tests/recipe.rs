@@ -46,7 +46,10 @@ fn faults_of_the_whole_file_are_named() {
         ("schema: 2\nfuture: 1\n", "cannot read `schema: 2`"),
         ("name: a\n", "lacks the key `schema`"),
         (HEAD, "adds nothing"),
-        ("schema: 1\nname: a\nbase: {}\n", "`distro`, `rootfs` or `image`"),
+        (
+            "schema: 1\nname: a\nbase: {}\n",
+            "`distro`, `rootfs` or `image`",
+        ),
         (
             "base: {distro: any, rootfs: /}\n",
             "both `distro` and `rootfs`",

@@ -11,10 +11,10 @@ mod init;
 mod inspect;
 mod lock;
 mod man;
+mod node;
 mod publish;
 mod pull;
 mod push;
-mod node;
 #[cfg(test)]
 mod reference;
 mod render;

@@ -11,6 +11,7 @@ mod composer;
 mod debian;
 mod delivery;
 mod disks;
+mod guides;
 mod images;
 mod kubelet;
 mod node_commands;

@@ -44,4 +44,3 @@ fn publish(project: &Project, more: &[&str]) -> Run {
 fn yaml(project: &Project, name: &str) -> Value {
     serde_yaml::from_str(&project.text(&format!("site/{name}"))).unwrap()
 }
-
