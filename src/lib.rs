@@ -15,6 +15,8 @@ mod digest;
 mod disk;
 mod error;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 #[cfg(test)]
 mod generated;
 mod interrupt;
@@ -23,6 +25,7 @@ mod manifest;
 mod names;
 mod net;
 mod node;
+mod os_release;
 mod output;
 mod parallel;
 mod pipeline;
@@ -33,6 +36,8 @@ mod recipe;
 mod registry;
 mod rollout;
 mod secrets;
+#[cfg(test)]
+mod seeded;
 mod sign;
 mod source;
 mod store;

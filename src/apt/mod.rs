@@ -10,7 +10,7 @@ mod installed;
 mod keyring;
 mod lists;
 mod package;
-mod release;
+pub mod release;
 mod repository;
 mod resolver;
 mod stanza;

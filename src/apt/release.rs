@@ -80,7 +80,7 @@ impl Release {
         Ok(release)
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let fields = Stanzas::new(text.as_bytes()).next();
         let fields = fields.ok_or_else(|| error!("its `Release` is empty"))??;
         // SHA-256 comes last and wins, since the store knows files by it.

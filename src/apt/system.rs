@@ -11,6 +11,7 @@ use super::{DateChecks, Keyring, Repository};
 use crate::arch::Arch;
 use crate::error::{Context, Error, Result, error};
 use crate::net::Request;
+use crate::os_release::OsRelease;
 use crate::text;
 use crate::tree::{Entry, ImagePath, View};
 
@@ -68,19 +69,9 @@ impl System {
     }
 
     fn read_identity(&mut self) {
-        let files = ["/etc/os-release", "/usr/lib/os-release"].map(ImagePath::fixed);
-        let text = files
-            .iter()
-            .find_map(|file| self.text(file))
-            .unwrap_or_default();
-        let field = |name: &str| {
-            let mut pairs = text
-                .lines()
-                .rev()
-                .filter_map(|line| line.trim().split_once('='));
-            let (_, value) = pairs.find(|(key, _)| *key == name)?;
-            Some(value.trim_matches(['"', '\'']).to_ascii_lowercase())
-        };
+        let release = OsRelease::of_root(&*self.root).map_err(|fault| self.faults.push(fault));
+        let release = release.ok().flatten().unwrap_or_default();
+        let field = |name| release.get(name).map(str::to_ascii_lowercase);
         self.id = field("ID").unwrap_or_default();
         // A derivative names the release whose archive it builds on.
         let names = ["UBUNTU_CODENAME", "DEBIAN_CODENAME", "VERSION_CODENAME"];

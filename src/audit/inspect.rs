@@ -6,11 +6,10 @@ use serde::Serialize;
 
 use super::files::{self, ListedFile};
 use super::subject::{Subject, Sysext};
-use crate::base::OsRelease;
-use crate::base::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, WILDCARD};
 use crate::digest::{Checksum, Sha256};
 use crate::error::Result;
 use crate::manifest::Manifest;
+use crate::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, OsRelease, WILDCARD};
 
 #[derive(Serialize)]
 pub struct Inspection<'s> {

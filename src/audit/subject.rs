@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::{Scratch, Target};
 use crate::arch::Arch;
-use crate::base::OsRelease;
 use crate::digest::Checksum;
 use crate::disk;
 use crate::error::{Context, Error, Result, error, optional};
 use crate::format::Raw;
 use crate::manifest::{self, Manifest};
+use crate::os_release::OsRelease;
 use crate::text;
 use crate::tree::{ImagePath, View};
 

@@ -2,7 +2,6 @@
 
 mod host;
 mod labels;
-pub mod os_release;
 mod profile;
 mod rootfs;
 
@@ -10,7 +9,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use host::{Host, Mechanism};
-pub use os_release::OsRelease;
 #[cfg(test)]
 pub use profile::profile_names;
 pub use profile::{Packaging, Profile, Release, SysextDefaults};
@@ -18,6 +16,7 @@ pub use rootfs::elf_machine;
 
 use crate::arch::Arch;
 use crate::error::{Context, Result, error};
+use crate::os_release::{self, OsRelease};
 use crate::progress::Progress;
 use crate::recipe::{BaseKind, ContainerRuntime, Kubernetes, Recipe};
 use crate::store::Store;

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::OsRelease;
 use super::labels::FileLabels;
 use crate::error::{Result, error};
+use crate::os_release::OsRelease;
 use crate::recipe::{Compression, FileSystem, Kubernetes};
 use crate::text;
 use crate::tree::{ImagePath, LinkTarget};

@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use super::OsRelease;
 use crate::arch::Arch;
 use crate::disk;
 use crate::error::{Result, error};
+use crate::os_release::OsRelease;
 use crate::progress::Progress;
 use crate::recipe::LocalPath;
 use crate::store::{Shape, Store};

@@ -1,8 +1,9 @@
 //! Whether the base can mount the sysext. One image that it cannot keeps every extension from merging.
 
 use super::{Findings, Subject};
-use crate::base::{Base, OsRelease};
+use crate::base::Base;
 use crate::error::{Result, error};
+use crate::os_release::OsRelease;
 use crate::output::SysextSettings;
 use crate::recipe::{Compression, FileSystem};
 use crate::tree::{Entry, ImagePath, View};

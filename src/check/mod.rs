@@ -1,7 +1,7 @@
 //! Named checks for what would make a node ignore an image, or break.
 
 mod containerd;
-mod elf;
+pub mod elf;
 mod files;
 mod gvisor;
 mod handlers;

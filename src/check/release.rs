@@ -1,9 +1,9 @@
 //! Whether the nodes that a recipe means would merge its image. One that does not stays silent.
 
 use super::{Findings, Subject};
-use crate::base::os_release::{FIRST_SYSTEMD, FIRST_SYSTEMD_WITH_WILDCARD, WILDCARD};
-use crate::base::{Base, OsRelease, Packaging};
+use crate::base::{Base, Packaging};
 use crate::error::{Result, error};
+use crate::os_release::{FIRST_SYSTEMD, FIRST_SYSTEMD_WITH_WILDCARD, OsRelease, WILDCARD};
 use crate::tree::{ImagePath, View};
 
 pub fn extension_release(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {

@@ -17,7 +17,7 @@ mod pull;
 mod push;
 #[cfg(test)]
 mod reference;
-mod render;
+pub mod render;
 mod rollout;
 mod subject;
 mod verify;

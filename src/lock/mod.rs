@@ -1,6 +1,8 @@
 //! The lock: the version, address, size and digest of everything remote.
 
 mod pin;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::io::Write;

@@ -13,8 +13,8 @@ use super::status::{self, Status};
 use super::swap::Swap;
 use super::{Action, Outcome, kubelet, labels, setup};
 use crate::audit::Subject;
-use crate::base::os_release::FIRST_SYSTEMD_WITH_WILDCARD;
 use crate::error::{Result, error};
+use crate::os_release::FIRST_SYSTEMD_WITH_WILDCARD;
 use crate::progress::Progress;
 
 pub struct Bakery<'p> {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::root::Root;
-use crate::base::OsRelease;
 use crate::error::{Context, Error, Result, error};
 use crate::format::Raw;
 use crate::manifest::{self, Manifest};
+use crate::os_release::OsRelease;
 use crate::text;
 use crate::tree::view::Folder;
 use crate::tree::{Entry, ImagePath, View};

@@ -77,7 +77,9 @@ pub fn publish(root: &Root, extensions: &[ExtensionStatus]) -> Result<()> {
     }
     for file in root.view().list(&ImagePath::fixed(FEATURES_FOLDER))? {
         let is_ours = match file.name().strip_prefix('.') {
-            Some(hidden) => hidden.starts_with(FILE_PREFIX) && hidden.ends_with(crate::disk::PARTIAL),
+            Some(hidden) => {
+                hidden.starts_with(FILE_PREFIX) && hidden.ends_with(crate::disk::PARTIAL)
+            }
             None => read(&file).is_some_and(|text| text.starts_with(HEADER)),
         };
         if is_ours && !files.contains(&file) {

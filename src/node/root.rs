@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::arch::Arch;
-use crate::base::{OsRelease, elf_machine};
+use crate::base::elf_machine;
 use crate::digest::Sha256;
 use crate::disk;
 use crate::error::{Context, Result, error};
+use crate::os_release::OsRelease;
 use crate::progress::Progress;
 use crate::tree::view::Folder;
 use crate::tree::{Entry, ImagePath, View};

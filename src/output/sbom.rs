@@ -1,6 +1,6 @@
 //! `sbom.spdx.json`: the inputs, and what each Go program embeds, as SPDX 2.3.
 
-mod go;
+pub mod go;
 pub(super) mod purl;
 
 use std::collections::{BTreeMap, BTreeSet};

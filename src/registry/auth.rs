@@ -31,7 +31,7 @@ impl Challenge {
             .min_by_key(|challenge| *challenge == Self::Basic)
     }
 
-    fn parse(header: &str) -> Vec<Self> {
+    pub fn parse(header: &str) -> Vec<Self> {
         let mut found: Vec<(String, BTreeMap<String, String>)> = Vec::new();
         for word in words(header) {
             match (word.split_once('='), found.last_mut()) {

@@ -1,6 +1,6 @@
 //! A client for OCI registries. Whatever it fetches by digest, it holds to that digest.
 
-mod auth;
+pub mod auth;
 mod cache;
 mod cosign;
 mod credentials;

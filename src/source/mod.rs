@@ -11,7 +11,7 @@ mod remote;
 mod replace;
 mod rules;
 mod select;
-mod sums;
+pub mod sums;
 mod url;
 
 use std::collections::BTreeMap;

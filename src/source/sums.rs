@@ -18,7 +18,7 @@ pub fn fetch(fetcher: &Fetcher<'_>, sums: &Url, file: &Url) -> Result<Digest> {
 }
 
 /// Takes the name that matches the longest end of `path`, so `amd64/tool` beats `tool`.
-fn find(text: &str, path: &str) -> Result<Digest> {
+pub fn find(text: &str, path: &str) -> Result<Digest> {
     let base_name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
     let lines: Vec<_> = text.lines().filter_map(parse_line).collect();
     let file = base_name(path);

@@ -3,6 +3,8 @@
 pub mod content;
 mod member;
 mod path;
+#[cfg(test)]
+mod tests;
 pub mod view;
 
 use std::collections::BTreeMap;

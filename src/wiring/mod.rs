@@ -15,10 +15,11 @@ use std::collections::BTreeMap;
 
 pub use handler::{LEAKING_CONTAINERD, handlers, release_date, shim_name};
 
-use crate::base::{Base, OsRelease, Packaging};
+use crate::base::{Base, Packaging};
 use crate::error::Result;
 use crate::manifest::{self, Manifest};
 use crate::names::ExtensionName;
+use crate::os_release::OsRelease;
 use crate::recipe::Recipe;
 use crate::tree::{Content, ImagePath, Mode, Node, Origin, Tree};
 

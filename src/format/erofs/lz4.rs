@@ -108,6 +108,7 @@ mod tests {
     use super::Encoder;
 
     proptest! {
+        #![proptest_config(crate::seeded::config())]
         #[test]
         fn another_decoder_reads_each_part(
             runs in prop::collection::vec((0..6u8, prop_oneof![9 => 1..4usize, 1 => 1..900usize]), 1..300),

@@ -40,7 +40,7 @@ impl Suite {
 pub enum Tier {
     /// Two seconds. A writable root with real systemd and containerd, but no pods or loop devices.
     Container,
-    /// A minute, and one at a time. A read-only root, pods and dm-verity.
+    /// A minute, and two at a time. A read-only root, pods and dm-verity.
     Vm,
 }
 
