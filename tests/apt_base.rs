@@ -245,7 +245,7 @@ fn the_bases_proxy_and_login_are_used_and_never_shown() {
     );
     base.build_afresh().fails(&["401"]);
     base.write(
-        "root/etc/apt/auth.conf.d/a.conf",
+        "root/etc/apt/auth.conf.d/90no-extension",
         "machine @/repo login me password secret",
     );
     let ended = base.project.build(&["-v"]).succeeds();
@@ -264,7 +264,11 @@ fn third_parties_are_asked_only_for_what_the_distribution_lacks() {
     Suite::new("repo", "one-security")
         .with(&["lib 3"])
         .publish(&base.project, &base.key);
-    let list = "deb @/dead stable main\n\
+    Suite::new("ppa", "one")
+        .with(&["tool 8"])
+        .publish(&base.project, &base.key);
+    let list = "deb @/ppa one main\n\
+        deb @/dead stable main\n\
         deb [signed-by=/vendor.asc] @/dead-too one main\n\
         deb [signed-by=/vendor.asc] @/vendor stable main\n\
         deb s3://bucket stable main\n\

@@ -239,7 +239,7 @@ impl Client<'_> {
         Index::open(file, self.arch, self.store, || {
             let blob = self.fetcher.blob_from_any(&requests, file.expected());
             blob.map_err(|error| {
-                error.replace_hint("the mirror does not serve the index that its `Release` signs: try again later, or name another with `repository` or `--mirror`")
+                error.replace_hint("the mirror does not serve this index, and may lack the architecture: try again later, or name another with `repository` or `--mirror`")
             })
         })
     }

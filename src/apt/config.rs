@@ -85,7 +85,12 @@ impl Config {
     }
 
     /// An address with the proxy and the login that apply to it.
-    pub fn request(&self, mut url: Url) -> Request {
+    pub fn request(&self, url: Url) -> Request {
+        let (proxy, url) = (self.proxy(&url), self.with_login(url));
+        Request { url, proxy }
+    }
+
+    fn with_login(&self, mut url: Url) -> Url {
         if url.username().is_empty()
             && let Some(login) = self.logins.iter().find(|login| login.is_for(&url))
         {
@@ -95,8 +100,7 @@ impl Config {
                 .set_username(&user)
                 .and(url.set_password(Some(&password)));
         }
-        let proxy = self.proxy(&url);
-        Request { url, proxy }
+        url
     }
 
     fn proxy(&self, url: &Url) -> Proxy {
@@ -111,7 +115,9 @@ impl Config {
             Some(value) if value.eq_ignore_ascii_case("direct") || value == "false" => {
                 Proxy::Direct
             }
-            Some(value) => value.parse().map_or(Proxy::Environment, Proxy::Through),
+            Some(value) => (value.parse()).map_or(Proxy::Environment, |url| {
+                Proxy::Through(self.with_login(url))
+            }),
         }
     }
 }
@@ -186,6 +192,19 @@ mod tests {
         assert_eq!(proxy("https://far.test/"), cache);
         assert_eq!(proxy("http://near.test/"), Proxy::Direct);
         assert!(config.dates().date && !config.dates().valid_until);
+    }
+
+    #[test]
+    fn a_proxy_has_a_login_too() {
+        let mut config = Config::default();
+        config.add_settings(r#"Acquire::http::Proxy "http://cache:3142";"#);
+        config.add_logins("machine http://cache:3142 login me password mine");
+        let Request { url, proxy } = config.request("http://far.test/".parse().unwrap());
+        assert_eq!(url.password(), None);
+        assert_eq!(
+            proxy,
+            Proxy::Through("http://me:mine@cache:3142".parse().unwrap())
+        );
     }
 
     #[test]

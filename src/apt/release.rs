@@ -114,8 +114,9 @@ impl Release {
             return Ok(());
         }
         Err(
-            error!("its `Release` is for the suite `{name}`, not `{asked}`")
-                .hint("correct the suite, or use another mirror"),
+            error!("its `Release` is for the suite `{name}`, not `{asked}`").hint(format!(
+                "if that is the one you mean, write `{name}`; else use another mirror"
+            )),
         )
     }
 

@@ -39,6 +39,13 @@ impl Repository {
         self.suite.ends_with('/')
     }
 
+    pub(super) fn has_addresses_of(&self, other: &Self) -> bool {
+        fn plain(address: &Request) -> &str {
+            address.url.as_str().trim_end_matches('/')
+        }
+        (self.addresses.iter().map(plain)).eq(other.addresses.iter().map(plain))
+    }
+
     /// The path of a file that lies beside the suite's `Release`.
     pub(super) fn in_suite(&self, name: &str) -> String {
         match self.is_flat() {

@@ -86,7 +86,7 @@ impl System {
             self.config.add_settings(&text);
         }
         let mut logins = vec![ImagePath::fixed("/etc/apt/auth.conf")];
-        logins.extend(parts(&*self.root, "/etc/apt/auth.conf.d", &["conf"]));
+        logins.extend(parts(&*self.root, "/etc/apt/auth.conf.d", &["", "conf"]));
         for file in logins {
             // Mostly root alone may read these.
             if let Ok(Some(text)) = read_leniently(&*self.root, &file) {
@@ -177,7 +177,8 @@ impl System {
     }
 
     /// Many third parties also name their suites after the release. Such a one is known by having
-    /// a key of its own, where the release itself is listed with the distribution's keys.
+    /// a key of its own, where the release itself is listed with the distribution's keys. With
+    /// no key named, as for a PPA, it is known by serving no updates where another address does.
     fn classify(&mut self, sources: &[Source]) {
         let has_system_keys = |signed_by: &str| {
             signed_by.is_empty() || signed_by.contains(&format!("/{}-archive-", self.id))
@@ -195,11 +196,20 @@ impl System {
             .into_iter()
             .find(|it| !lists_codename && self.id == "debian" && lists_release(it));
         let name = alias.unwrap_or(&self.codename);
+        let is_pocket = |suite: &str| POCKETS.iter().any(|it| suite == format!("{name}{it}"));
+        let serves_updates = |repository: &Repository| {
+            (sources.iter()).any(|(it, _)| is_pocket(&it.suite) && it.has_addresses_of(repository))
+        };
+        let has_full_mirror =
+            (sources.iter()).any(|(it, _)| it.suite == name && serves_updates(it));
         for (repository, signed_by) in sources {
             let suite = &repository.suite;
-            let is_pocket = POCKETS.iter().any(|it| *suite == format!("{name}{it}"));
-            let is_own = is_of(suite, name)
-                && (is_pocket || has_system_keys(signed_by) || !lists_release(name));
+            let is_vouched_for = match signed_by.is_empty() {
+                true => !has_full_mirror || serves_updates(repository),
+                false => has_system_keys(signed_by),
+            };
+            let is_own =
+                is_of(suite, name) && (is_pocket(suite) || is_vouched_for || !lists_release(name));
             match is_own {
                 true => self.distribution.push(repository.clone()),
                 false => self.third_parties.push(repository.clone()),
@@ -260,15 +270,9 @@ impl System {
 
 /// Adds a source, or only its components if its suite and addresses are listed already.
 fn merge(sources: &mut Vec<Source>, (new, signed_by): Source) {
-    let urls = |it: &Repository| -> Vec<_> {
-        it.addresses
-            .iter()
-            .map(|it| it.url.as_str().trim_end_matches('/').to_owned())
-            .collect()
-    };
     match sources
         .iter_mut()
-        .find(|(it, _)| it.suite == new.suite && urls(it) == urls(&new))
+        .find(|(it, _)| it.suite == new.suite && it.has_addresses_of(&new))
     {
         None => sources.push((new, signed_by)),
         Some((known, _)) => {
