@@ -120,6 +120,8 @@ fn closest<'a, T>(table: &'a Option<BTreeMap<String, T>>, endpoint: &Endpoint) -
         let (host, start) = name.split_once('/').unwrap_or((name, ""));
         match address {
             _ if normal_host(host) != endpoint.host() => None,
+            // `docker login` keeps its own tokens beside Docker Hub's password.
+            Some(_) if start.ends_with("-token") => None,
             Some(_) => Some(0),
             None if start.is_empty() || repository.starts_with(&format!("{start}/")) => {
                 Some(start.len() + 1)

@@ -75,8 +75,12 @@ fn each_file_and_each_form_of_key_is_read() {
             host.clone(),
         ),
     ] {
-        let auths =
-            json!({key: {"auth": basic()}, format!("{host}/tea"): wrong, "127.0.0.1": wrong});
+        let auths = json!({
+            key: {"auth": basic()},
+            format!("{host}/tea"): wrong,
+            format!("https://{host}/v1/refresh-token"): wrong,
+            "127.0.0.1": wrong,
+        });
         let config = json!({"auths": auths, "credsStore": ""});
         setup.project.write(file, format!("\u{feff}{config}"));
         push_with(&setup, variable, value).succeeds();
