@@ -363,6 +363,14 @@ fn cri_o_gets_a_drop_in_of_its_own() {
 fn what_cannot_work_there_is_refused_with_the_reason() {
     let project = Project::new();
     project.write("cni.toml", "[plugins.cri.cni]\nbin_dir = '/opt/cni'\n");
+    project.write(
+        "hosts.toml",
+        include_str!("../overlays/dropins/registries.toml"),
+    );
+    project.write(
+        "mirror.toml",
+        "plugins.cri.registry.mirrors.a.endpoint = ['https://b']",
+    );
     let (crio, talos) = ("distro: any, runtime: cri-o", "distro: talos");
     let with = |more: &str| format!("{RUNC}{more}");
     let runc = |keys: &str| format!("handlers: {{a: {{type: runc, {keys}}}}}");
@@ -392,6 +400,21 @@ fn what_cannot_work_there_is_refused_with_the_reason() {
             "distro: any, kubernetes: k3s",
             with("containerd: {dropins: [cni.toml]}"),
             "CNI plug-ins itself",
+        ),
+        (
+            "distro: any, kubernetes: rke2",
+            with("containerd: {dropins: [mirror.toml]}"),
+            "certificates itself",
+        ),
+        (
+            talos,
+            with("containerd: {dropins: [hosts.toml]}"),
+            "certificates itself",
+        ),
+        (
+            crio,
+            "handlers: {a: {type: io.containerd.wasmtime.v1}}".to_owned(),
+            "does not end in `-v2`",
         ),
         ("distro: any, kubernetes: talos", with(""), "kubeadm"),
         (

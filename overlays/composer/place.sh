@@ -110,8 +110,12 @@ fill_crio() {
 	[ "$driver" = cgroupfs ] || driver=systemd
 	# CRI-O does not start if a handler names no conmon, and none is on the PATH.
 	conmon=$(last_value monitor_path "$@")
-	case $conmon in */conmon) ;; *) conmon=$(PATH=$PATH:/usr/libexec/crio command -v conmon) ;; esac
+	case $conmon in /*conmon) ;; *) conmon=$(PATH=$PATH:/usr/libexec/crio command -v conmon) ;; esac
 	fill crio.conf $folder conf "s|^monitor_path = \"\"|monitor_path = \"$conmon\"|"
+	grep -ls '^monitor_path = ""' $folder/99-nodegraft-*.conf | while IFS= read -r file; do
+		warn "there is no conmon, so $file is left out"
+		rm -f "$file"
+	done
 	# gVisor's shim reads `grouping` from here too, and some releases from nowhere else.
 	claim /run/containerd/runsc
 	if grep -qs runsc $folder/99-nodegraft-*.conf && [ ! -e /etc/containerd/runsc/config.toml ]; then

@@ -79,7 +79,7 @@ impl Value {
         let one_of = |words: &str| words.split(' ').any(|word| word == text);
         let (is_valid, advice) = match self {
             Self::Boolean => (
-                one_of("true false True False TRUE FALSE t f T F 1 0"),
+                is_true(text) || one_of("false False FALSE f F 0"),
                 "use `true` or `false`".to_owned(),
             ),
             Self::Integer => (
@@ -99,6 +99,10 @@ impl Value {
         };
         (!is_valid).then_some(advice)
     }
+}
+
+fn is_true(text: &str) -> bool {
+    matches!(text, "true" | "True" | "TRUE" | "t" | "T" | "1")
 }
 
 /// As Go reads one, so also with a prefix such as `0x`.
@@ -146,6 +150,27 @@ pub fn bad_runsc_flag(subject: &Subject<'_>, findings: &mut Findings) -> Result<
             let hint = match (name.as_str(), value.as_str()) {
                 ("file-access", "shared") if other("overlay2") != Some("none") => {
                     Some("it needs `overlay2: none` beside it".to_owned())
+                }
+                ("overlay", on) if is_true(on) && other("overlay2") != Some("none") => {
+                    Some("write `overlay2: all:memory` in its place".to_owned())
+                }
+                ("fsgofer-host-uds", on)
+                    if is_true(on) && other("host-uds").is_some_and(|it| it != "none") =>
+                {
+                    Some("keep `host-uds` alone".to_owned())
+                }
+                ("pause-external-networking", on)
+                    if is_true(on) && other("network").is_some_and(|it| it != "sandbox") =>
+                {
+                    Some("it needs `network: sandbox`".to_owned())
+                }
+                ("profile-block" | "profile-cpu" | "profile-heap" | "profile-mutex", file)
+                    if !file.is_empty() && !other("profile").is_some_and(is_true) =>
+                {
+                    Some("it needs `profile: true` beside it".to_owned())
+                }
+                ("num-network-channels", count) if count.parse().is_ok_and(|it: i64| it < 1) => {
+                    Some("use 1 or more".to_owned())
                 }
                 ("qdisc", "tbf")
                     if other("qdisc-tbf-rate")

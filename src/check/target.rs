@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::recipe::{CgroupDriver, ContainerRuntime, HandlerKind, Kubernetes, Recipe};
 use crate::text;
 use crate::tree::{ImagePath, Origin};
-use crate::wiring::{crio, dropin, runtime};
+use crate::wiring::{crio, dropin, runtime, shim_name};
 
 pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     let Subject { recipe, base, .. } = *subject;
@@ -19,21 +19,42 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
     if uses(Mechanism::CrioDropIn) {
         refuse_under_crio(recipe, findings);
     } else if hosts.iter().any(|it| it.mechanism != Mechanism::Composer) {
-        // Where a file is imported, nothing can tell which of the two keys containerd will refuse.
-        let settings = dropin::read_all(recipe).unwrap_or_default().settings;
-        for setting in settings {
-            if setting.is("cni bin_dir") || setting.is("cni bin_dirs") {
-                let finding =
-                    error!("this Kubernetes distribution sets the folder of CNI plug-ins itself");
-                findings.add(
-                    finding
-                        .at(&setting.at)
-                        .hint("remove the key: a second value can stop CRI"),
-                );
-            }
-        }
+        let owners = [
+            Mechanism::TalosPart,
+            Mechanism::Imports("k3s"),
+            Mechanism::Imports("rke2"),
+        ];
+        refuse_the_hosts_own(recipe, owners.into_iter().any(uses), findings);
     }
     Ok(())
+}
+
+/// Where a file is imported, nothing can check the result and fall back.
+fn refuse_the_hosts_own(recipe: &Recipe, owns_registries: bool, findings: &mut Findings) {
+    for setting in dropin::read_all(recipe).unwrap_or_default().settings {
+        let is_any = |endings: &[&str]| endings.iter().any(|ending| setting.is(ending));
+        let (what, hint) = if is_any(&["cni bin_dir", "cni bin_dirs"]) {
+            (
+                "the folder of CNI plug-ins",
+                "remove the key: a second value can stop CRI",
+            )
+        } else if owns_registries
+            && is_any(&[
+                "registry config_path",
+                "mirrors * endpoint",
+                "configs * tls *",
+            ])
+        {
+            (
+                "the registries' mirrors and certificates",
+                "use its own registry settings: this key would hide them or stop CRI",
+            )
+        } else {
+            continue;
+        };
+        let finding = error!("this Kubernetes distribution sets {what} itself");
+        findings.add(finding.at(&setting.at).hint(hint));
+    }
 }
 
 fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
@@ -92,6 +113,16 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
         for (key, value) in keys.chain(other_options) {
             let finding = error!("CRI-O has nothing for containerd's `{key}`").at(&value.at);
             findings.add(finding.hint("remove it from the handler"));
+        }
+        if let HandlerKind::Other(runtime_type) = &handler.kind {
+            let path = handler.containerd.get("runtime_path");
+            let named = (handler.shim.as_ref().map(|it| it.as_str())).or_else(|| path?.as_str());
+            let shim = named.map_or_else(|| shim_name(runtime_type), str::to_owned);
+            if !shim.ends_with("-v2") {
+                let finding = error!("CRI-O ignores {shim}, since its name does not end in `-v2`");
+                let hint = "place it under a name that does, and give that path as `shim`";
+                findings.add(finding.at(&handler.at).hint(hint));
+            }
         }
         let names_binary = handler.binary.is_some() || options.contains_key("BinaryName");
         if handler.kind == HandlerKind::Runc && !names_binary && handler.source.is_none() {

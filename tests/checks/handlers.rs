@@ -99,6 +99,7 @@ fn bad_runsc_flag() {
     for flags in [
         "platform: systrap, debug: true, dcache: -1, overlay2: 'all:dir=/var/a,size=2g'",
         "file-access: shared, overlay2: none, fdlimit: 0x100, new-flag: anything",
+        "overlay: false, profile: true, profile-cpu: /var/log/cpu, num-network-channels: 2",
     ] {
         gvisor(ANY, flags, "").passes(check);
     }
@@ -108,6 +109,14 @@ fn bad_runsc_flag() {
         ("dcache: 1k", "whole number"),
         ("overlay2: 'root:dir=a'", "dir=/PATH"),
         ("file-access: shared", "overlay2: none"),
+        ("overlay: true", "overlay2: all:memory"),
+        ("fsgofer-host-uds: true, host-uds: all", "`host-uds` alone"),
+        (
+            "pause-external-networking: true, network: host",
+            "network: sandbox",
+        ),
+        ("profile-cpu: /var/log/cpu", "profile: true"),
+        ("num-network-channels: 0", "1 or more"),
         ("qdisc: tbf, qdisc-tbf-rate: 1", "qdisc-tbf-burst"),
     ] {
         gvisor(ANY, flags, "").fails(check, &[words, "demo.yaml:8"]);

@@ -100,18 +100,23 @@ crio_is_given_its_file() {
 [crio.runtime]
 cgroup_manager = "cgroupfs"
 [crio.runtime.runtimes.crun]
-monitor_path = "/usr/libexec/crio/conmon"
+monitor_path = "/usr/bin/crio-conmon"
 TOML
   start crio '/bin/sleep infinity'
   local merged
   merged=$(python3 -IS /job/merge.py /etc/crio/crio.conf.d/*)
   contains "$merged" '"runtime_config_path" = "/usr/lib/nodegraft/v1/crio/runsc.cgroupfs.toml"'
-  equal "$(grep -c /usr/libexec/crio/conmon <<<"$merged")" 2
+  equal "$(grep -c /usr/bin/crio-conmon <<<"$merged")" 2
   grep -qx 'grouping = true' /run/containerd/runsc/config.toml
   systemctl stop crio
   eventually 10 test ! -e /run/nodegraft-sweep
   equal "$(ls -A /etc/crio/crio.conf.d)" 10-crio.conf
   equal "$(ls -A /run/containerd/runsc)" ''
+
+  sed -i /monitor_path/d /etc/crio/crio.conf.d/10-crio.conf
+  start crio '/bin/sleep infinity'
+  equal "$(ls -A /etc/crio/crio.conf.d)" 10-crio.conf
+  systemctl stop crio
 }
 
 # talos_merges_its_part SCHEMA PLUGIN
