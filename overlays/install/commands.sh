@@ -1,6 +1,6 @@
 # Beside an image, under a name that systemd passes over.
 previous() {
-	printf '%s\n' "${1%/*}/.$name.raw.previous"
+	printf '%s\n' "${1%/*}/.${1##*/}.previous"
 }
 
 # What a run that was killed set aside is the last image known to work, and stays.
@@ -31,7 +31,7 @@ roll_back() {
 	trap '' HUP INT TERM
 	say "error: $1"
 	rm -f "$partial"
-	each_place bring_back
+	each_file bring_back
 	[ -z "$adds_reload_unit" ] || remove_reload_unit
 	if [ -z "$baking" ] && ! { merge && { [ -z "$restarted" ] || restart_runtime; }; }; then
 		die $failed "the files are back, but the node could not be brought back to how it ran" "see journalctl -b"
@@ -44,18 +44,19 @@ roll_back() {
 begin_change() {
 	partial=$extensions/.$name.raw.partial restarted='' was_wired=''
 	! is_wired || was_wired=yes
-	each_place set_aside || die $failed "cannot set the installed image aside"
+	each_file set_aside || die $failed "cannot set the installed image aside"
 	trap 'roll_back "interrupted"' HUP INT TERM
 }
 
 end_change() {
 	trap - HUP INT TERM
-	each_place forget
+	each_file forget
 }
 
 place() {
 	make_folder "$extensions" && rm -f "$partial" && (umask 077 && cat <"$image" >"$partial") &&
 		[ "$(sha256_of "$partial")" = "$sha256" ] && { sync "$partial" 2>/dev/null || sync; } &&
+		{ ! is_installed || has_this_image || each_sidecar withdraw; } &&
 		mv -f "$partial" "$extensions/$name.raw" &&
 		withdraw "$root/etc/extensions/$name.raw" && withdraw "$root/run/extensions/$name.raw"
 }
@@ -74,7 +75,7 @@ run_checks() {
 run_install() {
 	run_checks
 	! lacks_reload_unit || adds_reload_unit=yes
-	if has_this_image && each_place is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
+	if has_this_image && each_file is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
 		echo "$title is installed already"
 		return
 	fi
@@ -127,7 +128,7 @@ run_remove() {
 	fi
 	check_no_pods
 	begin_change
-	each_place withdraw || roll_back "cannot remove the image"
+	each_file withdraw || roll_back "cannot remove the image"
 	if [ -z "$baking" ]; then
 		control_units stop
 		merge || roll_back "systemd cannot merge the other extensions"

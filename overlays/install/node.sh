@@ -19,6 +19,17 @@ each_place() {
 	"$1" "$root/etc/extensions/$name.raw" && "$1" "$root/run/extensions/$name.raw" && "$1" "$extensions/$name.raw"
 }
 
+# each_file COMMAND: also for what systemd reads beside the image, which would not fit another.
+each_file() {
+	each_place "$1" && each_sidecar "$1"
+}
+
+each_sidecar() {
+	for suffix in verity roothash roothash.p7s usrhash usrhash.p7s; do
+		"$1" "$extensions/$name.$suffix" || return
+	done
+}
+
 is_vacant() {
 	installed=$1
 	! exists "$1"

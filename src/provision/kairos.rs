@@ -38,10 +38,12 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
         script.define_fetch(site);
         script.fetch(site, &image.published_name(), image.sha256(), &name);
         enable(delivery, &mut script)?;
+        let (done, sha256) = (format!("{STORE}/.{name}.sha256"), image.sha256());
+        script.line(&format!("echo {sha256} >{done}"));
         let step = json!({
             "name": format!("Install the extension {}", delivery.title()),
             // The stage runs at every boot, and on the installation medium too.
-            "if": format!("[ -e /run/cos/active_mode ] && [ ! -e {STORE}/{name} ]"),
+            "if": format!("[ -e /run/cos/active_mode ] && ! grep -qs {sha256} {done}"),
             "commands": [script.finish()],
         });
         let text = yaml(&purpose, &json!({"stages": {"network": [step]}}))?;
@@ -51,6 +53,8 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
 
 fn enable(delivery: &Delivery<'_>, script: &mut Script) -> Result<()> {
     let name = file_name(delivery);
+    // A version that is merged must not be written over.
+    script.line(&format!("rm -f {STORE}/{name}"));
     script.line(&format!(
         "kairos-agent sysext install \"file:$work/{name}\""
     ));

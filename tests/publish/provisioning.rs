@@ -193,6 +193,25 @@ fn labels_reach_k3s_kops_and_talos_in_their_own_forms() {
         json!([{"key": "example.org/pool", "value": "on", "effect": "NoSchedule"}])
     );
 
+    let project = Project::new();
+    build(
+        &project,
+        "name: demo\nversion: 1\narch: amd64\nbase: {distro: talos}",
+    );
+    let text = project.text("output/demo/install/talos-patch-1.14.yaml");
+    let documents = text
+        .split("---\n")
+        .map(|it| serde_yaml::from_str::<Value>(it).unwrap());
+    let kubelet = &talos["machine"]["kubelet"]["extraConfig"];
+    assert_eq!(
+        Vec::from_iter(documents),
+        [
+            json!({"machine": {"sysctls": talos["machine"]["sysctls"]}}),
+            json!({"apiVersion": "v1alpha1", "kind": "KubeNodeConfig", "labels": labels}),
+            json!({"apiVersion": "v1alpha1", "kind": "KubeletConfig", "config": kubelet}),
+        ]
+    );
+
     let k3s = published(
         "distro: flatcar, kubernetes: k3s",
         "demo_1_x86-64.flatcar.bu",

@@ -37,6 +37,7 @@ installs_upgrades_and_removes() {
   equal "$(stat -c %i "$image")" "$inode"
   exits 0 1 status
   exits 4 2 status
+  echo "of another image" >"${image%.raw}.roothash"
   exits 0 2 2/demo/amd64/demo.raw
   equal "$(ls -A "${image%/*}")" demo.raw
   cmp "$image" 2/demo/amd64/demo.raw
@@ -78,7 +79,7 @@ takes_the_roots_architecture() {
 
 stays_within_the_root_and_puts_back_what_was_there() {
   new_root 13
-  echo old >"$image"
+  echo old | tee "${image%.raw}.roothash" >"$image"
   mkdir -p outside "$root/etc/extensions"
   ln -s /opt/old.raw "$root/etc/extensions/demo.raw"
   rm -r "$root/etc/systemd"
