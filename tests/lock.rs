@@ -256,10 +256,9 @@ fn a_damaged_cache_entry_is_fetched_again_or_named() {
         upstream.run("build demo.yaml").succeeds();
         assert_eq!(project.digests("output"), good, "{name}");
     }
-    project
-        .digests("cache")
-        .keys()
-        .for_each(|name| drop(project.write(&format!("cache/{name}"), "damaged")));
+    for name in project.digests("cache").keys() {
+        project.write(&format!("cache/{name}"), "damaged");
+    }
     upstream
         .run("build demo.yaml --offline")
         .fails(&["cache/v1/blobs/", "is damaged"]);

@@ -22,6 +22,4 @@ traces() {
   find /etc/systemd/system /etc/kubernetes /{etc,run,var/lib}/extensions /{run,var/lib}/nodegraft* 2>/dev/null | sort
 }
 
-# systemd 252 reads no image without a writable /tmp, which Debian 12 has on its root.
-[[ -w /tmp ]] || mount -t tmpfs tmpfs /tmp
 cri wait
