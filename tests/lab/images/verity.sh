@@ -31,7 +31,8 @@ merges_unverified() {
 
 # merges_nothing FILE...
 merges_nothing() {
-  fails merge "$@"
+  # systemd 252 exits with 0 when it refuses a signature.
+  if ((systemd > 252)); then fails merge "$@"; else merge "$@" || true; fi
   fails test -e /usr/.systemd-sysext
 }
 
