@@ -49,13 +49,14 @@ a_changed_block_cannot_be_read() {
 
 if ((systemd <= 257)); then
   check "an unsigned image alone is not verified" merges_unverified
+  check "a stranger's image keeps the others out" merges_nothing stranger.raw plain.raw
+  check "also with its root hash beside it" merges_nothing stranger.raw stranger.roothash
 else
   check "an unsigned image alone is verified" merges_verified unsigned unsigned.raw
+  check "a stranger's image counts as unsigned" merges_verified stranger stranger.raw plain.raw
 fi
 check "an unsigned image is verified by the root hash beside it" merges_verified unsigned unsigned.raw unsigned.roothash
 check "a signed image needs no such file" merges_verified rsa rsa.raw
-check "a stranger's image keeps the others out" merges_nothing stranger.raw plain.raw
-check "also with its root hash beside it" merges_nothing stranger.raw stranger.roothash
 
 if ((systemd >= 254)); then
   policy=('--image-policy=root=signed+absent:usr=signed+absent')
