@@ -22,6 +22,14 @@ pub fn sha512(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(sha2::Sha512::digest(bytes))
 }
 
+/// What the first release stored: see `golden.rs`.
+pub fn golden() -> Project {
+    let project = Project::new();
+    let archive = ::zstd::Decoder::new(&include_bytes!("../golden/v1.tar.zst")[..]).unwrap();
+    ::tar::Archive::new(archive).unpack(project.root()).unwrap();
+    project
+}
+
 /// Bytes that do not compress, the same for the same seed.
 pub fn noise(seed: u64, size: usize) -> Vec<u8> {
     let block = |index: usize| sha2::Sha256::digest(format!("{seed} {index}"));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::common::{Project, Run, static_elf};
+use crate::common::{Project, Run, golden, static_elf};
 use crate::harness::{Job, Suite, Tier, repository, shell, tool};
 
 /// Builds an extension from all of a recipe but its first lines, and returns its image.
@@ -146,6 +146,22 @@ containerd: {dropins: [2.toml]}
         .prepare(reload)
         .extension(extension(&project, "first", first))
         .extension(extension(&project, "first-b", second));
+    passes_everywhere(&job);
+}
+
+/// A node runs the newest composer that it has, on the data of every extension.
+#[test]
+fn an_extension_of_the_first_release_works_beside_a_new_one() {
+    let project = golden();
+    let script = r#"
+        systemctl daemon-reload
+        restart_containerd
+        equal "$(cri handlers)" 'new runc runsc'
+        equal "$(cri status | json '[size for key, size in j["config"].items() if key.startswith("maxContainerLog")]')" '[4096]'"#;
+    let recipe = "base: {distro: any}\nhandlers: {new: {type: runc}}\n";
+    let job = Job::new(script)
+        .extension(project.path("built/demo/amd64/demo.raw"))
+        .extension(extension(&project, "new", recipe));
     passes_everywhere(&job);
 }
 
