@@ -1,6 +1,6 @@
 //! `oci/`: the overlay image, as an OCI layout.
 
-use std::{fs, io};
+use std::io;
 
 use oci_spec::image::{
     ANNOTATION_CREATED, ANNOTATION_DESCRIPTION, ANNOTATION_TITLE, ANNOTATION_VERSION,
@@ -9,7 +9,6 @@ use oci_spec::image::{
 
 use super::{Build, Image, Staging, binding, created};
 use crate::digest::{Checksum, Sha256};
-use crate::disk;
 use crate::error::{Context, Result, error};
 use crate::format::layer::{Encoding, Layer};
 use crate::format::oci::{self, Annotations, Document};
@@ -192,10 +191,7 @@ impl Writer<'_> {
             .write(self.encoding, folder.create(&unnamed)?, task)
             .map_err(|cause| folder.write_failure(&unnamed, cause))?;
         let name = in_layout(&oci::blob_path(checksum.sha256));
-        let path = folder.path(&name);
-        disk::create_dir_all(disk::parent(&path))?;
-        fs::rename(folder.path(&unnamed), path)
-            .map_err(|cause| folder.write_failure(&name, cause))?;
+        folder.rename(&unnamed, &name)?;
         folder.record(&name, checksum)
     }
 

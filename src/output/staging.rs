@@ -53,7 +53,6 @@ impl Staging {
         {
             disk::remove(litter)?;
         }
-        disk::create_dir_all(&root)?;
         Ok(Self {
             destination: destination.to_owned(),
             _unfinished: Unfinished::new(root.clone()),
@@ -70,15 +69,22 @@ impl Staging {
 
     /// Creates a file, open for reading too. The caller must [`Staging::record`] it under its last name.
     pub fn create(&self, name: &str) -> Result<File> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(true);
+        self.add(name, |path| options.open(path))
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.add(to, |path| fs::rename(self.path(from), path))
+    }
+
+    /// Makes a name and the folders above it, but never after an interrupt has cleared them away.
+    fn add<T>(&self, name: &str, make: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
         let path = self.path(name);
-        disk::create_dir_all(disk::parent(&path))?;
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .open(path);
-        file.map_err(|cause| self.write_failure(name, cause))
+        let _uninterrupted = interrupt::hold();
+        fs::create_dir_all(disk::parent(&path))
+            .and_then(|()| make(&path))
+            .map_err(|cause| self.write_failure(name, cause))
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<Checksum> {
