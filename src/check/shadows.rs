@@ -9,6 +9,11 @@ use crate::error::{Error, Located, Result, error};
 use crate::recipe::SourceKind;
 use crate::tree::{Content, Entry, ImagePath, Kind, Node, Origin, View};
 
+/// What is a folder on every node, although a base without files cannot show it.
+const STANDARD_FOLDERS: &str = "/opt/bin /opt/cni /opt/cni/bin /usr/bin /usr/include /usr/lib \
+    /usr/lib/modules /usr/lib/systemd /usr/lib/systemd/system /usr/lib64 /usr/libexec /usr/local \
+    /usr/local/bin /usr/local/lib /usr/local/sbin /usr/local/share /usr/sbin /usr/share /usr/share/doc";
+
 pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let base = merged.base;
     if let Some(why) = merged.blind_spot() {
@@ -22,8 +27,13 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
         if new_folder.is_some_and(|folder| path.is_within(folder)) {
             continue;
         }
-        let Some(hidden) = findings.attempt(base.entry(path)) else {
-            continue;
+        let is_on_a_folder = || {
+            node.content().is_some() && STANDARD_FOLDERS.split(' ').any(|it| it == path.as_str())
+        };
+        let hidden = match findings.attempt(base.entry(path)) {
+            Some(Entry::Absent) if base.root.is_none() && is_on_a_folder() => Entry::Directory,
+            Some(entry) => entry,
+            None => continue,
         };
         if node.is_directory() && hidden != Entry::Directory && base.root.is_some() {
             new_folder = Some(path);
@@ -93,7 +103,10 @@ fn describe(path: &ImagePath, node: &Node, hidden: &Entry) -> Error {
             error!("{path} of {origin} hides a different file of the base")
         }
     };
-    finding.hint("put it elsewhere or leave it out, with `files`")
+    finding.hint(match (node.content(), hidden) {
+        (Some(_), Entry::Directory) => "to put a file into a folder, end its `to` with `/`",
+        _ => "put it elsewhere or leave it out, with `files`",
+    })
 }
 
 /// The files that the base has of the packages that `apt` sources name, read when first asked for.
