@@ -106,6 +106,8 @@ fn a_bad_source_is_refused() {
             ("unpack: true", "needs one of `gvisor`"),
             ("path: a, apt: a", "both `apt` and `path`"),
             ("gvisor: 20260817", "point release"),
+            ("path: a, sha256: {}", "has digests, but none for"),
+            ("gvisor: latest, sha512: {}", "has digests, but none for"),
             ("gvisor: latest, checksums: a", "does not go with `gvisor`"),
             ("url: example.org/a", "not a valid address"),
             ("url: 'ftp://h/a'", "cannot fetch"),

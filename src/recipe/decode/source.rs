@@ -82,7 +82,7 @@ fn gvisor(
     let release = findings.field(table, "gvisor", |node| release(&placeholders.fill(node)?));
     let prefix = findings.field(table, "prefix", |node| placeholders.fill(node)?.parse());
     Some(SourceKind::Gvisor(GvisorSource {
-        digest: digest(table, placeholders.arch, findings),
+        digest: optional_digest(table, placeholders.arch, findings),
         prefix: prefix.unwrap_or_else(|| ImagePath::fixed("/usr/bin")),
         keyring: findings.field(table, "keyring", keyring),
         release: release?,
@@ -115,7 +115,7 @@ fn url(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Op
 
 fn path(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
     Some(SourceKind::Path(PathSource {
-        digest: digest(table, placeholders.arch, findings),
+        digest: optional_digest(table, placeholders.arch, findings),
         path: findings.field(table, "path", |node| placeholders.local_path(node))?,
     }))
 }
@@ -179,6 +179,22 @@ fn repository(
 
 fn keyring(node: &Node) -> Result<LocalPath> {
     local_path(node.text(), &node.at)
+}
+
+/// Where no digest is needed, an architecture that a map of them forgets would pass for pinned.
+fn optional_digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
+    let given = || {
+        ["sha256", "sha512"]
+            .into_iter()
+            .filter_map(|key| table.get(key))
+    };
+    if let Some(map) = given().next()
+        && given().all(|node| node.map().is_some() && node.get(arch.name()).is_none())
+    {
+        let error = error!("the source has digests, but none for {arch}").at(&map.at);
+        findings.add(error.hint(format!("add one for {arch}, or take that out of `arch`")));
+    }
+    digest(table, arch, findings)
 }
 
 fn digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
