@@ -5,19 +5,13 @@ use std::ops::Range;
 /// Whether a query parameter's name suggests a credential, as in a signed or tokened link.
 pub fn is_secret_parameter(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    [
-        "token",
-        "secret",
-        "password",
-        "credential",
-        "signature",
-        "auth",
-    ]
-    .iter()
-    .any(|word| name.contains(word))
-        || name.ends_with("key")
-        || name.ends_with("keyid")
-        || name == "sig"
+    let any =
+        |words: &str, test: fn(&str, &str) -> bool| words.split(' ').any(|it| test(&name, it));
+    any(
+        "token secret pass pwd credential signature auth jwt session ticket hmac",
+        |name, it| name.contains(it),
+    ) || any("key keyid api", |name, it| name.ends_with(it))
+        || any("sig code pw", |name, it| name == it)
 }
 
 /// `text` with a `*` for each byte of a credential, so that every span still fits.
@@ -44,6 +38,7 @@ fn credentials(word: &str) -> Vec<Range<usize>> {
         }
         start += part.len() + "://".len();
     }
+    found.extend(login_without_scheme(word));
     let mut start = 0;
     for pair in word.split(['?', '&']) {
         if let Some((name, value)) = pair.split_once('=')
@@ -69,6 +64,44 @@ fn user_length(address: &str) -> Option<usize> {
     })
 }
 
+/// `user:password` before `@HOST/`, where the scheme is missing or mistyped. An image's digest is no host.
+fn login_without_scheme(word: &str) -> Option<Range<usize>> {
+    let (before, after) = word.rsplit_once('@')?;
+    let start = before
+        .rfind(['/', '=', '"', '\'', '`'])
+        .map_or(0, |at| at + 1);
+    (before[start..].contains(':') && after.contains('/')).then_some(start..before.len())
+}
+
+/// A containerd drop-in with a `*` for each byte of its values, if it may hold a registry's login.
+///
+/// It hides all of them, because the faulty line may be the one whose key is mistyped.
+pub fn redact_dropin(text: &str) -> String {
+    let lower = text.to_ascii_lowercase();
+    if !["auth", "headers", "password", "token"]
+        .iter()
+        .any(|word| lower.contains(word))
+    {
+        return text.to_owned();
+    }
+    let redact_line = |line: &str| {
+        let words = line.trim();
+        let key_end = words.find('=').or_else(|| words.find([' ', ':']));
+        let value = match words.starts_with('[') {
+            true => "",
+            false => words[key_end.map_or(0, |at| at + 1)..].trim_start(),
+        };
+        let end = line.trim_end().len();
+        [
+            &line[..end - value.len()],
+            &"*".repeat(value.len()),
+            &line[end..],
+        ]
+        .concat()
+    };
+    text.split_inclusive('\n').map(redact_line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,6 +114,15 @@ mod tests {
             ("https://me:a/b@h/a", "https://******@h/a"),
             ("https://t@h x://a@b@h", "https://*@h x://***@h"),
             ("'http://h?v=1&token=abc'}", "'http://h?v=1&token=***'}"),
+            (
+                "a=me:pw@h:1/a htps//me:pw@h/",
+                "a=*****@h:1/a htps//*****@h/",
+            ),
+            (
+                "h?jwt=a&pwd=b&X-Art-Api=c&api-version=1",
+                "h?jwt=*&pwd=*&X-Art-Api=*&api-version=1",
+            ),
+            ("h/a:1@sha256:00", "h/a:1@sha256:00"),
             ("oci://h/a@sha256:00", "oci://h/a@sha256:00"),
             ("http://h:80/a@1 key=v", "http://h:80/a@1 key=v"),
         ] {

@@ -110,6 +110,26 @@ handlers:
 }
 
 #[test]
+fn flags_and_lists_may_be_spelled_like_any_value_of_a_recipe() {
+    let project = with_programs(&[
+        "files/usr/bin/runsc",
+        "files/usr/bin/containerd-shim-runsc-v1",
+    ]);
+    let flags = "{debug: Yes, strace: off, platform: KVM, EXPERIMENTAL-xdp: off}";
+    project.recipe(&format!(
+        "sources: {{files: {{path: files}}}}
+handlers: {{runsc: {{type: gvisor, flags: {flags}, containerd: {{pod_annotations: 'a/*'}}}}}}"
+    ));
+    project.build(&[]).succeeds();
+    let handler = handler(&project, 0);
+    assert_eq!(
+        handler["flags"],
+        serde_json::json!({"debug": "true", "strace": "false", "platform": "kvm", "EXPERIMENTAL-xdp": "off"})
+    );
+    assert_eq!(handler["containerd"]["pod_annotations"][0], "a/*");
+}
+
+#[test]
 fn a_source_is_needed_only_where_several_could_give_the_programs() {
     let project = with_programs(&[
         "old/usr/lib/old/runsc",
@@ -269,6 +289,20 @@ fn a_faulty_drop_in_is_reported_with_its_line() {
 }
 
 #[test]
+fn a_faulty_drop_in_does_not_show_its_password() {
+    let table = "[plugins.cri.registry.configs.'example.org'.auth]";
+    for line in [
+        "password = hunter2",
+        "pasword = 'hunter2'",
+        "password 'hunter2'",
+        "password:hunter2",
+    ] {
+        let ended = check(&with_dropin(format!("{table}\n{line}\n"))).fails(&[":2", "*******"]);
+        assert!(!ended.stderr.contains("hunter2"), "{}", ended.stderr);
+    }
+}
+
+#[test]
 fn a_key_of_one_version_is_fine_where_the_nodes_run_that() {
     let project = with_dropin(format!(
         "version = 3\n{IMAGES}.use_local_image_pull = true\n"
@@ -297,7 +331,7 @@ fn a_faulty_handler_is_reported_with_its_line() {
         project
     };
     for (keys, word) in [
-        ("containerd: {pod_annotations: a}", "a list of strings"),
+        ("containerd: {pod_annotations: [1]}", "a list of strings"),
         ("containerd: {io_type: pipes}", "`fifo`"),
         ("containerd: {runtime_root: /run/x}", "`Root`"),
         (

@@ -12,6 +12,7 @@ mod model;
 mod node;
 #[cfg(test)]
 mod reference;
+pub mod runsc;
 mod schema;
 mod shape;
 #[cfg(test)]

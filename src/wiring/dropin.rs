@@ -1,12 +1,15 @@
 //! Reads containerd configuration files into settings that any schema can take.
 
+use std::sync::Arc;
+
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 use super::keys::{self, Key, Schema, Type};
 use super::syntax;
-use crate::error::{Context, Located, Location, Result, error};
+use crate::error::{Context, Located, Location, Result, SourceText, error};
 use crate::recipe::{LocalPath, Recipe};
+use crate::secrets::redact_dropin;
 use crate::text;
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -140,7 +143,10 @@ impl DropIns {
     pub fn read(&mut self, dropin: &LocalPath) -> Result<()> {
         let file = text::read_file(&dropin.resolved, MAX_SIZE).at(&dropin.at)?;
         let whole = Location {
-            file: file.clone(),
+            file: Arc::new(SourceText {
+                path: file.path.clone(),
+                text: redact_dropin(&file.text),
+            }),
             span: 0..0,
         };
         let invalid = |fault: toml::de::Error| {

@@ -8,6 +8,7 @@ use crate::names::{HandlerName, SourceName};
 use crate::recipe::findings::{Findings, suggestion};
 use crate::recipe::model::{Handler, HandlerKind, RuntimeClass};
 use crate::recipe::node::{Entry, Node, Value};
+use crate::recipe::runsc;
 use crate::tree::ImagePath;
 
 pub fn handlers(root: &Node, findings: &mut Findings) -> Vec<Handler> {
@@ -43,7 +44,12 @@ fn handler(
     let kind = findings.field(table, "type", kind);
     let flags: BTreeMap<_, _> = table
         .entries_of("flags")
-        .map(|(flag, entry)| (flag.to_owned(), entry.locate(entry.node.text().to_owned())))
+        .map(|(flag, entry)| {
+            (
+                flag.to_owned(),
+                entry.locate(runsc::respell(flag, entry.node.text())),
+            )
+        })
         .collect();
     if !flags.is_empty() && !matches!(kind, None | Some(HandlerKind::Gvisor)) {
         findings.add(
@@ -128,7 +134,10 @@ fn toml_table(
     findings: &mut Findings,
 ) -> BTreeMap<String, Located<toml::Value>> {
     let decode = |(name, entry): (&str, &Entry)| {
-        let value = findings.keep(toml_value(&entry.node))?;
+        let mut value = findings.keep(toml_value(&entry.node))?;
+        if key == "containerd" && name.ends_with("_annotations") && value.is_str() {
+            value = vec![value].into();
+        }
         Some((name.to_owned(), entry.locate(value)))
     };
     handler.entries_of(key).filter_map(decode).collect()
