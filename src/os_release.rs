@@ -99,16 +99,20 @@ impl OsRelease {
     }
 }
 
-/// Undoes the shell's quotes and backslashes.
+/// Undoes quotes and backslashes as systemd does: a `#` is text, and so is a quote after bare text.
 fn unquote(value: &str) -> String {
     let mut text = String::new();
-    let mut quote = None;
+    let (mut quote, mut is_bare) = (None, false);
     let mut chars = value.chars();
     while let Some(c) = chars.next() {
         match (quote, c) {
-            (None, '"' | '\'') => quote = Some(c),
+            (None, '"' | '\'') if !is_bare => quote = Some(c),
+            (None, ' ' | '\t') if !is_bare => {}
             (Some(open), _) if open == c => quote = None,
-            (None, '\\') => text.extend(chars.next()),
+            (None, _) => {
+                is_bare = true;
+                text.extend(if c == '\\' { chars.next() } else { Some(c) });
+            }
             (Some('"'), '\\') => match chars.next() {
                 Some(escaped @ ('"' | '\\' | '$' | '`')) => text.push(escaped),
                 other => text.extend(std::iter::once('\\').chain(other)),
@@ -176,6 +180,12 @@ mod tests {
     fn a_value_cannot_add_a_field() {
         let file = OsRelease([("A".to_owned(), "1\nID=x".to_owned())].into());
         assert_eq!(file.to_string(), "A=\"1 ID=x\"\n");
+    }
+
+    #[test]
+    fn what_follows_a_value_is_read_as_systemd_reads_it() {
+        let file = OsRelease::parse("A=\"a\" # b\nB=a # 'b'\nC='a' \"b\"");
+        assert_eq!(Vec::from_iter(file.0.values()), ["a# b", "a # 'b'", "ab"]);
     }
 
     #[test]

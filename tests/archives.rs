@@ -193,6 +193,19 @@ fn a_later_member_replaces_an_earlier_one_but_not_its_hard_links() {
 }
 
 #[test]
+fn a_volume_label_is_passed_over() {
+    let mut label = ::tar::Header::new_old();
+    label.set_path("label").unwrap();
+    label.set_entry_type(::tar::EntryType::new(b'V'));
+    label.as_old_mut().size = [0; 12];
+    label.set_cksum();
+    let project =
+        project_with(&[label.as_bytes(), &*tar(&[Item::file("usr/share/a", "a")])].concat());
+    project.build(&[]).succeeds();
+    assert_eq!(project.image().text("/usr/share/a"), "a");
+}
+
+#[test]
 fn a_zip_from_windows_has_folders() {
     let project = project_with(&zip(&[Item::file("usr\\share\\a.txt", "a").mode(0)]));
     project.build(&[]).succeeds();

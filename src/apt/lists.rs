@@ -38,7 +38,7 @@ impl Listed {
     }
 
     pub fn serves(&self, arch: Arch) -> bool {
-        let has = |option, name| words(self.option(option)).any(|word| word == name);
+        let has = |option, name| words(self.option(option)).any(|it| it.eq_ignore_ascii_case(name));
         let by_default = self.option("arch").is_empty() || has("arch", "all");
         (by_default || has("arch", arch.name()) || has("arch+", arch.name()))
             && !has("arch-", arch.name())
@@ -170,7 +170,7 @@ mod tests {
             deb [ arch=amd64,i386 signed-by=\"/a b.gpg\" ] http://a s main contrib # why\n\
             deb-src http://a s main\n\
             deb http://me:pw@a s\n\
-            \tdeb\t[arch=amd64 arch+=arm64]file:/b ./\n\
+            \tdeb\t[arch=amd64 arch+=ARM64]file:/b ./\n\
             dbe http://a s main";
         assert_eq!(
             shown(parse_one_line(text)),

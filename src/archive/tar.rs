@@ -11,6 +11,9 @@ use crate::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
 
 /// The most that may lie between two members' contents. The `tar` crate holds it in memory.
 const HEADER_LIMIT: u64 = 16 << 20;
+/// The type of a volume's label.
+const LABEL: u8 = b'V';
+const DAMAGED: &str = "the tar archive is damaged or cut short";
 
 /// Whether the block has the checksum of a tar header.
 pub fn is_header(block: &[u8]) -> bool {
@@ -26,15 +29,21 @@ pub fn is_header(block: &[u8]) -> bool {
 }
 
 /// Reads to the very end, so that joined archives are whole and a compressor's checksum counts.
-pub fn walk(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+pub fn walk(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+    let mut first = Vec::new();
+    (input.by_ref().take(512).read_to_end(&mut first)).context(|| DAMAGED)?;
+    // GNU tar leaves the size of a label blank, which the crate refuses.
+    if is_header(&first) && Header::from_byte_slice(&first).entry_type().as_byte() == LABEL {
+        first.clear();
+    }
     let allowance = Cell::new(HEADER_LIMIT);
     let mut archive = tar::Archive::new(Rationed {
-        input,
+        input: first.chain(input),
         allowance: &allowance,
     });
     archive.set_ignore_zeros(true);
     for entry in archive.entries()? {
-        let mut entry = entry.context(|| "the tar archive is damaged or cut short")?;
+        let mut entry = entry.context(|| DAMAGED)?;
         allowance.set(u64::MAX);
         visit_entry(&mut entry, visit)?;
         allowance.set(HEADER_LIMIT);
@@ -44,8 +53,8 @@ pub fn walk(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
 
 fn visit_entry(entry: &mut Entry<'_, impl Read>, visit: &mut Visitor<'_>) -> Result<()> {
     let entry_type = entry.header().entry_type();
-    // A global header holds comments and times, and `V` is a volume's label.
-    if entry_type.is_pax_global_extensions() || entry_type.as_byte() == b'V' {
+    // A global header holds comments and times.
+    if entry_type.is_pax_global_extensions() || entry_type.as_byte() == LABEL {
         return Ok(());
     }
     let sparse = Sparse::of(entry)?;
