@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use reqwest::Certificate;
 use reqwest::blocking::{ClientBuilder, Response};
 use reqwest::header::RETRY_AFTER;
 
-use super::Settings;
+use super::{Settings, tls};
 use crate::error::{Error, Result, error};
 use crate::progress::Progress;
-use crate::text;
 
 const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -18,30 +16,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A client that trusts the system's CAs and honours the proxy variables.
 /// The timeout bounds each silence of the server, not the whole transfer.
 pub fn client_builder(settings: &Settings) -> Result<ClientBuilder> {
-    // This fails only when the provider is installed already.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds anywhere with a C compiler"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = ClientBuilder::new()
+    Ok(ClientBuilder::new()
+        .tls_backend_preconfigured(tls::config(&settings.ca_files)?)
         .user_agent(concat!("nodegraft/", env!("CARGO_PKG_VERSION")))
         .referer(false)
-        .timeout(settings.timeout);
-    for path in &settings.ca_files {
-        let pem = text::read_file(path, 16 << 20)?;
-        let certificates = Certificate::from_pem_bundle(pem.text.as_bytes()).unwrap_or_default();
-        if certificates.is_empty() {
-            return Err(error!("{} holds no certificate", path.display())
-                .hint("give `--ca-file` a PEM file"));
-        }
-        builder = builder.tls_certs_merge(certificates);
-    }
-    // A machine with no CA certificates at all can still use plain HTTP.
-    if settings.ca_files.is_empty() && rustls_native_certs::load_native_certs().certs.is_empty() {
-        builder = builder.tls_certs_only([]);
-    }
-    Ok(builder)
+        .timeout(settings.timeout))
 }
 
 /// Why one attempt failed.

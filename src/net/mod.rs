@@ -2,6 +2,7 @@
 
 mod address;
 pub mod http;
+mod tls;
 pub mod transfer;
 
 use std::collections::HashMap;

@@ -309,3 +309,36 @@ fn a_site_with_only_a_registry_builds_from_the_shared_cache() {
     second.build(&cache).succeeds();
     assert_eq!(second.digests("output"), first.digests("output"));
 }
+
+#[test]
+fn a_self_signed_registry_is_trusted_by_its_own_certificate_alone() {
+    let project = built();
+    let script = "mkdir registry
+        for name in own other; do
+          openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=registry -addext subjectAltName=IP:127.0.0.1 \\
+            -keyout $name.key -out $name.crt
+        done
+        openssl x509 -in own.crt -key own.key -days -1 -out expired.crt";
+    shell(project.root(), script).succeeds();
+    for (shown, trusted, host, fault) in [
+        ("own", "own", "127.0.0.1", None),
+        ("own", "other", "127.0.0.1", Some("UnknownIssuer")),
+        ("own", "own", "localhost", Some("not valid for name")),
+        ("expired", "expired", "127.0.0.1", Some("xpired")),
+    ] {
+        let tls = json!({"certificate": format!("../{shown}.crt"), "key": "../own.key"});
+        let registry = Registry::start(&project, json!({"http": {"tls": tls}}));
+        let reference = format!("{}/demo", registry.host.replace("127.0.0.1", host));
+        let run = project.run(&[
+            "push",
+            "output/demo",
+            &reference,
+            "--ca-file",
+            &format!("{trusted}.crt"),
+        ]);
+        match fault {
+            None => run.succeeds(),
+            Some(word) => run.fails(&[word]),
+        };
+    }
+}
