@@ -166,3 +166,17 @@ fn any_damaged_or_missing_member_is_named_whatever_the_cache_has() {
     }
     refused(b"not a bundle", "no bundle");
 }
+
+#[test]
+fn a_bundle_keeps_its_epoch() {
+    let project = Project::new();
+    project.recipe("handlers: {extra: {type: runc}}");
+    let run = |arguments: &[&str], epoch| {
+        Run::of(project.command(arguments).env("SOURCE_DATE_EPOCH", epoch)).succeeds();
+    };
+    run(&["bundle", "demo.yaml", "-o", "all.tar"], "1700000000");
+    for (given, expected) in [("", 1_700_000_000), ("0", 0)] {
+        run(&["build", "--bundle", "all.tar"], given);
+        assert_eq!(project.json("output/demo/manifest.json")["epoch"], expected);
+    }
+}

@@ -28,6 +28,8 @@ fn a_shared_class_appears_once_and_tolerates_every_pool() {
         ),
     ]);
     run.succeeds().prints(&["output/runtimeclasses.yaml"]);
+    (project.run(&["build", "a.yaml"]).succeeds())
+        .says(&["runtimeclasses.yaml is from an earlier"]);
     let text = project.text("output/runtimeclasses.yaml");
     let summary = |document| {
         let class = serde_json::Value::deserialize(document).unwrap();

@@ -32,6 +32,8 @@ struct Index {
     schema: u32,
     /// The version that wrote it.
     nodegraft: String,
+    /// `SOURCE_DATE_EPOCH`, which is an input too.
+    epoch: u32,
     recipes: Vec<Bundled>,
 }
 

@@ -23,12 +23,13 @@ const TEXT_LIMIT: u64 = 128 << 20;
 const COPY_AGAIN: &str = "copy the bundle again, or make a new one with `nodegraft bundle`";
 
 /// The plans of the recipes in `names`, or of all. A name may be given as the recipe's file.
+/// Also returns the epoch that it was written with.
 pub fn open(
     path: &Path,
     names: &[PathBuf],
     arch: &[Arch],
     session: Session<'_>,
-) -> Result<Vec<Plan>> {
+) -> Result<(Vec<Plan>, u32)> {
     let file = disk::open(path)?;
     let plans = || {
         let task = session.progress.task(
@@ -44,6 +45,7 @@ pub fn open(
             .into_iter()
             .map(|bundled| plan(path, bundled, &contents, arch, session))
             .collect::<Result<_>>()
+            .map(|plans| (plans, index.epoch))
     };
     plans().context(|| format!("cannot use the bundle {}", path.display()))
 }

@@ -30,6 +30,7 @@ pub struct Packed {
 pub fn pack(
     mut plans: Vec<Plan>,
     policy: &LockPolicy,
+    epoch: u32,
     path: &Path,
     session: Session<'_>,
 ) -> Result<Packed> {
@@ -47,6 +48,7 @@ pub fn pack(
     let index = Index {
         schema: SCHEMA,
         nodegraft: env!("CARGO_PKG_VERSION").to_owned(),
+        epoch,
         recipes,
     };
     members.add_text(INDEX.to_owned(), to_pretty_json(&index)?);

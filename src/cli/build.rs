@@ -84,21 +84,22 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         .map(|(key, certificate)| VeritySigner::load(key, certificate))
         .transpose()?;
     let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
-    let options = BuildOptions {
-        output: &args.output,
-        lock: args.inputs.policy(),
-        epoch: source_date_epoch()?,
-        verity_signer: verity_signer.as_ref(),
-        key: key.as_ref(),
-    };
+    let epoch = source_date_epoch()?;
     let built = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
-        let plans = match &args.bundle {
+        let (plans, bundled_epoch) = match &args.bundle {
             Some(path) => bundle::open(path, &args.recipes, &args.inputs.arch, session)?,
-            None => args.inputs.load(&args.recipes, session)?,
+            None => (args.inputs.load(&args.recipes, session)?, 0),
+        };
+        let options = BuildOptions {
+            output: &args.output,
+            lock: args.inputs.policy(),
+            epoch: epoch.unwrap_or(bundled_epoch),
+            verity_signer: verity_signer.as_ref(),
+            key: key.as_ref(),
         };
         pipeline::build(plans, &options, session)
     })?;
-    let classes = pipeline::write_classes(&built, &args.output)?;
+    let classes = pipeline::write_classes(&built, &args.output, cli.progress())?;
     cli.result(
         &serde_json::json!({"builds": built, "runtimeclasses": classes}),
         || {
@@ -118,11 +119,11 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     )
 }
 
-fn source_date_epoch() -> Result<u32> {
+pub fn source_date_epoch() -> Result<Option<u32>> {
     let value = std::env::var_os("SOURCE_DATE_EPOCH").unwrap_or_default();
     match value.to_string_lossy().trim() {
-        "" => Ok(0),
-        text => text.parse().map_err(|_| {
+        "" => Ok(None),
+        text => text.parse().map(Some).map_err(|_| {
             error!("SOURCE_DATE_EPOCH is `{text}`, which is no time that an image can hold").hint(
                 format!("give whole seconds since 1970, from 0 to {}", u32::MAX),
             )

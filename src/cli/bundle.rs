@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Context;
-use super::build::Inputs;
+use super::build::{Inputs, source_date_epoch};
 use crate::error::Result;
 use crate::{bundle, text};
 
@@ -22,9 +22,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
+    let epoch = source_date_epoch()?.unwrap_or(0);
     let packed = cli.with_session(args.inputs.offline, |session| {
         let plans = args.inputs.load(&args.recipes, session)?;
-        bundle::pack(plans, &args.inputs.policy(), &args.output, session)
+        bundle::pack(plans, &args.inputs.policy(), epoch, &args.output, session)
     })?;
     cli.result(&packed, || {
         let path = args.output.to_string_lossy();

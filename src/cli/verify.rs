@@ -96,7 +96,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
             LockPolicy::Resolve(Update::Nothing),
         );
         let plans = if args.bundle.is_some() {
-            bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?
+            bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?.0
         } else {
             let mut plan = Plan::load(input, arch, args.lock.as_deref(), session)?;
             pipeline::require_sound(std::slice::from_ref(&plan), session.progress)?;

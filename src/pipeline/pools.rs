@@ -91,13 +91,24 @@ fn compare(
 }
 
 /// Writes one set of RuntimeClasses for all pools, if there are several.
-pub fn write_classes(built: &[Built], folder: &Path) -> Result<Option<PathBuf>> {
+pub fn write_classes(
+    built: &[Built],
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<Option<PathBuf>> {
+    let path = folder.join(CLUSTER_CLASSES);
     if built.len() < 2 {
+        if path.exists() {
+            let warning = error!(
+                "{} is from an earlier build, and may be out of date",
+                path.display()
+            );
+            progress.warn(&warning.hint("build all pools in one command, or remove it"));
+        }
         return Ok(None);
     }
     let mut pools: Vec<_> = built.iter().map(|built| &built.manifest).collect();
     pools.sort_by_key(|pool| &pool.name);
-    let path = folder.join(CLUSTER_CLASSES);
     disk::replace(
         &path,
         output::kubernetes::cluster_classes(pools)?.as_bytes(),
