@@ -169,7 +169,9 @@ fn the_same_tree_in_any_form_has_no_differences() {
     project.recipe("sources: {tree: {path: tree}}\noutputs: {oci: {compression: gzip}}");
     project.build(&["-o", "layers"]).succeeds();
     for other in ["output/demo", "output/demo/amd64/demo.raw", "layers/demo"] {
-        let ended = project.run(&["diff", "output/demo", other]).succeeds();
+        let ended = project
+            .run(&["diff", "output/demo/amd64/demo.raw", other])
+            .succeeds();
         assert_eq!(ended.stdout, "No differences\n");
     }
     project
@@ -195,4 +197,28 @@ fn only_shared_architectures_are_compared_file_by_file() {
         change(&across, "files", "extension-release.demo")[0],
         "changed"
     );
+}
+
+#[test]
+fn the_same_files_in_another_form_differ() {
+    let project = Project::new();
+    for (folder, outputs) in [
+        ("old", "{sysext: {verity: true}, oci: true}"),
+        ("new", "{sysext: {format: erofs}}"),
+    ] {
+        project.recipe(&format!(
+            "handlers: {{extra: {{type: runc}}}}\noutputs: {outputs}"
+        ));
+        project.build(&["-o", folder]).succeeds();
+    }
+    let changes = [
+        "[sysext, oci] -> [sysext]",
+        "squashfs -> erofs",
+        "zstd -> lz4",
+        "unsigned -> none",
+    ];
+    project
+        .run(&["diff", "old/demo", "new/demo"])
+        .succeeds()
+        .prints(&changes);
 }

@@ -64,12 +64,12 @@ pub struct VerityFacts {
 pub fn inspect(subject: &Subject, with_files: bool) -> Result<Inspection<'_>> {
     let (identity, accepted_by, sysext) = match subject {
         Subject::Folder(folder) => {
-            let matches = OsRelease(folder.manifest.base.matches.clone());
-            (
-                Identity::Manifest(&folder.manifest),
-                accepted_by(&matches),
-                None,
-            )
+            let manifest = &folder.manifest;
+            let accepted_by = match manifest.artifacts.iter().any(|it| it.kind == "sysext") {
+                true => accepted_by(&OsRelease(manifest.base.matches.clone())),
+                false => "image builders, since it has no sysext".to_owned(),
+            };
+            (Identity::Manifest(manifest), accepted_by, None)
         }
         Subject::Sysext(sysext) => (
             identity(sysext),

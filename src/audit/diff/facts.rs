@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Change, ChangeKind, Facts};
 use crate::arch::Arch;
 use crate::audit::Subject;
-use crate::manifest::Handler;
+use crate::error::Result;
+use crate::format::Raw;
+use crate::manifest::{Handler, Manifest};
 
 /// Adds each value below `value` under its dotted name. What is unset or empty is left out.
 fn flatten(facts: &mut Facts, name: &str, value: Value) {
@@ -49,6 +51,36 @@ pub fn extension(subject: &Subject) -> Facts {
     // `architectures` says the same, and only a single image has this.
     facts.remove("base.matches.ARCHITECTURE");
     facts
+}
+
+pub fn outputs(manifest: &Manifest) -> Facts {
+    let is_made = |kind: &&str| manifest.artifacts.iter().any(|it| it.kind == *kind);
+    let kinds = ["sysext", "oci"].into_iter().filter(is_made);
+    [("outputs".to_owned(), kinds.collect())].into()
+}
+
+/// How one architecture's sysext is made, if there is one.
+pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
+    let describe = |raw: &Raw| {
+        let verity = match raw.verity().map(|it| &it.signature) {
+            None => "none".to_owned(),
+            Some(None) => "unsigned".to_owned(),
+            Some(Some(signature)) => (signature.certificate)
+                .map_or_else(|| "signed".to_owned(), |it| format!("signed by {it:?}")),
+        };
+        let fields =
+            json!({"format": raw.format(), "compression": raw.compression(), "verity": verity});
+        let mut facts = Facts::new();
+        flatten(&mut facts, "sysext", fields);
+        facts
+    };
+    match subject {
+        Subject::Sysext(sysext) => Ok(Some(describe(&sysext.raw))),
+        Subject::Folder(folder) => (folder.manifest.artifacts.iter())
+            .find(|it| it.kind == "sysext" && it.arch() == arch)
+            .map(|it| Ok(describe(&Raw::open(&folder.file(&it.path)?)?)))
+            .transpose(),
+    }
 }
 
 /// Each source, and each of its inputs for these architectures.

@@ -105,7 +105,18 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         labels: of(facts::labels),
         ..Diff::default()
     };
+    if let (Subject::Folder(old), Subject::Folder(new)) = (old, new) {
+        let [old, new] = [old, new].map(|it| facts::outputs(&it.manifest));
+        diff.extension.extend(changes(&old, &new));
+    }
     for (old_arch, new_arch) in pairs {
+        if let (Some(old), Some(new)) =
+            (facts::sysext(old, old_arch)?, facts::sysext(new, new_arch)?)
+        {
+            let mut changes = changes(&old, &new);
+            changes.retain(|it| !diff.extension.contains(it));
+            diff.extension.extend(changes);
+        }
         let old = Listing::of(old, old_arch, &settings::is_instructions)?;
         let new = Listing::of(new, new_arch, &settings::is_instructions)?;
         if diff.settings.is_empty() {
