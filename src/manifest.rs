@@ -144,6 +144,16 @@ pub struct Artifact {
     pub platform: Option<String>,
     pub size: u64,
     pub sha256: Sha256,
+    /// For a sysext that has a hash tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verity: Option<Verity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verity {
+    pub root_hash: Sha256,
+    /// The fingerprint of the certificate that signs the root hash.
+    pub certificate: Option<Sha256>,
 }
 
 impl Artifact {
@@ -159,6 +169,7 @@ impl Artifact {
             platform: arch.map(|arch| format!("linux/{arch}")),
             size: checksum.size,
             sha256: checksum.sha256,
+            verity: None,
         }
     }
 

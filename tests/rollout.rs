@@ -219,6 +219,11 @@ fn a_bad_pool_or_pace_is_a_wrong_command_line() {
 }
 
 #[test]
+fn a_label_with_two_values_is_refused() {
+    publish(&built(""), &["--image", IMAGE, "--pool=a=b", "--pool=a=c"]).fails(&["`a` two values"]);
+}
+
+#[test]
 fn a_push_leaves_the_overlay_images_tag_alone() {
     let (project, registry) = (built(""), Registry::start());
     let reference = registry.reference("demo:stable");

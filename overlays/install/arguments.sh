@@ -24,7 +24,7 @@ exit status:
   2  wrong command line
   3  for status, the extension is not installed
   4  for status, another image of this name is installed
-  5  the image is not for this node: its architecture, system, role or kernel
+  5  the image is not for this node: its architecture, system, role, certificates or kernel
   6  pods use the handlers
 END
 }

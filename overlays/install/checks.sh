@@ -27,7 +27,7 @@ systemd_version() {
 	fi | sed -n 's/^libsystemd-shared-/systemd /; s/^systemd \([0-9][0-9]*\).*/\1/p' | head -n 1
 }
 
-# Sets `arch`, and with it `sha256` and `file_names`.
+# Sets `arch`, and with it what `describe_image` does.
 choose_architecture() {
 	if [ -z "$arch" ] && [ -n "$root" ]; then
 		for program in usr/lib/systemd/systemd usr/bin/env usr/bin/bash usr/bin/dash; do
@@ -95,6 +95,24 @@ check_role() {
 	*" $role "*) ;;
 	*) die $unfit "this is a $role node, and $title is for: $roles" "add $role to the recipe's nodes.roles" ;;
 	esac
+}
+
+# One signed image that a node does not trust keeps all its extensions from merging.
+check_signer() {
+	[ -n "$certificate" ] || return 0
+	seen=/
+	for file in "$root"/etc/verity.d/*.crt "$root"/run/verity.d/*.crt "$root"/usr/local/lib/verity.d/*.crt "$root"/usr/lib/verity.d/*.crt; do
+		# A file hides those of its name in the later folders.
+		case $seen in */"${file##*/}"/*) continue ;; esac
+		exists "$file" && seen=$seen${file##*/}/
+		case $(readlink "$file") in /*) file=$root$(readlink "$file") ;; esac
+		[ -f "$file" ] || continue
+		found=$(sed '/-END CERTIFICATE-/q' "$file" | sed -n '/-BEGIN CERTIFICATE-/,$p' | grep -v -e ----- |
+			tr -d ' \r' | base64 -d 2>/dev/null | sha256sum)
+		[ "${found%% *}" != "$certificate" ] || return 0
+	done
+	die $unfit "the node does not trust the certificate that signed $title" \
+		"if you do, copy $name.verity.crt from the output folder to /etc/verity.d/$name.crt"
 }
 
 check_ownership() {

@@ -58,6 +58,7 @@ place() {
 		[ "$(sha256_of "$partial")" = "$sha256" ] && { sync "$partial" 2>/dev/null || sync; } &&
 		{ ! is_installed || has_this_image || each_sidecar withdraw; } &&
 		mv -f "$partial" "$extensions/$name.raw" &&
+		{ has_root_hash || { echo "$root_hash" >"$partial" && mv -f "$partial" "$extensions/$name.roothash"; }; } &&
 		withdraw "$root/etc/extensions/$name.raw" && withdraw "$root/run/extensions/$name.raw"
 }
 
@@ -66,6 +67,7 @@ run_checks() {
 	check_image
 	check_system
 	check_role
+	check_signer
 	check_ownership
 	[ -x "$root/usr/bin/systemd-sysext" ] || [ -h "$root/usr/bin/systemd-sysext" ] || [ -x "$root/bin/systemd-sysext" ] ||
 		die $unfit "this system has no systemd-sysext" "bake the files in with nodegraft node install --root DIR --copy"
@@ -75,7 +77,7 @@ run_checks() {
 run_install() {
 	run_checks
 	! lacks_reload_unit || adds_reload_unit=yes
-	if has_this_image && each_file is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
+	if has_this_image && has_root_hash && each_file is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
 		echo "$title is installed already"
 		return
 	fi
@@ -101,6 +103,7 @@ run_install() {
 }
 
 run_status() {
+	is_installed || check_ownership
 	is_installed || { echo "$name is not installed" && exit $absent; }
 	choose_architecture
 	has_this_image || { echo "another image of $name is installed" && exit $other_image; }

@@ -46,6 +46,11 @@ has_this_image() {
 	[ -f "$installed" ] && [ "$(sha256_of "$installed")" = "$sha256" ]
 }
 
+# Without it, systemd leaves an unsigned hash tree unused.
+has_root_hash() {
+	[ -z "$root_hash" ] || grep -qsx "$root_hash" "$extensions/$name.roothash"
+}
+
 is_merged() {
 	grep -qsxF "$name" /usr/.systemd-sysext/extensions
 }

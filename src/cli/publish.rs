@@ -53,7 +53,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
             .parse()
             .context(|| "cannot use the address in `--url`")?,
         image: image.context(|| "cannot use the reference in `--image`")?,
-        rollout: args.rollout.options(),
+        rollout: args.rollout.options()?,
         registry: None,
         ca: Some(ca).filter(|ca| !ca.is_empty()),
         key: args.gpg_key.as_deref().map(SecretKey::load).transpose()?,

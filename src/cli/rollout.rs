@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 
 use crate::error::{Result, error};
-use crate::names::{LabelKey, LabelValue};
+use crate::names::{LabelKey, LabelValue, Labels};
 use crate::rollout::Options;
 
 #[derive(clap::Args)]
@@ -28,11 +28,16 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn options(&self) -> Options {
-        Options {
-            pool: self.pool.iter().cloned().collect(),
-            at_once: self.at_once,
+    pub fn options(&self) -> Result<Options> {
+        let pool: Labels = self.pool.iter().cloned().collect();
+        if let Some((key, _)) = self.pool.iter().find(|(key, it)| pool.get(key) != Some(it)) {
+            return Err(
+                error!("`--pool` gives `{key}` two values, and no node has both")
+                    .hint("give the nodes of both pools a label in common, and name that"),
+            );
         }
+        let at_once = self.at_once;
+        Ok(Options { pool, at_once })
     }
 }
 

@@ -14,7 +14,7 @@ pub mod verity;
 
 use std::collections::HashMap;
 
-pub use raw::{Raw, walk};
+pub use raw::{Raw, has_private_file, walk};
 use sha2::Digest;
 
 use crate::digest::Sha256;

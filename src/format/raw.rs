@@ -9,7 +9,7 @@ use super::verity::Verity;
 use super::{erofs, gpt, squashfs};
 use crate::disk;
 use crate::error::{Context, Result, error};
-use crate::tree::{View, Visitor};
+use crate::tree::{MemberKind, View, Visitor};
 
 const EXT4_MAGIC_AT: u64 = 1080;
 const EXT4_MAGIC: &[u8] = &[0x53, 0xef];
@@ -82,4 +82,14 @@ fn file_system(image: &Region) -> Result<Option<Files>> {
 pub fn walk(path: &Path, visit: &mut Visitor<'_>) -> Result<()> {
     let walked = Raw::open(path)?.files.walk(visit);
     walked.context(|| format!("cannot read {}", path.display()))
+}
+
+/// Whether any file of a `.raw` file is kept from other users.
+pub fn has_private_file(path: &Path) -> Result<bool> {
+    let mut is_found = false;
+    walk(path, &mut |member| {
+        is_found |= matches!(member.kind, MemberKind::File(_)) && member.mode.bits() & 0o004 == 0;
+        Ok(())
+    })?;
+    Ok(is_found)
 }

@@ -178,7 +178,12 @@ impl Candidate {
         if copy.checksum() != self.checksum {
             return Err(error!("{shown} changed while it was being read").hint("try again"));
         }
-        let is_private = read_through(to, !self.is_listed);
+        let sound = if self.is_listed {
+            Ok(())
+        } else {
+            read_through(to)
+        };
+        let is_private = sound.and_then(|()| format::has_private_file(to));
         if !(is_private.context(|| format!("{shown} is damaged"))).hint(DAMAGE_HINT)? {
             (file.set_permissions(fs::Permissions::from_mode(0o644))).map_err(cannot_write)?;
         }
@@ -186,22 +191,17 @@ impl Candidate {
     }
 }
 
-/// Walks the image, and says whether any of its files is kept from other users.
-fn read_through(image: &Path, with_contents: bool) -> Result<bool> {
-    if let Some(verity) = Raw::open(image)?.verity().filter(|_| with_contents) {
+/// Finds damage where no digest vouches for the image.
+fn read_through(image: &Path) -> Result<()> {
+    if let Some(verity) = Raw::open(image)?.verity() {
         verity.check(&Silent)?;
     }
-    let mut is_private = false;
-    format::walk(image, &mut |Member { path, mode, kind }| {
+    format::walk(image, &mut |Member { path, kind, .. }| {
         if let MemberKind::File(reader) = kind {
-            is_private |= mode.bits() & 0o004 == 0;
-            if with_contents {
-                io::copy(reader, &mut io::sink()).context(|| format!("cannot read {path}"))?;
-            }
+            io::copy(reader, &mut io::sink()).context(|| format!("cannot read {path}"))?;
         }
         Ok(())
-    })?;
-    Ok(is_private)
+    })
 }
 
 fn sysext_for(manifest: &Manifest, arch: Option<Arch>) -> Result<&manifest::Artifact> {
@@ -216,7 +216,7 @@ fn sysext_for(manifest: &Manifest, arch: Option<Arch>) -> Result<&manifest::Arti
     let found = artifacts.find(|it| it.kind == "sysext" && it.arch() == Some(arch));
     found.ok_or_else(|| {
         error!("`{}` was built without a system extension", manifest.name)
-            .hint("add `sysext` to the recipe's `outputs`")
+            .hint("build it with `sysext` in `outputs`, for a base that takes one")
     })
 }
 

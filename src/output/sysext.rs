@@ -5,11 +5,11 @@ use std::io::{self, Seek, SeekFrom};
 
 use super::{Build, Image, Staging};
 use crate::base::SysextDefaults;
-use crate::digest::{Checksum, Sha256};
+use crate::digest::Checksum;
 use crate::error::{Error, Result, error};
 use crate::format::verity::{self, Hashed};
 use crate::format::{self, erofs, squashfs};
-use crate::manifest::Artifact;
+use crate::manifest::{Artifact, Verity};
 use crate::recipe::{Compression, FileSystem, SysextOutput};
 use crate::tree::Content;
 
@@ -105,12 +105,15 @@ fn write_image(
         file.seek(start).map_err(failure)?;
     }
     write_file_system(build, settings.writer()?, image, &name, &file).map_err(failure)?;
-    let root_hash = has_verity.then(|| protect(build, image, &name, &file, failure));
-    let root_hash = root_hash.transpose()?;
+    let verity = has_verity.then(|| protect(build, image, &name, &file, failure));
+    let verity = verity.transpose()?;
 
     // What comes first in an image is known last, so it cannot be hashed on its way out.
     let checksum = folder.record(&name, Checksum::of_file(&folder.path(&name))?)?;
-    let mut artifacts = vec![Artifact::new("sysext", &name, Some(arch), checksum)];
+    let mut artifacts = vec![Artifact {
+        verity,
+        ..Artifact::new("sysext", &name, Some(arch), checksum)
+    }];
     if let Some(copy) = &image.base.profile.sysext_copy {
         let second = format!("{stem}{}", copy.suffix);
         let (from, to) = (folder.path(&name), folder.path(&second));
@@ -120,7 +123,7 @@ fn write_image(
         folder.record(&second, checksum)?;
         artifacts.push(Artifact::new(&copy.kind, second, Some(arch), checksum));
     }
-    if let Some(root_hash) = root_hash {
+    if let Some(Verity { root_hash, .. }) = verity {
         // systemd looks for this name beside the image.
         let name = format!("{stem}.roothash");
         let checksum = folder.write(&name, format!("{root_hash}\n").as_bytes())?;
@@ -146,19 +149,23 @@ fn write_file_system(
     }
 }
 
-/// Builds the disk image around the file system, and returns its root hash.
+/// Builds the disk image around the file system.
 fn protect(
     build: Build<'_>,
     image: &Image,
     name: &str,
     file: &File,
     failure: impl Fn(io::Error) -> Error + Copy,
-) -> Result<Sha256> {
+) -> Result<Verity> {
     let total = file.metadata().map_err(failure)?.len() - verity::DATA_START;
     let task = build.progress.task(&format!("hashing {name}"), Some(total));
     let hashed = Hashed::append_tree(file, format::seed(&image.tree), &*task).map_err(failure)?;
     let root_hash = hashed.root_hash;
     let signature = build.verity_signer.map(|signer| signer.sign(root_hash));
-    let finished = hashed.finish(image.base.arch, signature.transpose()?.as_ref());
-    finished.map(|()| root_hash).map_err(failure)
+    let signature = signature.transpose()?;
+    (hashed.finish(image.base.arch, signature.as_ref())).map_err(failure)?;
+    Ok(Verity {
+        root_hash,
+        certificate: signature.and_then(|it| it.certificate),
+    })
 }

@@ -43,14 +43,18 @@ fn script(delivery: &Delivery<'_>, images: &[&Image<'_>]) -> String {
     }
 
     text +=
-        "\n# Sets the digest of an architecture's image, and the paths from this script to it.\n";
+        "\n# Sets the digests of an architecture's image, and the paths from this script to it.\n";
     text += "describe_image() {\n\tcase $1 in\n";
     for image in images {
         let built = &image.artifact.path;
         let bare = built.rsplit('/').next().unwrap_or(built);
         let names = format!("../{built} {} {built} {bare}", image.published_name());
         let (arch, sha256, names) = (image.arch, image.sha256(), shell_word(&names));
-        text += &format!("\t{arch}) sha256={sha256} file_names={names} ;;\n");
+        let [root_hash, certificate] = [image.unsigned_root_hash(), image.certificate()]
+            .map(|digest| digest.map(|it| it.to_string()).unwrap_or_default());
+        text += &format!(
+            "\t{arch}) sha256={sha256} root_hash='{root_hash}' certificate='{certificate}' file_names={names} ;;\n"
+        );
     }
     text += "\t*) return 1 ;;\n\tesac\n}\n\n";
 

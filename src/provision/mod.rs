@@ -96,6 +96,17 @@ impl Image<'_> {
         self.artifact.sha256
     }
 
+    /// What systemd must be told beside the image, or else it leaves the hash tree unused.
+    pub fn unsigned_root_hash(&self) -> Option<Sha256> {
+        let unsigned = self.artifact.verity.filter(|it| it.certificate.is_none());
+        unsigned.map(|it| it.root_hash)
+    }
+
+    /// The fingerprint of the certificate that a node must trust.
+    pub fn certificate(&self) -> Option<Sha256> {
+        self.artifact.verity?.certificate
+    }
+
     /// The published name of a file that belongs to this image.
     fn file_name(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.stem)

@@ -19,6 +19,14 @@ pub fn obstacle(delivery: &Delivery<'_>, site: &Site) -> Option<&'static str> {
         _ if site.url.is_s3() => Some("it cannot fetch from `s3://`"),
         None => Some("the recipe has no `version`"),
         Some(version) if version.contains('~') => Some("it passes over a version that has a `~`"),
+        Some(_)
+            if delivery
+                .images
+                .iter()
+                .any(|it| it.unsigned_root_hash().is_some()) =>
+        {
+            Some("an unsigned dm-verity root hash would stay behind, and not fit the next image")
+        }
         Some(_) => None,
     }
 }

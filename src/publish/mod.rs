@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::arch::Arch;
 use crate::digest::Sha256;
 use crate::error::{Result, error};
-use crate::format::Raw;
+use crate::format::{self, Raw, oci};
 use crate::manifest::Manifest;
 use crate::names::{ExtensionName, Version};
 use crate::output::SUMS_FILE;
@@ -96,14 +96,16 @@ pub fn publish(
     let mut site = Site {
         url,
         ca,
-        image: image.map(|it| it.to_string()),
+        image: image.map(|it| as_pushed(it, &manifest)).transpose()?,
         keyring: key.as_ref().map(SecretKey::public).transpose()?,
         installers: BTreeMap::new(),
         instructions: BTreeMap::new(),
     };
     let mut files = Vec::new();
     let mut absent_images = Vec::new();
+    let mut has_private_file = false;
     for image in &delivery.images {
+        has_private_file |= format::has_private_file(&source.join(&image.artifact.path))?;
         if !holds(&folder, &delivery, image)? {
             absent_images.push(image);
         }
@@ -159,7 +161,7 @@ pub fn publish(
             "{SUMS_FILE} no longer lists what was deleted: {deleted}"
         ));
     }
-    warn(&delivery, &site, progress);
+    warn(&delivery, &site, has_private_file, progress);
     let describe = |(kind, name, arch, sha256): (_, String, _, _)| PublishedFile {
         url: site.url.file(&name),
         kind,
@@ -176,6 +178,15 @@ pub fn publish(
         files: files.into_iter().map(describe).collect(),
         daemonset_image: daemonset.map(|it| it.rollout.reference),
     })
+}
+
+/// A repository's bare name would mean `latest` to other programs, where `push` took the version.
+fn as_pushed(image: Reference, manifest: &Manifest) -> Result<String> {
+    Ok(match (&image.tag, image.digest) {
+        (None, None) => image.tagged(oci::tag(manifest.version.as_ref()).parse()?),
+        _ => image,
+    }
+    .to_string())
 }
 
 /// Every artifact that it lists is then known to be a file within the folder.
@@ -241,8 +252,25 @@ fn cluster_files(source: &Path, delivery: &Delivery<'_>) -> Result<Vec<(&'static
     Ok(files)
 }
 
-fn warn(delivery: &Delivery<'_>, site: &Site, progress: &dyn Progress) {
-    let title = delivery.title();
+fn warn(delivery: &Delivery<'_>, site: &Site, has_private_file: bool, progress: &dyn Progress) {
+    let (title, name) = (delivery.title(), &delivery.manifest.name);
+    if has_private_file {
+        progress.warn(
+            &error!("{title} holds a file for root alone, such as a registry's password, which anyone who fetches the image can read")
+                .hint("serve the folder to your nodes only"),
+        );
+    }
+    match delivery.images.first() {
+        Some(image) if image.certificate().is_some() => progress.warn(
+            &error!("a node that gets {title} without its dm-verity certificate may merge no extension at all")
+                .hint(format!("provision {name}.verity.crt in /etc/verity.d/ first: install.sh checks that, and Ignition and updates do not")),
+        ),
+        Some(image) if image.unsigned_root_hash().is_some() && delivery.publishes("ignition") => progress.warn(
+            &error!("Ignition and Butane give a node {title} without its dm-verity root hash, so it may go unverified")
+                .hint("sign it with `--verity-key`, or use install.sh"),
+        ),
+        _ => {}
+    }
     if let Some(obstacle) = delivery.update_obstacle(site) {
         progress.warn(&error!(
             "there is no systemd-sysupdate file for {title}: {obstacle}"

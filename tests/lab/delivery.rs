@@ -120,9 +120,21 @@ find usr";
 
 #[test]
 fn install_sh_bakes_a_root_under_every_shell() {
-    let project = Project::new();
+    let project = project_with_keys();
     build(&project, "1", "distro: any", "");
     build(&project, "2", "distro: debian, release: 13", "");
+    let signed = [
+        "-o",
+        "signed",
+        "--verity-key=tls.key",
+        "--verity-cert=tls.crt",
+    ];
+    project.build(&signed).succeeds();
+    project.write(
+        "demo.yaml",
+        project.text("demo.yaml") + "outputs: {sysext: {verity: true}}\n",
+    );
+    project.build(&["-o", "unsigned"]).succeeds();
     let script = [
         include_str!("node/lib.sh"),
         include_str!("delivery/bake.sh"),
@@ -169,7 +181,9 @@ chmod +x $ROOT/usr/bin/gpg"#;
     job.passes_on(Tier::Container, Suite::Forky);
 }
 
-fn user_data_and_install_sh_work_on(suite: Suite) {
+/// On the oldest systemd. The DaemonSet's test runs install.sh on a newer one.
+#[test]
+fn user_data_and_install_sh_work_on_a_running_node() {
     let project = project_with_keys();
     let drop_in = |text| format!("{{to: '{UNIT}', content: \"[Service]\\n{text}\\n\"}}");
     for (version, more) in [
@@ -189,15 +203,5 @@ fn user_data_and_install_sh_work_on(suite: Suite) {
     serving(&project, include_str!("delivery/live.sh"))
         .file("cloud-init.json", config.to_string())
         .copy("output", project.path("2/demo"))
-        .passes_on(Tier::Vm, suite);
-}
-
-#[test]
-fn user_data_and_install_sh_work_on_systemd_252() {
-    user_data_and_install_sh_work_on(Suite::Bookworm);
-}
-
-#[test]
-fn user_data_and_install_sh_work_on_systemd_257() {
-    user_data_and_install_sh_work_on(Suite::Trixie);
+        .passes_on(Tier::Vm, Suite::Bookworm);
 }

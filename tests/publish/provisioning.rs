@@ -163,6 +163,38 @@ fn the_overlay_images_reference_reaches_bootc_and_talos() {
 }
 
 #[test]
+fn a_bare_repository_gets_the_tag_that_push_gave() {
+    let project = Project::new();
+    build(&project, "name: demo\nversion: 1.0\nbase: {distro: bootc}");
+    publish(&project, &["--image", "registry.example.org/demo"]).succeeds();
+    let text = project.text("site/demo_1.0.Containerfile");
+    assert!(
+        text.contains("OVERLAY=registry.example.org/demo:1.0\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn what_nodes_cannot_follow_or_others_could_read_is_pointed_out() {
+    let project = Project::new();
+    let head = "name: demo\nversion: 1.0\nbase: {distro: any}
+containerd: {dropins: [login.toml]}\noutputs: {sysext: {verity: true}}";
+    project.write(
+        "login.toml",
+        "plugins.cri.registry.configs.a.auth.password = 'b'",
+    );
+    build(&project, head);
+    let words = [
+        "a file for root alone",
+        "without its dm-verity root hash",
+        "no systemd-sysupdate file",
+    ];
+    publish(&project, &[]).succeeds().says(&words);
+    let said = publish(&built(), &[]).succeeds().stderr;
+    assert!(words.iter().all(|word| !said.contains(word)), "{said}");
+}
+
+#[test]
 fn labels_reach_k3s_kops_and_talos_in_their_own_forms() {
     let published = |base: &str, name: &str| {
         let project = Project::new();

@@ -104,15 +104,32 @@ each_removes_what_the_other_installed() {
   exits 0 1 remove
   [[ ! -e $image ]]
   "$nodegraft" node install 1/demo --root "$root" --copy
+  exits 1 1 status
   exits 1 1 remove
   contains "$said" "nodegraft node remove"
+}
+
+keeps_to_dm_verity() {
+  new_root 13
+  exits 0 unsigned
+  cmp "${image%.raw}.roothash" unsigned/demo/amd64/demo.roothash
+  rm "${image%.raw}.roothash"
+  exits 0 unsigned
+  cmp "${image%.raw}.roothash" unsigned/demo/amd64/demo.roothash
+  exits 5 signed
+  contains "$said" "does not trust"
+  { echo "a comment" && sed 's/$/\r/' tls.crt; } | install -D /dev/stdin "$root/usr/lib/verity.d/a b.crt"
+  exits 0 signed
+  equal "$(ls -A "${image%/*}")" demo.raw
+  install -D /dev/null "$root/etc/verity.d/a b.crt"
+  exits 5 signed check
 }
 
 mkdir applets
 busybox --install -s applets
 for each in dash bash "env PATH=$PWD/applets sh"; do
   read -ra shell <<<"$each"
-  for case in installs_upgrades_and_removes refuses_before_it_changes_anything takes_the_roots_architecture \
+  for case in installs_upgrades_and_removes refuses_before_it_changes_anything takes_the_roots_architecture keeps_to_dm_verity \
     stays_within_the_root_and_puts_back_what_was_there each_removes_what_the_other_installed; do
     check "$each: $case" $case
   done

@@ -51,9 +51,7 @@ user_data_installs() {
   cat /usr/lib/systemd/import-pubring.gpg $site/demo.pubring.gpg | cmp - /etc/systemd/import-pubring.gpg
   # Other extensions may share the key, so a removal leaves it.
   rm /etc/systemd/import-pubring.gpg
-  local reloads=no
-  [[ -e /etc/systemd/system/sysinit.target.wants/nodegraft-reload.service ]] && reloads=yes
-  if [[ $(systemctl --version) == "systemd 252 "* ]]; then equal $reloads yes; else equal $reloads no; fi
+  [[ -e /etc/systemd/system/sysinit.target.wants/nodegraft-reload.service ]]
 }
 
 a_second_run_changes_nothing() {
