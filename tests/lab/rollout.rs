@@ -37,7 +37,9 @@ fn a_cluster_gets_upgrades_and_loses_gvisor_and_survives_a_broken_image() {
     );
     publish(&project, "1", &gvisor);
     publish(&project, "2", &gvisor);
-    job(&project, include_str!("rollout/job.sh")).passes_on(Tier::Vm, Suite::Trixie);
+    job(&project, include_str!("rollout/job.sh"))
+        .file("beside.sh", include_str!("rollout/beside.sh"))
+        .passes_on(Tier::Vm, Suite::Trixie);
 }
 
 #[test]

@@ -69,7 +69,8 @@ a_pod_stays_pending_without_the_label() {
   equal "$(api $PODS/waiting | json 'j["status"]["phase"], j["spec"].get("nodeName")')" '["Pending", null]'
 }
 
-start_cluster --node-labels "$(</job/kubernetes/node-labels)" --register-with-taints example.org/pool=sandbox:NoSchedule
+start_control_plane
+join_cluster --node-ip "$API" --node-labels "$(</job/kubernetes/node-labels)" --register-with-taints example.org/pool=sandbox:NoSchedule
 check "the node registers with our labels" the_node_has_our_labels
 check "the API server accepts our RuntimeClasses" kubectl create --validate=strict -f /job/kubernetes/runtimeclasses.yaml
 check "a pod runs under gVisor and is deleted whole" a_pod_runs_under_gvisor_and_is_deleted_whole

@@ -4,12 +4,13 @@
 # shellcheck source=pods.sh
 source /job/lab/pods.sh
 
-# The node's address is also that of the `kubernetes` service, so pods in the node's network need no kube-proxy.
+# The API server's address is also that of the `kubernetes` service, so pods in the node's network need no kube-proxy.
 API=192.0.2.1
 export KUBECONFIG=/run/cluster/admin.yaml
 
 # write_kubeconfig USER: whose token is its name.
 write_kubeconfig() {
+  mkdir -p /run/cluster
   cat >"/run/cluster/$1.yaml" <<YAML
 apiVersion: v1
 kind: Config
@@ -45,18 +46,11 @@ api() { curl -sS --fail-with-body --cacert /job/cluster.crt -H 'Authorization: B
 # api_has PATH TEXT
 api_has() { contains "$(api "$1")" "$2"; }
 
-# start_cluster KUBELET-FLAG...: returns once the node takes pods. containerd gets the systemd cgroup driver.
-start_cluster() {
-  cri wait
-  mkdir -p /run/cluster
+start_control_plane() {
   ip address add $API/32 dev lo
   write_kubeconfig admin
-  write_kubeconfig kubelet
   printf '%s\n' admin,admin,1,system:masters kubelet,system:node:node,2,system:nodes >/run/cluster/tokens.csv
-
   start_part etcd --data-dir /run/cluster/etcd --unsafe-no-fsync
-  use_systemd_cgroups
-  load-images
   await_part etcd curl -fsS http://127.0.0.1:2379/health
   start_part kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $API --secure-port 443 \
     --service-cluster-ip-range $API/24 --tls-cert-file /job/cluster.crt --tls-private-key-file /job/cluster.key \
@@ -70,6 +64,15 @@ start_cluster() {
   start_part kube-scheduler "${client[@]}"
   start_part kube-controller-manager "${client[@]}" --root-ca-file /job/cluster.crt --node-monitor-grace-period 10m \
     --controllers nodelifecycle,serviceaccount,root-ca-cert-publisher,daemonset
+}
+
+# join_cluster KUBELET-FLAG...: returns once the node takes pods. containerd gets the systemd cgroup driver.
+join_cluster() {
+  cri wait
+  use_systemd_cgroups
+  load-images
+  write_kubeconfig admin
+  write_kubeconfig kubelet
   cat >/run/cluster/kubelet-config.yaml <<'YAML'
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -80,7 +83,7 @@ makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/kubelet/volume-plugins
 runtimeRequestTimeout: 5m
 YAML
-  start_part kubelet --kubeconfig /run/cluster/kubelet.yaml --config /run/cluster/kubelet-config.yaml --node-ip $API "$@"
+  start_part kubelet --kubeconfig /run/cluster/kubelet.yaml --config /run/cluster/kubelet-config.yaml "$@"
   await_part kube-controller-manager api /api/v1/namespaces/default/serviceaccounts/default
   await_part kubelet node_takes_pods
 }

@@ -5,7 +5,6 @@
 source /job/common.sh
 
 start_api_server() {
-  mkdir -p /run/cluster
   ip address add "$API/32" dev lo
   write_kubeconfig admin
   echo admin,admin,1,system:masters >/run/cluster/tokens.csv

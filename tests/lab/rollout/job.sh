@@ -8,7 +8,7 @@ BUDGETS=/apis/policy/v1/namespaces/default/poddisruptionbudgets
 
 revision_of() { sed -n 's/.*name: REVISION, value: \(.*\)}/\1/p' "/job/site/gvisor_$1.yaml"; }
 
-# The log of the DaemonSet's pod, which is read from the disk to spare the API server.
+# The log of the DaemonSet's pod. The API server has no way to kubelet.
 log() { cut -d ' ' -f 4- /var/log/pods/kube-system_nodegraft-*/rollout/*.log; }
 
 logs() { contains "$(log)" "$1"; }
@@ -72,7 +72,7 @@ a_gvisor_pod_runs_and_outlasts_a_restart_of_the_daemonsets_pod() {
     containers: [{name: main, image: "lab.test/busybox:1", command: [sh, -c, "dmesg; sleep 3600"]}]}}'
   old=$(api $OWN_PODS | json 'j["items"][0]["metadata"]["name"]')
   api "$OWN_PODS/$old" -X DELETE >/dev/null
-  await api_has $PODS/sandboxed/log "Starting gVisor"
+  await grep -r "Starting gVisor" /var/log/pods
   await is_ready 1.daemonset
   equal "$(containerd_start)" "$started"
   lacks "$(api $PODS/sandboxed)" deletionTimestamp
@@ -109,7 +109,9 @@ cri wait
 for archive in /job/site/*.oci.tar; do
   ctr --namespace k8s.io images import "$archive" >/dev/null
 done
-start_cluster --node-labels example.org/pool=sandbox --register-with-taints example.org/pool=sandbox:NoSchedule
+ip address add 192.0.2.15/24 dev eth0
+ip link set eth0 up
+join_cluster --node-ip 192.0.2.15 --node-labels example.org/pool=sandbox --register-with-taints example.org/pool=sandbox:NoSchedule
 labels_before=$(metadata $NODES/node labels)
 step "a broken image leaves the node unlabelled and working, and stops the rollout" a_broken_image_stops_the_rollout
 step "a bare node is labelled" a_bare_node_is_labelled
