@@ -2,6 +2,7 @@
 //! Kubernetes nodes.
 //!
 //! The stable interface is the command line, its JSON and the files that it reads and writes.
+#![warn(clippy::unwrap_used)]
 
 mod apt;
 mod arch;

@@ -1,7 +1,5 @@
 //! The chain from a key to a package, for a recipe's own `repository` and for gVisor's `latest`.
 
-#![allow(clippy::unwrap_used)]
-
 mod apt_repository;
 mod common;
 

@@ -1,7 +1,5 @@
 //! Packages from a base's own apt sources, less those that it has.
 
-#![allow(clippy::unwrap_used)]
-
 mod apt_repository;
 mod common;
 

@@ -1,5 +1,4 @@
 //! The base decides which nodes accept an image, and where files land.
-#![allow(clippy::unwrap_used)]
 
 mod common;
 
@@ -73,6 +72,17 @@ fn a_root_file_system_gives_its_own_fields() {
         let project = project("rootfs: root");
         project.write("root/usr/lib/os-release", os_release);
         assert_eq!(matched_fields(&project), fields);
+    }
+}
+
+#[test]
+fn an_os_release_saved_by_windows_is_read() {
+    let text = format!("\u{feff}{}", DEBIAN.replace('\n', " \r\n"));
+    let wide = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [wide, Vec::from(text.trim_end())] {
+        let project = project("rootfs: root");
+        project.write("root/usr/lib/os-release", bytes);
+        assert_eq!(matched_fields(&project), "ID=debian VERSION_ID=13");
     }
 }
 

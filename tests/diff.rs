@@ -1,7 +1,5 @@
 //! `diff`
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use common::{Project, sha256};

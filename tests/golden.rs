@@ -2,8 +2,6 @@
 //!
 //! `golden/v1.tar.zst` was written by the first release, and never changes. A new format gets a new archive.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use common::{GVISOR_BUCKET, Project, golden};

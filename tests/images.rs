@@ -1,7 +1,5 @@
 //! The sysext and the OCI layout hold exactly the tree that went in, as other implementations read them.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 mod generated;
 

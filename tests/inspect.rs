@@ -1,7 +1,5 @@
 //! `inspect`, on output folders and on `.raw` files of any origin.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use std::io::Cursor;

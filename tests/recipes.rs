@@ -1,7 +1,5 @@
 //! Every shipped recipe builds, from stand-ins that have upstream's addresses and layouts.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use common::{Image, Item, Project, assert_contains, deb, gzip, sha256, static_elf, tar, zstd};

@@ -1,7 +1,5 @@
 //! `inspect`, `verify`, `diff`, `pull` and `node install` on a registry reference, with and without a key.
 
-#![allow(clippy::unwrap_used)]
-
 mod audited;
 mod common;
 mod mock_registry;

@@ -1,7 +1,5 @@
 //! The DaemonSet's image and manifests, as `publish --image` writes them.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 mod mock_registry;
 

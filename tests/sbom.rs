@@ -1,7 +1,5 @@
 //! `sbom.spdx.json` and `provenance.json`
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use std::collections::BTreeSet;

@@ -1,7 +1,5 @@
 //! `build --key`, and what `verify --key` accepts.
 
-#![allow(clippy::unwrap_used)]
-
 mod audited;
 mod common;
 

@@ -1,7 +1,5 @@
 //! What each distribution, Kubernetes distribution and runtime gets, and what it is refused.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use std::collections::BTreeMap;

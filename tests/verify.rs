@@ -1,7 +1,5 @@
 //! `verify`, on outputs that are whole, damaged or forged.
 
-#![allow(clippy::unwrap_used)]
-
 mod audited;
 mod common;
 

@@ -1,7 +1,5 @@
 //! dm-verity: `outputs.sysext.verity`, `--verity-key` and `--verity-cert`. The lab has systemd judge the images.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use std::io::Cursor;

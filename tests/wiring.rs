@@ -1,7 +1,5 @@
 //! What an image tells systemd and containerd, and what the builder refuses to tell them.
 
-#![allow(clippy::unwrap_used)]
-
 mod common;
 
 use common::{Image, Project, Run, assert_contains, static_elf};

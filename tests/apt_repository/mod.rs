@@ -1,7 +1,7 @@
 //! Signed apt repositories, made in a project's folder. It needs `mod common` beside it.
 
 // Each test file is a crate of its own, and uses only some of this.
-#![allow(dead_code, clippy::unwrap_used)]
+#![allow(dead_code)]
 
 mod key;
 

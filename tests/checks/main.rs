@@ -1,5 +1,4 @@
 //! Each check passes on a good recipe, and finds its fault in a broken one.
-#![allow(clippy::unwrap_used)]
 
 #[path = "../apt_repository/mod.rs"]
 mod apt_repository;

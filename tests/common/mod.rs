@@ -1,7 +1,7 @@
 //! What the tests share: a folder to run the binary in, archives, a loopback server, an image reader.
 
 // Each test file is a crate of its own, and uses only some of this.
-#![allow(dead_code, unused_imports, clippy::unwrap_used)]
+#![allow(dead_code, unused_imports)]
 
 mod archives;
 mod image;

@@ -1,6 +1,6 @@
 //! Tests against real programs and booted nodes. They need root and `tests/lab/install-tools`.
 
-#![allow(clippy::unwrap_used, clippy::print_stdout)]
+#![allow(clippy::print_stdout)]
 
 #[path = "../common/mod.rs"]
 mod common;

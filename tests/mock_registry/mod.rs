@@ -1,7 +1,7 @@
 //! An OCI registry in memory, on loopback, which can also misbehave.
 
 // Each test file is a crate of its own, and uses only some of this.
-#![allow(dead_code, clippy::unwrap_used)]
+#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};

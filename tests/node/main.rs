@@ -1,7 +1,5 @@
 //! `node install`, `status` and `remove` on a root that is being baked. A running node is the lab's.
 
-#![allow(clippy::unwrap_used)]
-
 #[path = "../common/mod.rs"]
 mod common;
 mod interruptions;

@@ -1,7 +1,5 @@
 //! `publish`, and the provisioning files that it and `build` write.
 
-#![allow(clippy::unwrap_used)]
-
 #[path = "../common/mod.rs"]
 mod common;
 mod folder;

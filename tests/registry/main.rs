@@ -1,7 +1,5 @@
 //! `push` and `pull`, against a registry in memory.
 
-#![allow(clippy::unwrap_used)]
-
 #[path = "../audited/mod.rs"]
 mod audited;
 #[path = "../common/mod.rs"]
