@@ -45,6 +45,36 @@ pub fn seed(tree: &Tree) -> Sha256 {
     Sha256(hasher.finalize().into())
 }
 
+/// Equal for two trees only if their file systems are, and found without reading any file.
+pub fn fingerprint(tree: &Tree) -> Sha256 {
+    let mut hasher = sha2::Sha256::new();
+    let mut field = |bytes: &[u8]| {
+        hasher.update(bytes.len().to_le_bytes());
+        hasher.update(bytes);
+    };
+    let mut first_names = HashMap::new();
+    for (path, node) in tree.iter() {
+        let (kind, value): (_, &[u8]) = match &node.kind {
+            Kind::Directory => (b"d", &[]),
+            Kind::File(content) => (b"f", &content.sha256().0),
+            Kind::Symlink(target) => (b"l", target.as_str().as_bytes()),
+        };
+        let first_name =
+            (node.inode_key()).map_or(path, |key| *first_names.entry(key).or_insert(path));
+        field(path.as_str().as_bytes());
+        field(first_name.as_str().as_bytes());
+        field(&node.mode.bits().to_le_bytes());
+        field(kind);
+        field(value);
+        for (name, value) in node.xattrs.as_deref().into_iter().flatten() {
+            field(name.as_bytes());
+            field(value);
+        }
+        field(&[]);
+    }
+    Sha256(hasher.finalize().into())
+}
+
 /// A UUID of version 8, the one for UUIDs that are derived, with its bytes in the order of its text.
 fn derived_uuid(from: Sha256, purpose: &str) -> [u8; 16] {
     let digest = Sha256::of([purpose.as_bytes(), &from.0].concat());

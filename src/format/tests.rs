@@ -235,6 +235,38 @@ fn a_fingerprint_follows_all_that_is_in_the_tar() {
     assert_ne!(first, fingerprint("/a", "x", Mode::FILE, 1));
 }
 
+#[test]
+fn a_trees_fingerprint_follows_all_that_is_in_the_image() {
+    let file = |text: &str, mode| Node::file(Content::from_bytes(text), mode, Origin::Wiring);
+    let link = |target: &str| Node::symlink(target.parse().unwrap(), Origin::Wiring);
+    let first = file("x", Mode::FILE);
+    let labelled = |label: &str| Node {
+        xattrs: Some(Arc::new([("security.selinux".into(), label.into())].into())),
+        ..file("x", Mode::FILE)
+    };
+    let fingerprint = |(path, second): (&'static str, Node)| {
+        let mut tree = Tree::new();
+        tree.insert(ImagePath::fixed("/a"), first.clone());
+        tree.insert(ImagePath::fixed(path), second);
+        super::fingerprint(&tree)
+    };
+    let cases = [
+        ("/b", file("x", Mode::FILE)),
+        ("/c", file("x", Mode::FILE)),
+        ("/b", file("y", Mode::FILE)),
+        ("/b", file("x", Mode::EXECUTABLE)),
+        ("/b", first.clone()),
+        ("/b", labelled("bin_t")),
+        ("/b", labelled("usr_t")),
+        ("/b", link("a")),
+        ("/b", link("c")),
+        ("/b", Node::directory(Origin::Wiring)),
+    ]
+    .map(fingerprint);
+    assert_eq!(cases[0], fingerprint(("/b", file("x", Mode::FILE))));
+    assert_eq!(std::collections::BTreeSet::from(cases).len(), cases.len());
+}
+
 fn read_all(image: &NamedTempFile) -> Result<()> {
     Raw::open(image.path())?
         .view()

@@ -5,6 +5,7 @@ mod install;
 pub mod kubernetes;
 pub mod oci;
 pub mod provenance;
+mod reuse;
 pub mod sbom;
 pub mod signatures;
 mod staging;

@@ -7,7 +7,7 @@ use oci_spec::image::{
     ConfigBuilder, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os, RootFsBuilder,
 };
 
-use super::{Build, Image, Staging, binding, created};
+use super::{Build, Image, Staging, binding, created, reuse};
 use crate::digest::{Checksum, Sha256};
 use crate::error::{Context, Result, error};
 use crate::format::layer::{Encoding, Layer};
@@ -75,8 +75,12 @@ pub fn in_layout(path: &str) -> String {
     format!("oci/{path}")
 }
 
+fn blob_name(digest: Sha256) -> String {
+    in_layout(&oci::blob_path(digest))
+}
+
 fn write_blob(folder: &Staging, document: &Document) -> Result<(String, Checksum)> {
-    let name = in_layout(&oci::blob_path(Sha256::of(&document.bytes)));
+    let name = blob_name(Sha256::of(&document.bytes));
     let checksum = folder.write(&name, &document.bytes)?;
     Ok((name, checksum))
 }
@@ -169,14 +173,18 @@ impl Writer<'_> {
         number: usize,
         task: &dyn Task,
     ) -> Result<(Checksum, Sha256)> {
+        let fingerprint = layer.fingerprint()?;
+        let blob = || {
+            let inputs = format!("layer {:?} {fingerprint}", self.encoding);
+            let write = || self.blob(layer, number, task);
+            reuse::or_write(self.build.store, self.folder, &inputs, blob_name, write)
+        };
         if self.encoding == Encoding::Plain {
-            return self
-                .blob(layer, number, task)
-                .map(|blob| (blob, blob.sha256));
+            return blob().map(|blob| (blob, blob.sha256));
         }
         std::thread::scope(|scope| {
-            let diff_id = scope.spawn(|| self.diff_id(layer));
-            let blob = self.blob(layer, number, task)?;
+            let diff_id = scope.spawn(|| self.diff_id(layer, fingerprint));
+            let blob = blob()?;
             let diff_id = diff_id
                 .join()
                 .map_err(|_| error!("a writer thread crashed"))?;
@@ -190,15 +198,14 @@ impl Writer<'_> {
         let checksum = layer
             .write(self.encoding, folder.create(&unnamed)?, task)
             .map_err(|cause| folder.write_failure(&unnamed, cause))?;
-        let name = in_layout(&oci::blob_path(checksum.sha256));
-        folder.rename(&unnamed, &name)?;
-        folder.record(&name, checksum)
+        folder.rename(&unnamed, &blob_name(checksum.sha256))?;
+        Ok(checksum)
     }
 
     /// Remembered, so that a rebuild has nothing to decompress.
-    fn diff_id(&self, layer: &Layer<'_>) -> Result<Sha256> {
+    fn diff_id(&self, layer: &Layer<'_>, fingerprint: Sha256) -> Result<Sha256> {
         let version = env!("CARGO_PKG_VERSION");
-        let question = format!("{version} diff_id {}", layer.fingerprint()?);
+        let question = format!("{version} diff_id {fingerprint}");
         if let Some(known) = self.build.store.recall(&question) {
             return Ok(known);
         }

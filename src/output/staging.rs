@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use rustix::fs::{CWD, RenameFlags};
 
-use crate::digest::Checksum;
+use crate::digest::{Checksum, Sha256};
 use crate::disk;
 use crate::error::{Error, Result, error};
 use crate::interrupt::{self, Unfinished};
@@ -76,6 +78,29 @@ impl Staging {
 
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.add(to, |path| fs::rename(self.path(from), path))
+    }
+
+    /// Links in the destination's file of this name, if it has the digest `sha256`, and the owner and mode
+    /// that a new file would get. Nothing may write to it afterwards: it is still the last good output's.
+    pub fn take_over(&self, name: &str, sha256: Sha256) -> Option<Checksum> {
+        if let Some(checksum) = self.files().ok()?.get(name) {
+            return Some(*checksum).filter(|it| it.sha256 == sha256);
+        }
+        let earlier = self.destination.join(name);
+        let found = fs::symlink_metadata(&earlier).ok()?;
+        let new = self
+            .add(name, |path| fs::metadata(disk::parent(path)))
+            .ok()?;
+        let is_like_new = found.is_file()
+            && (found.uid(), found.gid()) == (new.uid(), new.gid())
+            && found.mode() & 0o7777 == new.mode() & 0o666;
+        let file = is_like_new.then(|| File::open(&earlier))?.ok()?;
+        let checksum = Checksum::of_reader(&file).ok();
+        let checksum = checksum.filter(|it| it.sha256 == sha256)?;
+        // To `make`, an old time would mean that the build has to run again.
+        file.set_modified(SystemTime::now()).ok()?;
+        self.add(name, |path| fs::hard_link(&earlier, path)).ok()?;
+        Some(checksum)
     }
 
     /// Makes a name and the folders above it, but never after an interrupt has cleared them away.

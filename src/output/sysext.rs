@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 
-use super::{Build, Image, Staging};
+use super::{Build, Image, Staging, reuse};
 use crate::base::SysextDefaults;
 use crate::digest::Checksum;
 use crate::error::{Error, Result, error};
@@ -99,17 +99,24 @@ fn write_image(
     let name = format!("{stem}.raw");
     let failure = |cause| folder.write_failure(&name, cause);
     let has_verity = settings.verity || build.verity_signer.is_some();
-    let mut file = folder.create(&name)?;
-    if has_verity {
-        let start = SeekFrom::Start(verity::DATA_START);
-        file.seek(start).map_err(failure)?;
-    }
-    write_file_system(build, settings.writer()?, image, &name, &file).map_err(failure)?;
-    let verity = has_verity.then(|| protect(build, image, &name, &file, failure));
-    let verity = verity.transpose()?;
-
+    let fill = |start| {
+        let mut file = folder.create(&name)?;
+        file.seek(SeekFrom::Start(start)).map_err(failure)?;
+        write_file_system(build, settings.writer()?, image, &name, &file).map_err(failure)?;
+        Ok::<_, Error>(file)
+    };
     // What comes first in an image is known last, so it cannot be hashed on its way out.
-    let checksum = folder.record(&name, Checksum::of_file(&folder.path(&name))?)?;
+    let hash = || Checksum::of_file(&folder.path(&name));
+    let (checksum, verity) = if has_verity {
+        let verity = protect(build, image, &name, &fill(verity::DATA_START)?, failure)?;
+        (folder.record(&name, hash()?)?, Some(verity))
+    } else {
+        let (time, tree) = (build.manifest.epoch, format::fingerprint(&image.tree));
+        let inputs = format!("sysext {settings:?} {time} {tree}");
+        let write = || fill(0).and_then(|_| hash());
+        let checksum = reuse::or_write(build.store, folder, &inputs, |_| name.clone(), write)?;
+        (checksum, None)
+    };
     let mut artifacts = vec![Artifact {
         verity,
         ..Artifact::new("sysext", &name, Some(arch), checksum)
