@@ -166,16 +166,18 @@ fn program(bytes: &[u8]) -> Result<()> {
 mod tests {
     use super::*;
 
-    /// `fuzz/findings/TARGET-*` are the inputs that once broke a target.
+    /// `fuzz/findings/` holds the inputs that once broke a target. To most targets a recipe is noise.
     #[test]
-    fn no_finding_comes_back() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/findings");
-        let findings = crate::disk::list(&folder).unwrap();
-        assert!(!findings.is_empty());
-        for path in findings {
-            let name = path.file_name().unwrap().to_str().unwrap();
-            let (target, _) = name.split_once('-').unwrap();
-            run(target, &std::fs::read(&path).unwrap());
+    fn no_target_breaks_on_a_recipe_or_a_finding() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        for folder in ["src/recipe/tests", "fuzz/findings"] {
+            for path in crate::disk::list(&root.join(folder)).unwrap() {
+                let bytes = std::fs::read(&path).unwrap();
+                for (name, _) in TARGETS {
+                    run(name, &bytes);
+                    run(name, &bytes[..bytes.len() / 2]);
+                }
+            }
         }
     }
 }
