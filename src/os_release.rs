@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn values_are_read_as_a_shell_would() {
         let file = OsRelease::parse(
-            "# ID=no\nID=old\n ID = 'a b'\nnoise\nA=\"x \\\"y\\\" \\$z \\n\"\nB=a\\ b\nC=\n",
+            "# ID=no\nID=old\n ID = 'a b'\nnoise\nA=\"x \\\"y\\\" \\$z \\n\"\nB=a\\ b \t\nC=\n",
         );
         assert_eq!(file.get("ID"), Some("a b"));
         assert_eq!(file.get("A"), Some("x \"y\" $z \\n"));

@@ -41,7 +41,7 @@ fn a_wrong_digest_shows_the_address_and_both_digests_and_keeps_nothing() {
 #[test]
 fn a_checksum_file_vouches_for_a_download() {
     let sums = format!(
-        "\u{feff}{}  b\r\nSHA512 (a) = {}",
+        "\u{feff}{}  b\r\nSHA512 (à b) = {}",
         sha256("b"),
         sha512(body()).to_uppercase()
     );
@@ -50,7 +50,8 @@ fn a_checksum_file_vouches_for_a_download() {
         _ => Reply::ok(body()),
     });
     let checksums = format!("checksums: {}/SUMS", server.url);
-    builds(&project_for(&format!("{}/a", server.url), &checksums), &[]);
+    let address = format!("{}/%C3%A0%20b", server.url);
+    builds(&project_for(&address, &checksums), &[]);
     project_for(&format!("{}/b", server.url), &checksums)
         .build(&[])
         .fails(&[&sha256("b"), &sha256(body())]);
