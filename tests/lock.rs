@@ -253,6 +253,8 @@ fn a_damaged_cache_entry_is_fetched_again_or_named() {
     };
     for name in project.digests("cache").keys() {
         damage(name);
+        // Or its images would be taken over, and the damaged bytes never read.
+        std::fs::remove_dir_all(project.path("output")).unwrap();
         upstream.run("build demo.yaml").succeeds();
         assert_eq!(project.digests("output"), good, "{name}");
     }

@@ -20,9 +20,11 @@ fn a_full_disk_is_named_and_loses_nothing() {
         r#"
         build() {{ '{NODEGRAFT}' build "$1.yaml" -q --lock lock/demo.lock --cache-dir cache --mirror https://example.org=mirror; }}
         state() {{ find output lock -type f | sort | xargs sha256sum; }}
-        for small in output cache lock; do
+        # A cache of 5 MiB holds the download, but not its contents too.
+        for case in output:2m cache:2m cache:5m lock:2m; do
+            small=${{case%:*}}
             rm -rf output cache lock && mkdir output cache lock
-            mount -t tmpfs -o size=2m none $small
+            mount -t tmpfs -o size=${{case#*:}} none $small
             build 1
             if [ $small = lock ]; then cat /dev/zero >lock/filler 2>/dev/null || true; fi
             state >before
