@@ -166,12 +166,13 @@ fn program(bytes: &[u8]) -> Result<()> {
 mod tests {
     use super::*;
 
-    /// `fuzz/findings/` holds the inputs that once broke a target. To most targets a recipe is noise.
+    /// `fuzz/findings/` is there once an input has broken a target. To most targets a recipe is noise.
     #[test]
     fn no_target_breaks_on_a_recipe_or_a_finding() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        for folder in ["src/recipe/tests", "fuzz/findings"] {
-            for path in crate::disk::list(&root.join(folder)).unwrap() {
+        let findings = Some(root.join("fuzz/findings")).filter(|folder| folder.exists());
+        for folder in findings.into_iter().chain([root.join("src/recipe/tests")]) {
+            for path in crate::disk::list(&folder).unwrap() {
                 let bytes = std::fs::read(&path).unwrap();
                 for (name, _) in TARGETS {
                     run(name, &bytes);
