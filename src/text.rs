@@ -94,6 +94,16 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.join(", ")
 }
 
+/// `word` as a hint must spell it, for it to be pasted into a list or a map in a recipe.
+pub fn yaml_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-+=".contains(c);
+    if word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        serde_json::Value::from(word).to_string()
+    }
+}
+
 /// `text` as one word of a POSIX shell.
 pub fn shell_word(text: &str) -> String {
     match !text.is_empty()

@@ -1,5 +1,6 @@
 //! Facts about the target system.
 
+mod directories;
 mod host;
 mod labels;
 mod profile;

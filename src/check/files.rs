@@ -1,25 +1,28 @@
 //! Checks on the image's paths and modes.
 
 use super::merged::is_inert;
-use super::{Findings, Merged};
+use super::{Findings, Merged, hints};
 use crate::error::{Result, error};
-use crate::tree::{ImagePath, Kind, Origin, StrayReason};
+use crate::tree::{ImagePath, Kind, Mode, Origin, StrayReason};
 
 pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    const LEAVE_OUT: &str = "list what the image should hold in the source's `files`";
     for stray in merged.image.strays {
-        let (why, hint) = match stray.reason {
-            StrayReason::NotMerged => (
-                "is outside /usr and /opt, which are all that a sysext merges",
-                "give it a place under /usr in the source's `files`, as in `{from: NAME, to: /usr/bin/}`",
-            ),
-            StrayReason::OsRelease => ("would make systemd refuse the image", LEAVE_OUT),
-            StrayReason::Special => ("is a device, a pipe or a socket", LEAVE_OUT),
-            StrayReason::Whiteout => ("has a name that marks a deletion in a layer", LEAVE_OUT),
+        let why = match stray.reason {
+            StrayReason::NotMerged => {
+                "is outside /usr and /opt, which are all that a sysext merges"
+            }
+            StrayReason::OsRelease => "would make systemd refuse the image",
+            StrayReason::Special => "is a device, a pipe or a socket",
+            StrayReason::Whiteout => "has a name that marks a deletion in a layer",
         };
+        let mut hint = hints::exclude(&stray.path);
+        if stray.reason == StrayReason::NotMerged {
+            hint +=
+                ", or give it a place under /usr in `files`, as in `{from: NAME, to: /usr/bin/}`";
+        }
         let origin = Origin::Source(stray.source.clone());
         let finding = error!("{} of {origin} {why}", stray.path).hint(hint);
-        findings.add(merged.blame(&origin, finding));
+        findings.add_for(&stray.path, merged.blame(&origin, finding));
     }
     Ok(())
 }
@@ -35,8 +38,11 @@ pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result
             true => error!("{earlier} gives {path} twice, with different contents or modes"),
             false => error!("{earlier} and {later} give {path} different contents or modes"),
         };
-        let finding = finding.hint("move one of them or leave it out, with `files`");
-        findings.add(merged.blame(earlier, merged.blame(later, finding)));
+        let finding = finding.hint(format!(
+            "move one of them with `files`, or {}",
+            hints::exclude(path)
+        ));
+        findings.add_for(path, merged.blame(earlier, merged.blame(later, finding)));
     }
     Ok(())
 }
@@ -46,8 +52,8 @@ pub fn reserved_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
         for (path, node) in merged.tree().descendants(&ImagePath::fixed(folder)) {
             if !node.is_directory() && node.origin != Origin::Wiring {
                 let finding = error!("{} has {path}, and nodegraft fills {folder}", node.origin)
-                    .hint("leave it out with `files`; `base` says which nodes accept the image");
-                findings.add(merged.blame(&node.origin, finding));
+                    .hint(hints::exclude(path));
+                findings.add_for(path, merged.blame(&node.origin, finding));
             }
         }
     }
@@ -85,9 +91,11 @@ pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
             bits if bits & 0o2000 != 0 => "setgid",
             _ => continue,
         };
-        let finding = error!("{path} is {bit} root (mode {})", node.mode)
-            .hint("give it `mode: \"0755\"` in the source's `files`");
-        findings.add(merged.blame(&node.origin, finding));
+        let finding = error!("{path} is {bit} root (mode {})", node.mode).hint(hints::mode(
+            path,
+            Mode::new(u32::from(node.mode.bits()) & 0o777),
+        ));
+        findings.add_for(path, merged.blame(&node.origin, finding));
     }
     Ok(())
 }
@@ -100,24 +108,26 @@ pub fn world_writable(merged: &Merged<'_>, findings: &mut Findings) -> Result<()
             Kind::Symlink(_) => false,
         };
         if is_open {
-            let finding = error!("{path} is writable by everyone (mode {})", node.mode)
-                .hint("give it a `mode` such as \"0644\" or \"0755\" in the source's `files`");
-            findings.add(merged.blame(&node.origin, finding));
+            let finding = error!("{path} is writable by everyone (mode {})", node.mode).hint(
+                hints::mode(path, Mode::new(u32::from(node.mode.bits()) & !0o022)),
+            );
+            findings.add_for(path, merged.blame(&node.origin, finding));
         }
     }
     Ok(())
 }
 
 pub fn read_only_opt(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let opt = ImagePath::fixed("/opt");
     if merged.recipe.outputs.sysext.is_some()
-        && let Some(node) = merged.tree().get(&ImagePath::fixed("/opt"))
+        && let Some(node) = merged.tree().get(&opt)
     {
         let finding = error!(
             "{} has files in /opt, so merging makes all of /opt read-only",
             node.origin
         )
         .hint("network plug-ins write to /opt/cni/bin; move the files under /usr with `files`");
-        findings.add(merged.blame(&node.origin, finding));
+        findings.add_for(&opt, merged.blame(&node.origin, finding));
     }
     Ok(())
 }

@@ -37,8 +37,8 @@ pub struct Linkage {
 
 impl Linkage {
     fn report(&self, unmet: &Unmet, findings: &mut Findings) {
-        for (severity, finding) in unmet.values() {
-            findings.add_as(*severity, finding.clone());
+        for ((path, _), (severity, finding)) in unmet {
+            findings.add_as(*severity, Some(path), finding.clone());
         }
         if let Some(why) = &self.skipped {
             findings.skip(why);

@@ -9,7 +9,7 @@ use crate::base::Base;
 use crate::error::{Error, Result, error};
 use crate::recipe::{Recipe, SourceKind};
 use crate::tree::view::ReadSeek;
-use crate::tree::{Entry, ImagePath, Node, Origin, Tree, View};
+use crate::tree::{Entry, Holdings, ImagePath, Node, Origin, Tree, View};
 
 /// Where commands are, in the order of a service's `PATH`.
 pub const COMMAND_FOLDERS: [&str; 6] = [
@@ -37,10 +37,6 @@ const INERT_FOLDERS: [&str; 10] = [
 
 pub fn is_inert(path: &ImagePath) -> bool {
     INERT_FOLDERS.iter().any(|folder| path.is_within(folder))
-}
-
-pub fn is_command(path: &ImagePath) -> bool {
-    (path.parent()).is_some_and(|parent| matches!(parent.name(), "bin" | "sbin"))
 }
 
 pub struct Merged<'a> {
@@ -131,6 +127,11 @@ impl<'a> Merged<'a> {
         let mut inputs = (sources.filter(|source| source.name == *name)).flat_map(|it| &it.inputs);
         matches!(self.source_kind(origin), Some(SourceKind::Apt(_)))
             || inputs.any(|it| it.address.ends_with(".deb") || it.address.ends_with(".rpm"))
+    }
+
+    pub fn holdings_of(&self, origin: &Origin) -> Option<&'a Holdings> {
+        let is_its = |holdings: &&Holdings| matches!(origin, Origin::Source(name) if *name == holdings.source);
+        self.image.holdings.iter().find(is_its)
     }
 
     pub fn source_kind(&self, origin: &Origin) -> Option<&'a SourceKind> {

@@ -5,6 +5,7 @@ pub mod elf;
 mod files;
 mod gvisor;
 mod handlers;
+mod hints;
 mod inputs;
 mod kernel;
 mod library_path;
@@ -27,9 +28,9 @@ use table::{CHECKS, Run};
 use crate::base::Base;
 use crate::error::{Context, Error, Result, error};
 use crate::manifest::Manifest;
-use crate::recipe::Recipe;
+use crate::recipe::{Recipe, Waiver};
 use crate::text;
-use crate::tree::{Stray, Tree};
+use crate::tree::{Holdings, Stray, Tree, View};
 
 /// One recipe on one architecture.
 #[derive(Clone, Copy)]
@@ -45,6 +46,7 @@ pub struct Image<'a> {
     /// With the wiring in it.
     pub tree: &'a Tree,
     pub strays: &'a [Stray],
+    pub holdings: &'a [Holdings],
     pub manifest: &'a Manifest,
 }
 
@@ -53,7 +55,8 @@ pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
     refuse_unknown_waivers(subject.recipe)?;
     let merged = subject.image.map(|image| Merged::new(subject, image));
     let outcomes = CHECKS.iter().map(|check| {
-        let mut findings = Findings::new(check.name, check.severity);
+        let waivers = waivers_of(check.name, subject.recipe, merged.as_ref());
+        let mut findings = Findings::new(check.name, check.severity, waivers);
         match (check.run, &merged) {
             (Run::Recipe(run), _) => run(subject, &mut findings),
             (Run::Image(run), Some(merged)) => run(merged, &mut findings),
@@ -63,22 +66,37 @@ pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
             }
         }
         .context(|| format!("the check `{}` could not run", check.name))?;
-        Ok(findings.conclude(subject.recipe.allows(check.name)))
+        Ok(findings.conclude())
     });
     outcomes.collect()
 }
 
+/// The recipe's waivers of one check, with their paths as the image has them.
+fn waivers_of(check: &str, recipe: &Recipe, merged: Option<&Merged<'_>>) -> Vec<Waiver> {
+    let own = recipe.allow.iter().filter(|waiver| waiver.check == check);
+    let mut waivers: Vec<_> = own.map(|waiver| waiver.value.clone()).collect();
+    if let Some(merged) = merged {
+        for paths in waivers
+            .iter_mut()
+            .filter_map(|waiver| waiver.paths.as_mut())
+        {
+            *paths = paths.through_links(|directory| Ok(merged.locate(directory)?.0));
+        }
+    }
+    waivers
+}
+
 fn refuse_unknown_waivers(recipe: &Recipe) -> Result<()> {
     let names = || CHECKS.iter().map(|check| check.name);
-    let unknown = (recipe.allow.iter()).filter(|name| !names().any(|known| known == name.value));
+    let unknown = (recipe.allow.iter()).filter(|waiver| !names().any(|name| name == waiver.check));
     let mut faults: Vec<Error> = unknown
-        .map(|name| {
-            let hint = match text::nearest(name, names()) {
+        .map(|waiver| {
+            let hint = match text::nearest(&waiver.check, names()) {
                 Some(nearest) => format!("did you mean `{nearest}`?"),
                 None => format!("the checks are {}", text::list(names())),
             };
-            error!("there is no check `{}` to allow", name.value)
-                .at(&name.at)
+            error!("there is no check `{}` to allow", waiver.check)
+                .at(&waiver.at)
                 .hint(hint)
         })
         .collect();

@@ -1,11 +1,15 @@
 //! What a check collects, and what becomes of it.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
 use crate::error::{Error, Result, error};
+use crate::recipe::Waiver;
 use crate::text;
+use crate::tree::ImagePath;
 
 /// One check shows at most this many faults, and as many warnings.
 const SHOWN: usize = 10;
@@ -23,7 +27,7 @@ pub enum Status {
     Passed,
     /// It found nothing, but could not look at everything.
     NotChecked,
-    /// It found something, and the recipe's `allow` names it.
+    /// The recipe's `allow` covers all that it found.
     Waived,
     Warned,
     Failed,
@@ -45,39 +49,44 @@ impl fmt::Display for Status {
 pub struct Outcome {
     pub check: &'static str,
     pub status: Status,
-    /// The faults, then the warnings.
-    pub findings: Vec<Error>,
+    /// The faults, then the warnings, then what is waived.
+    findings: Vec<Finding>,
     /// Why some or all of it could not be checked.
     pub not_checked: Option<String>,
-    /// How many of the findings are faults.
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+struct Finding {
+    error: Error,
+    /// The status that this finding alone would give its check.
     #[serde(skip)]
-    faults: usize,
+    status: Status,
+    /// The path that a waiver can name.
+    #[serde(skip)]
+    path: Option<ImagePath>,
 }
 
 impl Outcome {
     fn absorb(&mut self, other: Self) {
         self.status = self.status.max(other.status);
         self.not_checked = self.not_checked.take().or(other.not_checked);
-        let shown = |finding: &Error| {
-            let at = finding.report().location.as_ref();
-            (finding.to_string(), at.map(ToString::to_string))
+        let shown = |finding: &Finding| {
+            let at = finding.error.report().location.as_ref();
+            (finding.error.to_string(), at.map(ToString::to_string))
         };
-        for (index, finding) in other.findings.into_iter().enumerate() {
-            if self
-                .findings
-                .iter()
-                .any(|own| shown(own) == shown(&finding))
-            {
-                continue;
-            }
-            if index < other.faults {
-                self.findings.insert(self.faults, finding);
-                self.faults += 1;
-            } else {
+        for finding in other.findings {
+            if !(self.findings.iter()).any(|own| shown(own) == shown(&finding)) {
                 self.findings.push(finding);
             }
         }
+        self.findings.sort_by_key(|finding| Reverse(finding.status));
     }
+}
+
+fn findings_with(outcomes: &[Outcome], status: Status) -> impl Iterator<Item = &Finding> {
+    let all = outcomes.iter().flat_map(|outcome| &outcome.findings);
+    all.filter(move |finding| finding.status == status)
 }
 
 /// One outcome for each check from the runs for several architectures: the worst, with each finding once.
@@ -101,76 +110,88 @@ pub fn verdict(outcomes: &[Outcome]) -> Result<()> {
         1 => error!("1 check failed"),
         count => error!("{count} checks failed"),
     };
-    let faults = failed().flat_map(|outcome| outcome.findings.iter().take(outcome.faults));
-    Err(error.with_findings(faults.cloned().collect()).hint(format!(
+    let faults = || findings_with(outcomes, Status::Failed);
+    let mut hint = format!(
         "if you are sure that the node will work, waive a check in the recipe: `allow: [{}]`",
         text::list(names)
-    )))
+    );
+    let with_path = faults().find_map(|fault| fault.error.report().check.zip(fault.path.as_ref()));
+    if let Some((check, path)) = with_path {
+        hint += &format!(
+            ", or for one path: `allow: [{}]`",
+            text::yaml_word(&format!("{check}={path}"))
+        );
+    }
+    let faults = faults().map(|fault| fault.error.clone());
+    Err(error.with_findings(faults.collect()).hint(hint))
 }
 
 /// Every warning that is not waived.
 pub fn warnings(outcomes: &[Outcome]) -> impl Iterator<Item = &Error> {
-    (outcomes.iter())
-        .filter(|outcome| outcome.status != Status::Waived)
-        .flat_map(|outcome| outcome.findings.iter().skip(outcome.faults))
+    findings_with(outcomes, Status::Warned).map(|finding| &finding.error)
 }
 
 /// What one check has found so far.
 pub struct Findings {
     check: &'static str,
     severity: Severity,
-    faults: ShortList,
-    warnings: ShortList,
+    waivers: Vec<Waiver>,
+    shown: Vec<Finding>,
+    /// How many findings have each status, shown or not.
+    counts: BTreeMap<Status, usize>,
     skipped: Option<String>,
 }
 
-#[derive(Default)]
-struct ShortList {
-    shown: Vec<Error>,
-    more: usize,
-}
-
-impl ShortList {
-    fn push(&mut self, finding: Error) {
-        match self.shown.len() < SHOWN {
-            true => self.shown.push(finding),
-            false => self.more += 1,
-        }
-    }
-
-    fn finish(self, check: &'static str) -> Vec<Error> {
-        let rest = (self.more > 0).then(|| error!("and {} more of this kind", self.more));
-        let all = self.shown.into_iter().chain(rest);
-        all.map(|finding| finding.found_by(check)).collect()
-    }
-}
-
 impl Findings {
-    pub(super) fn new(check: &'static str, severity: Severity) -> Self {
+    pub(super) fn new(check: &'static str, severity: Severity, waivers: Vec<Waiver>) -> Self {
         Self {
             check,
             severity,
-            faults: ShortList::default(),
-            warnings: ShortList::default(),
+            waivers,
+            shown: Vec::new(),
+            counts: BTreeMap::new(),
             skipped: None,
         }
     }
 
     /// Records a finding of the check's own severity.
     pub fn add(&mut self, finding: Error) {
-        self.add_as(self.severity, finding);
+        self.add_as(self.severity, None, finding);
+    }
+
+    /// Like [`Self::add`], for a finding about one path in the image, which a waiver may name.
+    pub fn add_for(&mut self, path: &ImagePath, finding: Error) {
+        self.add_as(self.severity, Some(path), finding);
     }
 
     /// Records a finding that may well be harmless, whatever the check's severity.
     pub fn warn(&mut self, finding: Error) {
-        self.add_as(Severity::Warning, finding);
+        self.add_as(Severity::Warning, None, finding);
     }
 
-    pub(super) fn add_as(&mut self, severity: Severity, finding: Error) {
-        match severity {
-            Severity::Error => self.faults.push(finding),
-            Severity::Warning => self.warnings.push(finding),
+    pub(super) fn add_as(&mut self, severity: Severity, path: Option<&ImagePath>, error: Error) {
+        let covers = |waiver: &Waiver| match &waiver.paths {
+            Some(paths) => path.is_some_and(|path| paths.covers(path)),
+            None => true,
+        };
+        let status = match severity {
+            _ if self.waivers.iter().any(covers) => Status::Waived,
+            Severity::Error => Status::Failed,
+            Severity::Warning => Status::Warned,
+        };
+        let count = self.counts.entry(status).or_default();
+        *count += 1;
+        if *count <= SHOWN {
+            self.show(status, path, error);
         }
+    }
+
+    fn show(&mut self, status: Status, path: Option<&ImagePath>, error: Error) {
+        self.shown.push(Finding {
+            error: error.found_by(self.check),
+            status,
+            path: path.cloned(),
+        });
     }
 
     /// Records that something could not be checked. The first reason is kept.
@@ -183,23 +204,27 @@ impl Findings {
         result.map_err(|error| self.skip(error.to_string())).ok()
     }
 
-    pub(super) fn conclude(self, is_waived: bool) -> Outcome {
-        let mut findings = self.faults.finish(self.check);
-        let faults = findings.len();
-        findings.extend(self.warnings.finish(self.check));
-        let status = match (findings.is_empty(), &self.skipped) {
-            (true, None) => Status::Passed,
-            (true, Some(_)) => Status::NotChecked,
-            (false, _) if is_waived => Status::Waived,
-            (false, _) if faults > 0 => Status::Failed,
-            (false, _) => Status::Warned,
+    pub(super) fn conclude(mut self) -> Outcome {
+        for (status, count) in std::mem::take(&mut self.counts) {
+            if count > SHOWN {
+                self.show(
+                    status,
+                    None,
+                    error!("and {} more of this kind", count - SHOWN),
+                );
+            }
+        }
+        self.shown.sort_by_key(|finding| Reverse(finding.status));
+        let status = match (self.shown.first(), &self.skipped) {
+            (Some(worst), _) => worst.status,
+            (None, Some(_)) => Status::NotChecked,
+            (None, None) => Status::Passed,
         };
         Outcome {
             check: self.check,
             status,
-            findings,
+            findings: self.shown,
             not_checked: self.skipped,
-            faults,
         }
     }
 }

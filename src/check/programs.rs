@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::elf::Elf;
-use super::merged::{ElfFile, is_command, is_inert};
+use super::merged::{ElfFile, is_inert};
 use super::{Findings, Merged};
 use crate::error::{Result, error};
 use crate::tree::view::follow;
@@ -35,7 +35,7 @@ fn runs_on_the_node(file: &ElfFile<'_>, elf: &Elf) -> bool {
         || lies_in("firmware")
         || lies_in("share") && elf.arch().is_none();
     let is_library = name.ends_with(".so") || name.contains(".so.");
-    let is_run = file.node.mode.is_executable() || is_library || is_command(file.path);
+    let is_run = file.node.mode.is_executable() || is_library || file.path.is_command();
     !is_data && (elf.is_loadable && is_run || name.ends_with(".ko"))
 }
 

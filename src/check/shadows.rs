@@ -9,11 +9,6 @@ use crate::error::{Error, Located, Result, error};
 use crate::recipe::SourceKind;
 use crate::tree::{Content, Entry, ImagePath, Kind, Node, Origin, View};
 
-/// What is a folder on every node, although a base without files cannot show it.
-const STANDARD_FOLDERS: &str = "/opt/bin /opt/cni /opt/cni/bin /usr/bin /usr/include /usr/lib \
-    /usr/lib/modules /usr/lib/systemd /usr/lib/systemd/system /usr/lib64 /usr/libexec /usr/local \
-    /usr/local/bin /usr/local/lib /usr/local/sbin /usr/local/share /usr/sbin /usr/share /usr/share/doc";
-
 pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let base = merged.base;
     if let Some(why) = merged.blind_spot() {
@@ -27,9 +22,8 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
         if new_folder.is_some_and(|folder| path.is_within(folder)) {
             continue;
         }
-        let is_on_a_folder = || {
-            node.content().is_some() && STANDARD_FOLDERS.split(' ').any(|it| it == path.as_str())
-        };
+        let is_on_a_folder =
+            || node.content().is_some() && base.has_directory(path).unwrap_or(false);
         let hidden = match findings.attempt(base.entry(path)) {
             Some(Entry::Absent) if base.root.is_none() && is_on_a_folder() => Entry::Directory,
             Some(entry) => entry,
@@ -45,7 +39,10 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
             Some(package) if !node.is_directory() && hidden != Entry::Directory => {
                 replaced.entry(&package.value).or_insert((package, path));
             }
-            _ => findings.add(merged.blame(&node.origin, describe(path, node, &hidden))),
+            _ => findings.add_for(
+                path,
+                merged.blame(&node.origin, describe(path, node, &hidden)),
+            ),
         }
     }
     for (package, path) in replaced.into_values() {
@@ -105,7 +102,7 @@ fn describe(path: &ImagePath, node: &Node, hidden: &Entry) -> Error {
     };
     finding.hint(match (node.content(), hidden) {
         (Some(_), Entry::Directory) => "to put a file into a folder, end its `to` with `/`",
-        _ => "put it elsewhere or leave it out, with `files`",
+        _ => "put it elsewhere with `files`, or leave it out with `exclude`",
     })
 }
 

@@ -34,6 +34,10 @@ pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
 
+    /// Fail on any warning that the recipe does not waive
+    #[arg(long)]
+    strict: bool,
+
     /// Give each sysext a dm-verity hash tree, and sign its root hash with this RSA or P-256 key
     #[arg(long, value_name = "FILE", requires = "verity_cert")]
     verity_key: Option<PathBuf>,
@@ -96,6 +100,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
             epoch: epoch.unwrap_or(bundled_epoch),
             verity_signer: verity_signer.as_ref(),
             key: key.as_ref(),
+            strict: args.strict,
         };
         pipeline::build(plans, &options, session)
     })?;

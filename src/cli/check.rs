@@ -8,6 +8,7 @@ use crate::arch::Arch;
 use crate::check::{self, Outcome, Status};
 use crate::error::Result;
 use crate::pipeline::Plan;
+use crate::progress::require_no_warning;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -18,6 +19,10 @@ pub struct Args {
     /// Check only this architecture; repeatable [default: all of the recipe's]
     #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
     arch: Vec<Arch>,
+
+    /// Fail on any warning that the recipe does not waive
+    #[arg(long)]
+    strict: bool,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
@@ -25,7 +30,10 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         cli.with_light_session(|session| Plan::load(&args.recipe, &args.arch, None, session))?;
     let checks = plan.check()?;
     check::warnings(&checks).for_each(|warning| cli.progress().warn(warning));
-    let verdict = check::verdict(&checks);
+    let mut verdict = check::verdict(&checks);
+    if args.strict {
+        verdict = verdict.and_then(|()| require_no_warning(cli.progress()));
+    }
     let report =
         serde_json::json!({"name": plan.recipe.name, "ok": verdict.is_ok(), "checks": checks});
     cli.result(&report, || match verdict {

@@ -1,6 +1,7 @@
 //! Standard error: progress bars on a terminal, plain lines elsewhere.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use annotate_snippets::Level;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -23,6 +24,7 @@ pub struct Console {
     verbosity: Verbosity,
     bars: Option<MultiProgress>,
     colour: bool,
+    warnings: AtomicUsize,
 }
 
 impl Console {
@@ -31,6 +33,7 @@ impl Console {
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         Self {
             verbosity,
+            warnings: AtomicUsize::new(0),
             bars: (is_terminal && verbosity > Verbosity::Quiet).then(MultiProgress::new),
             colour: is_terminal
                 && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
@@ -67,7 +70,12 @@ impl Progress for Console {
     }
 
     fn warn(&self, warning: &Error) {
+        self.warnings.fetch_add(1, Ordering::Relaxed);
         self.write(&render::text(warning, Level::WARNING, self.colour));
+    }
+
+    fn warnings(&self) -> usize {
+        self.warnings.load(Ordering::Relaxed)
     }
 
     fn task(&self, label: &str, total: Option<u64>) -> Box<dyn Task> {

@@ -105,6 +105,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
             vec![plan]
         };
         let options = BuildOptions {
+            strict: false,
             output: scratch.path(),
             lock: policy,
             epoch: manifest.epoch,

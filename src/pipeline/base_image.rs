@@ -28,6 +28,8 @@ pub fn as_source(recipe: &Recipe) -> Result<Option<Source>> {
         version: None,
         unpack: true,
         files: Vec::new(),
+        exclude: Vec::new(),
+        modes: Vec::new(),
     };
     let definitions = images
         .iter()

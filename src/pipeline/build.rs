@@ -7,6 +7,7 @@ use crate::check::Outcome;
 use crate::error::{Result, error};
 use crate::manifest::Manifest;
 use crate::output::{self, Build, Staging};
+use crate::progress::require_no_warning;
 use crate::sign::PrivateKey;
 use crate::sign::pkcs7::VeritySigner;
 
@@ -18,6 +19,8 @@ pub struct BuildOptions<'a> {
     pub epoch: u32,
     pub verity_signer: Option<&'a VeritySigner>,
     pub key: Option<&'a PrivateKey>,
+    /// Whether a warning fails the build.
+    pub strict: bool,
 }
 
 #[derive(serde::Serialize)]
@@ -66,6 +69,9 @@ fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -
     )?;
     if let Some(key) = options.key {
         output::signatures::write(&manifest, &staging, key)?;
+    }
+    if options.strict {
+        require_no_warning(progress)?;
     }
     resolution.save(&plan, &options.lock, progress)?;
     staging.commit()?;

@@ -38,6 +38,7 @@ fn assemble(
     let Assembly {
         mut tree,
         strays,
+        holdings,
         sources,
     } = source::assemble(
         &plan.pinned_sources(resolution, base.arch),
@@ -49,6 +50,7 @@ fn assemble(
     let image = Some(check::Image {
         tree: &tree,
         strays: &strays,
+        holdings: &holdings,
         manifest: &manifest,
     });
     let outcomes = check::run(&Subject {

@@ -40,7 +40,7 @@ pub const RECIPE: Shape = Table(&[
     key("nodes", Optional, Table(NODES),
         "The nodes that get the extension."),
     key("allow", Optional, TEXTS,
-        "The checks to waive, by name."),
+        "The [checks](checks.md) to waive: `CHECK`, or `CHECK=PATH` for the paths in the image that a glob matches."),
     key("outputs", Optional, Table(OUTPUTS),
         "The images to make. Default: both. To make only one, name only that one, or set the other to `false`."),
 ]);
@@ -62,7 +62,7 @@ const BASE: &[Key] = &[
     key("runtime", Optional, Word(&["containerd", "cri-o", "crio"]),
         "The container runtime that kubelet talks to. Default: `containerd`."),
     key("containerd", Optional, TEXT,
-        "The nodes' version of containerd, such as `1.7` or `2.0.5`, for checks to warn about."),
+        "The nodes' version of containerd, such as `1.7` or `2.0.5`, for the checks to go by."),
     key("cgroup_driver", Optional, Word(&["auto", "systemd", "cgroupfs"]),
         "The handlers' cgroup driver. Default: `auto`, the one that the node's containerd uses."),
 ];
@@ -101,6 +101,10 @@ const SOURCE: &[Key] = &[
         "`false` keeps an archive whole. Default: `true`."),
     key("files", Optional, List(&Table(FILE)),
         "What goes where in the image. Default: a folder or archive lands at `/` as it is."),
+    key("exclude", Optional, TEXTS,
+        "Globs of what to leave out, such as `usr/share/doc/**`. Each matches paths in the source, as `from` does, and with a leading `/` also paths in the image."),
+    key("modes", Optional, Map(as_written, &TEXT),
+        "Permissions by path in the image, such as `{/usr/sbin/mount.cifs: \"0755\"}`. A glob matches files alone. Unlike `files`, this selects nothing."),
 ];
 
 #[rustfmt::skip]

@@ -14,7 +14,7 @@ use crate::names::{
     ExtensionName, HandlerName, LabelKey, Labels, Quantity, RuntimeClassName, SourceName, Taint,
     Version,
 };
-use crate::tree::{ImagePath, LinkTarget, Mode};
+use crate::tree::{ImagePath, LinkTarget, Mode, PathPattern};
 
 #[derive(Clone, Debug)]
 pub struct Recipe {
@@ -35,19 +35,22 @@ pub struct Recipe {
     pub units: Vec<Located<String>>,
     pub containerd: Containerd,
     pub nodes: Nodes,
-    /// Names of waived checks.
-    pub allow: Vec<Located<String>>,
+    pub allow: Vec<Located<Waiver>>,
     pub outputs: Outputs,
 }
 
 impl Recipe {
-    pub fn allows(&self, check: &str) -> bool {
-        self.allow.iter().any(|name| name.value == check)
-    }
-
     pub fn source(&self, name: &SourceName) -> Option<&Source> {
         self.sources.iter().find(|source| source.name == *name)
     }
+}
+
+/// One item of `allow`.
+#[derive(Clone, Debug)]
+pub struct Waiver {
+    pub check: String,
+    /// The paths in the image that it is for. `None` waives the whole check.
+    pub paths: Option<PathPattern>,
 }
 
 /// A file or folder of the building machine that a recipe names.
@@ -171,6 +174,29 @@ pub struct SourceDefinition {
     pub unpack: bool,
     /// Empty means that everything lands at `/` as it is.
     pub files: Vec<Located<FileRule>>,
+    pub exclude: Vec<Exclusion>,
+    /// Paths in the image, and the mode that each gets.
+    pub modes: Vec<(Located<PathPattern>, Mode)>,
+}
+
+impl SourceDefinition {
+    /// Whether all of the source lands at `/`, whatever else its `files` add.
+    pub fn lands_whole(&self) -> bool {
+        let selects = |rule: &Located<FileRule>| matches!(rule.what, FileOrigin::Source { .. });
+        match self.kind {
+            SourceKind::Gvisor(_) => true,
+            SourceKind::Apt(_) => !self.files.iter().any(selects),
+            _ => self.files.is_empty(),
+        }
+    }
+}
+
+/// One item of `exclude`, which covers paths in the source.
+#[derive(Clone, Debug)]
+pub struct Exclusion {
+    pub pattern: PathPattern,
+    /// It was written with a leading `/`, and so covers paths in the image too.
+    pub names_image_path: bool,
 }
 
 #[derive(Clone, Debug)]

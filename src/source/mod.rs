@@ -1,6 +1,7 @@
 //! Sources: resolving them, reading them into units, and placing their files in the tree.
 
 mod apt;
+mod filter;
 mod gvisor;
 mod image;
 mod path;
@@ -24,7 +25,7 @@ use crate::lock::PinnedFile;
 use crate::manifest;
 use crate::recipe::{SourceDefinition, SourceKind};
 use crate::store::{Blob, UnitEntry};
-use crate::tree::{ImagePath, Stray, Tree};
+use crate::tree::{Holdings, ImagePath, Stray, Tree};
 
 /// How a source is resolved and fetched; `None` for one that is local.
 pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
@@ -73,6 +74,7 @@ pub fn entries(
 pub struct Assembly {
     pub tree: Tree,
     pub strays: Vec<Stray>,
+    pub holdings: Vec<Holdings>,
     pub sources: Vec<manifest::Source>,
 }
 
@@ -80,9 +82,10 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
     let mut assembly = Assembly {
         tree: Tree::new(),
         strays: Vec::new(),
+        holdings: Vec::new(),
         sources: Vec::new(),
     };
-    for (pinned, payload) in sources.iter().zip(read::read_all(sources, setting)?) {
+    for (pinned, mut payload) in sources.iter().zip(read::read_all(sources, setting)?) {
         let Pinned {
             source,
             definition,
@@ -92,8 +95,12 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
             &mut assembly.tree,
             setting.base,
             &source.name,
+            definition,
             setting.store.limits,
         );
+        for part in &mut payload.parts {
+            part.exclude(&definition.exclude);
+        }
         (payload.parts.iter().try_for_each(|part| placer.admit(part)))
             .and_then(|()| rules::apply(definition, &payload, &mut placer, setting))
             .context(|| format!("cannot place source `{}`", source.name))
@@ -112,6 +119,14 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
         placer.left_out.sort();
         placer.left_out.dedup();
         assembly.strays.append(&mut placer.strays);
+        let parts = payload.parts.into_iter();
+        let mut paths: Vec<_> = parts.flat_map(payload::Part::into_paths).collect();
+        paths.sort();
+        assembly.holdings.push(Holdings {
+            source: source.name.clone(),
+            paths,
+            link_targets: placer.link_targets,
+        });
         assembly.sources.push(manifest::Source {
             name: source.name.clone(),
             kind: definition.kind.key().to_owned(),

@@ -1,6 +1,9 @@
 //! The `path` source: a folder, an archive or a plain file of the building machine.
 
+use std::cell::RefCell;
+
 use super::Setting;
+use super::filter::is_excluded;
 use super::payload::Part;
 use super::select::Selector;
 use crate::archive::{self, Reading};
@@ -25,7 +28,12 @@ pub fn read(
         Some(Original::Executable) => Mode::EXECUTABLE,
         None if !metadata.is_dir() => archive::plain_mode(&metadata),
         None | Some(Original::Folder) => {
-            let part = Part::new(read_folder(source, definition, setting)?, name, None)?;
+            let passed_over = RefCell::default();
+            let unit = read_folder(source, definition, &passed_over, setting)?;
+            let part = Part {
+                passed_over: passed_over.into_inner(),
+                ..Part::new(unit, name, None)?
+            };
             return Ok((part.checksum(), part));
         }
     };
@@ -46,6 +54,7 @@ pub fn read(
 fn read_folder(
     source: &PathSource,
     definition: &SourceDefinition,
+    passed_over: &RefCell<Vec<ImagePath>>,
     setting: Setting<'_>,
 ) -> Result<Unit> {
     let path = &source.path.resolved;
@@ -66,10 +75,13 @@ fn read_folder(
         .filter_map(|rule| Selector::of(rule).transpose());
     let selectors = selectors.collect::<Result<Vec<_>>>()?;
     let keep = |path: &ImagePath| {
-        definition.files.is_empty()
-            || selectors
-                .iter()
-                .any(|selector| selector.select(path).is_some())
+        let is_selected = definition.lands_whole()
+            || (selectors.iter()).any(|selector| selector.select(path).is_some());
+        let is_kept = is_selected && !is_excluded(&definition.exclude, path);
+        if !is_kept {
+            passed_over.borrow_mut().push(path.clone());
+        }
+        is_kept
     };
     archive::read_folder(path, &keep, setting.store, setting.progress)
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use sha2::Digest as _;
 
+use super::filter::is_excluded;
 use crate::digest::{Checksum, Sha256};
 use crate::error::Result;
 use crate::manifest;
+use crate::recipe::Exclusion;
 use crate::store::{Shape, Unit, UnitEntry, UnitKind};
 use crate::tree::{Content, ImagePath, Mode};
 
@@ -20,6 +22,8 @@ pub struct Payload {
 pub struct Part {
     pub shape: Shape,
     pub entries: BTreeMap<ImagePath, UnitEntry>,
+    /// What the input also has: its excluded entries, and those of a folder that no rule takes.
+    pub passed_over: Vec<ImagePath>,
 }
 
 impl Part {
@@ -30,9 +34,7 @@ impl Part {
         if shape == Shape::Plain
             && let Some((_, mut entry)) = entries.pop_first()
         {
-            let is_program = entry
-                .content()
-                .is_some_and(|content| matches!(&content.magic(), b"\x7fELF" | [b'#', b'!', ..]));
+            let is_program = entry.content().is_some_and(Content::is_program);
             entry.mode = mode.unwrap_or(if is_program {
                 Mode::EXECUTABLE
             } else {
@@ -45,7 +47,20 @@ impl Part {
         } else {
             entries.retain(|path, entry| !is_litter(path, entry));
         }
-        Ok(Self { shape, entries })
+        Ok(Self {
+            shape,
+            entries,
+            passed_over: Vec::new(),
+        })
+    }
+
+    pub fn exclude(&mut self, exclude: &[Exclusion]) {
+        let excluded = (self.entries).extract_if(.., |path, _| is_excluded(exclude, path));
+        self.passed_over.extend(excluded.map(|(path, _)| path));
+    }
+
+    pub fn into_paths(self) -> impl Iterator<Item = ImagePath> {
+        self.entries.into_keys().chain(self.passed_over)
     }
 
     /// Each entry that is not a directory.

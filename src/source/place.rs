@@ -1,14 +1,18 @@
 //! Where an entry really lands: under /usr, through the base's links, or nowhere.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::filter::ImageFilter;
 use super::payload::Part;
 use crate::base::Base;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::names::SourceName;
+use crate::recipe::SourceDefinition;
 use crate::store::{Limits, UnitEntry, UnitKind};
 use crate::tree::view::follow;
-use crate::tree::{Entry, ImagePath, Kind, LinkTarget, Origin, Stray, StrayReason, Tree, View};
+use crate::tree::{
+    Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Stray, StrayReason, Tree, View,
+};
 
 /// The top-level folders that are links into /usr on every system that merges extensions.
 const MOVED: [&str; 7] = [
@@ -31,6 +35,7 @@ pub struct Placer<'a> {
     base: &'a Base,
     source: &'a SourceName,
     origin: Origin,
+    filter: ImageFilter<'a>,
     limits: Limits,
     /// Entries and bytes so far, archives within archives included.
     unpacked: (usize, u64),
@@ -41,11 +46,20 @@ pub struct Placer<'a> {
     pub strays: Vec<Stray>,
     /// The strays, and what packages hold that a sysext cannot.
     pub left_out: Vec<ImagePath>,
+    /// For each link that was placed, where it pointed in the source.
+    pub link_targets: BTreeMap<ImagePath, ImagePath>,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(tree: &'a mut Tree, base: &'a Base, source: &'a SourceName, limits: Limits) -> Self {
+    pub fn new(
+        tree: &'a mut Tree,
+        base: &'a Base,
+        source: &'a SourceName,
+        definition: &'a SourceDefinition,
+        limits: Limits,
+    ) -> Self {
         Self {
+            filter: ImageFilter::new(definition, |folder| resolve(tree, base, folder)),
             tree,
             base,
             source,
@@ -56,6 +70,7 @@ impl<'a> Placer<'a> {
             folders: HashMap::new(),
             strays: Vec::new(),
             left_out: Vec::new(),
+            link_targets: BTreeMap::new(),
         }
     }
 
@@ -66,6 +81,21 @@ impl<'a> Placer<'a> {
         self.limits.admit(self.unpacked.0, self.unpacked.1)
     }
 
+    /// Like [`Self::place`], for an entry that the source has at `from`.
+    pub fn place_from(
+        &mut self,
+        from: &ImagePath,
+        asked: &ImagePath,
+        entry: &UnitEntry,
+        wish: Wish,
+    ) -> Result<()> {
+        if let UnitKind::Symlink(target) = &entry.kind {
+            let path = self.leaf(asked)?;
+            self.link_targets.insert(path, as_written(from, target)?);
+        }
+        self.place(asked, entry, wish)
+    }
+
     pub fn place(&mut self, asked: &ImagePath, entry: &UnitEntry, wish: Wish) -> Result<()> {
         let is_directory = matches!(entry.kind, UnitKind::Directory);
         let path = if is_directory {
@@ -73,6 +103,9 @@ impl<'a> Placer<'a> {
         } else {
             self.leaf(asked)?
         };
+        if self.filter.excludes(&path) {
+            return Ok(());
+        }
         let node = entry.to_node(&self.origin).ok_or(StrayReason::Special);
         let mut node = match obstacle(&path).map_or(node, Err) {
             Ok(node) => node,
@@ -97,6 +130,9 @@ impl<'a> Placer<'a> {
             *target = adjusted;
             self.folders.clear();
         }
+        if node.content().is_some() {
+            node.mode = self.filter.file_mode(&path).unwrap_or(node.mode);
+        }
         let is_own = self
             .tree
             .get(&path)
@@ -108,20 +144,30 @@ impl<'a> Placer<'a> {
         Ok(())
     }
 
+    /// Gives directories their `modes`, and refuses an item there that has matched nothing.
+    pub fn finish(&mut self) -> Result<()> {
+        let is_directory = |path: &ImagePath| self.tree.get(path).is_some_and(Node::is_directory);
+        for named in self.filter.directory_modes(is_directory)? {
+            let (path, mode) = &named.value;
+            // A merged directory takes its mode from the image, for the node's files in it too.
+            if *mode != Mode::DIRECTORY && self.base.has_directory(path)? {
+                return Err(error!(
+                    "{path} is the node's own directory, and would get the mode {mode}"
+                )
+                .at(&named.at)
+                .hint("give the mode to the files in it, or to a directory of their own"));
+            }
+            self.tree.set_mode(path, *mode);
+        }
+        Ok(())
+    }
+
     /// Where a folder leads on the node.
     fn folder(&mut self, folder: &ImagePath) -> Result<ImagePath> {
         if let Some(known) = self.folders.get(folder) {
             return Ok(known.clone());
         }
-        let real = follow(&ImagePath::root(), folder.as_str(), |path| {
-            if MOVED.contains(&path.as_str()) {
-                return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
-            }
-            match self.tree.entry(path)? {
-                Entry::Absent => self.base.entry(path),
-                own => Ok(own),
-            }
-        })?;
+        let real = resolve(self.tree, self.base, folder)?;
         self.folders.insert(folder.clone(), real.clone());
         Ok(real)
     }
@@ -145,14 +191,7 @@ impl<'a> Placer<'a> {
         path: &ImagePath,
         target: &LinkTarget,
     ) -> Result<Option<LinkTarget>> {
-        let as_written = |link: &ImagePath| {
-            follow(
-                &link.parent().unwrap_or_else(ImagePath::root),
-                target.as_str(),
-                |_| Ok(Entry::Absent),
-            )
-        };
-        let written = as_written(asked)?;
+        let written = as_written(asked, target)?;
         // A target that leads through a loop stays as it is, for the check of dangling links.
         let Ok(meant) = self.leaf(&written) else {
             return Ok(Some(target.clone()));
@@ -168,13 +207,32 @@ impl<'a> Placer<'a> {
             return Ok(None);
         }
         match self
-            .leaf(&as_written(path)?)
+            .leaf(&as_written(path, target)?)
             .is_ok_and(|reached| reached == meant)
         {
             true => Ok(Some(target.clone())),
             false => meant.as_str().parse().map(Some),
         }
     }
+}
+
+/// Where a folder leads, through the links of the image and then of the base.
+fn resolve(tree: &Tree, base: &Base, folder: &ImagePath) -> Result<ImagePath> {
+    follow(&ImagePath::root(), folder.as_str(), |path| {
+        if MOVED.contains(&path.as_str()) {
+            return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
+        }
+        match tree.entry(path)? {
+            Entry::Absent => base.entry(path),
+            own => Ok(own),
+        }
+    })
+}
+
+/// The path that a link's target spells, with no other link followed.
+fn as_written(link: &ImagePath, target: &LinkTarget) -> Result<ImagePath> {
+    let folder = link.parent().unwrap_or_else(ImagePath::root);
+    follow(&folder, target.as_str(), |_| Ok(Entry::Absent))
 }
 
 /// Why a sysext cannot hold anything at `path`.

@@ -9,7 +9,7 @@ use super::replace;
 use super::select::Selector;
 use crate::archive::{self, Codec, Reading};
 use crate::error::{Context, Error, Located, Result, error};
-use crate::recipe::{FileOrigin, FileRule, SourceDefinition, SourceKind};
+use crate::recipe::{Exclusion, FileOrigin, FileRule, SourceDefinition};
 use crate::store::{Shape, UnitEntry, UnitKind};
 use crate::text;
 use crate::tree::{Content, ImagePath, Mode};
@@ -20,16 +20,7 @@ pub fn apply(
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
 ) -> Result<()> {
-    let selects = definition
-        .files
-        .iter()
-        .any(|rule| matches!(rule.what, FileOrigin::Source { .. }));
-    let lands_whole = match definition.kind {
-        SourceKind::Gvisor(_) => true,
-        SourceKind::Apt(_) => !selects,
-        _ => definition.files.is_empty(),
-    };
-    for part in payload.parts.iter().filter(|_| lands_whole) {
+    for part in payload.parts.iter().filter(|_| definition.lands_whole()) {
         if part.shape == Shape::Plain {
             return Err(
                 error!("it is a single file and no archive, so it needs a place")
@@ -39,13 +30,14 @@ pub fn apply(
         place_under(part, &ImagePath::root(), None, placer)?;
     }
     for rule in &definition.files {
-        apply_rule(rule, payload, placer, setting).at(&rule.at)?;
+        apply_rule(rule, &definition.exclude, payload, placer, setting).at(&rule.at)?;
     }
-    Ok(())
+    placer.finish()
 }
 
 fn apply_rule(
     rule: &Located<FileRule>,
+    exclude: &[Exclusion],
     payload: &Payload,
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
@@ -65,7 +57,7 @@ fn apply_rule(
             for taken in taken {
                 match taken.entry.content() {
                     Some(content) if *unpack && (from.is_some() || taken.shape == Shape::Plain) => {
-                        open_inner(rule, taken.path, content, placer, setting)?;
+                        open_inner(rule, exclude, taken.path, content, placer, setting)?;
                     }
                     _ => {
                         let replaced = replace::apply(taken.entry, &rule.replace)
@@ -105,7 +97,7 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
     let has_one_file = payload.parts.iter().flat_map(Part::leaves).take(2).count() == 1;
     let mut matches = BTreeSet::new();
     let mut taken = Vec::new();
-    for Part { shape, entries } in &payload.parts {
+    for Part { shape, entries, .. } in &payload.parts {
         for (path, entry) in entries {
             let Some(mut matched) = selector.select(path) else {
                 continue;
@@ -147,7 +139,7 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
 impl Taken<'_> {
     fn place(&self, rule: &FileRule, placer: &mut Placer<'_>, setting: Setting<'_>) -> Result<()> {
         let to = rule.to.join(self.tail)?;
-        let entry = with_mode(self.entry, rule.mode);
+        let entry = with_mode(self.entry, rule.mode, self.shape, &to);
         if self.shape == Shape::Plain
             && entry.mode.is_executable()
             && entry
@@ -164,13 +156,14 @@ impl Taken<'_> {
             Shape::Package if to == *self.path => Wish::IfPossible,
             _ => Wish::Bulk,
         };
-        placer.place(&to, &entry, wish)
+        placer.place_from(self.path, &to, &entry, wish)
     }
 }
 
 /// Places what an archive inside the source holds.
 fn open_inner(
     rule: &FileRule,
+    exclude: &[Exclusion],
     path: &ImagePath,
     content: &Content,
     placer: &mut Placer<'_>,
@@ -196,11 +189,13 @@ fn open_inner(
         .name()
         .rsplit_once('.')
         .map_or(path.name(), |(stem, _)| stem);
-    let part = Part::new(unit, stem, None)?;
+    let mut part = Part::new(unit, stem, None)?;
+    part.exclude(exclude);
     placer.admit(&part)?;
     match part.entries.values().next() {
         Some(only) if part.shape == Shape::Plain && !rule.into_folder => {
-            placer.place(&rule.to, &with_mode(only, rule.mode), Wish::Exact)
+            let entry = with_mode(only, rule.mode, part.shape, &rule.to);
+            placer.place(&rule.to, &entry, Wish::Exact)
         }
         _ => place_under(&part, &rule.to, rule.mode, placer),
     }
@@ -217,17 +212,25 @@ fn place_under(
         _ => Wish::Bulk,
     };
     part.entries.iter().try_for_each(|(path, entry)| {
-        placer.place(
-            &folder.join(path.relative())?,
-            &with_mode(entry, mode),
-            wish,
-        )
+        let to = folder.join(path.relative())?;
+        placer.place_from(path, &to, &with_mode(entry, mode, part.shape, &to), wish)
     })
 }
 
-fn with_mode(entry: &UnitEntry, mode: Option<Mode>) -> UnitEntry {
+/// Zip files, CI artifacts and checkouts lose the execute bits, so a program that becomes a command
+/// gets them back. A package has the modes that it means.
+fn with_mode(entry: &UnitEntry, given: Option<Mode>, shape: Shape, to: &ImagePath) -> UnitEntry {
+    let has_lost_its_bits = shape != Shape::Package
+        && !entry.mode.is_executable()
+        && entry.content().is_some_and(Content::is_program)
+        && to.is_command();
+    let own = if has_lost_its_bits {
+        entry.mode.executable_by_its_readers()
+    } else {
+        entry.mode
+    };
     UnitEntry {
-        mode: mode.unwrap_or(entry.mode),
+        mode: given.unwrap_or(own),
         kind: entry.kind.clone(),
     }
 }

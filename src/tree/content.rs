@@ -113,6 +113,11 @@ impl Content {
         self.0.magic
     }
 
+    /// Whether the kernel would take it for an ELF program or a script.
+    pub fn is_program(&self) -> bool {
+        matches!(&self.magic(), b"\x7fELF" | [b'#', b'!', ..])
+    }
+
     /// Equal for clones. It differs from run to run, so it must never decide an order.
     pub(super) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

@@ -3,6 +3,7 @@
 pub mod content;
 mod member;
 mod path;
+mod pattern;
 #[cfg(test)]
 mod tests;
 pub mod view;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use content::{BLOCK_SIZE, Content};
 pub use member::{Member, MemberKind, Visitor};
 pub use path::{ImagePath, LinkTarget};
+pub use pattern::PathPattern;
 pub use view::{Entry, View};
 
 use crate::names::SourceName;
@@ -39,6 +41,10 @@ impl Mode {
 
     pub fn is_executable(self) -> bool {
         self.0 & 0o111 != 0
+    }
+
+    pub fn executable_by_its_readers(self) -> Self {
+        Self(self.0 | (self.0 & 0o444) >> 2)
     }
 }
 
@@ -169,6 +175,24 @@ pub enum StrayReason {
     Whiteout,
 }
 
+/// All that a source had, so that a check can tell what the image needs of it and leaves out.
+#[derive(Clone, Debug)]
+pub struct Holdings {
+    pub source: SourceName,
+    /// Its paths under their own names, placed or not, in order.
+    pub paths: Vec<ImagePath>,
+    /// For each of its links, by its path in the image, where it pointed in the source.
+    pub link_targets: BTreeMap<ImagePath, ImagePath>,
+}
+
+impl Holdings {
+    /// Whether the source had a file or a directory at `path`.
+    pub fn has(&self, path: &ImagePath) -> bool {
+        let next = self.paths.partition_point(|own| own < path);
+        self.paths.get(next).is_some_and(|own| own.is_within(path))
+    }
+}
+
 /// Always holds the root, and a directory for each node's parent.
 #[derive(Clone, Debug)]
 pub struct Tree {
@@ -223,6 +247,12 @@ impl Tree {
     pub fn remove_leaf(&mut self, path: &ImagePath) {
         if self.get(path).is_some_and(|node| !node.is_directory()) {
             self.nodes.remove(path);
+        }
+    }
+
+    pub fn set_mode(&mut self, path: &ImagePath, mode: Mode) {
+        if let Some(node) = self.nodes.get_mut(path) {
+            node.mode = mode;
         }
     }
 

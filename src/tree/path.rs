@@ -87,6 +87,11 @@ impl ImagePath {
         }
     }
 
+    /// Whether it lies in a directory of commands, such as `/usr/bin`.
+    pub fn is_command(&self) -> bool {
+        matches!(self.parts().nth_back(1), Some("bin" | "sbin"))
+    }
+
     /// Whether this path is `folder` or lies in it.
     pub fn is_within(&self, folder: impl AsRef<str>) -> bool {
         self.below(folder).is_some()

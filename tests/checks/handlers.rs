@@ -40,7 +40,9 @@ fn missing_handler_binary() {
     };
     let program = static_elf("amd64", "");
     crun(ANY, &[]).fails(check, &["/usr/bin/crun, is not in the image"]);
-    crun(ANY, &[Item::file("usr/bin/crun", &program)]).fails(check, &["is not executable"]);
+    let without_bits = crun(ANY, &[Item::file("usr/bin/crun", &program)]);
+    without_bits.edit("a.tar", "a.tar, modes: {/usr/bin/crun: '0644'}");
+    without_bits.fails(check, &["is not executable"]);
     crun(ANY, &[Item::file("usr/bin/crun/crun", "")]).fails(check, &["is a directory"]);
     crun(ANY, &[Item::executable("usr/bin/crun", "<html>")]).warns(check, &["neither an ELF"]);
     // The shim is the node's own.

@@ -66,6 +66,15 @@ impl Case {
         Self(project)
     }
 
+    /// Replaces text that the recipe is known to hold.
+    #[track_caller]
+    fn edit(&self, old: &str, new: &str) -> &Self {
+        let recipe = self.text("demo.yaml");
+        assert_contains(&recipe, &[old]);
+        self.write("demo.yaml", recipe.replacen(old, new, 1));
+        self
+    }
+
     /// The build succeeds, and `check` ends with `status`.
     #[track_caller]
     fn gives(&self, check: &str, status: &str) -> Ended {

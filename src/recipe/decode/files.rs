@@ -1,11 +1,11 @@
-//! Decodes a source's `files`.
+//! Decodes a source's `files`, `exclude` and `modes`.
 
 use super::placeholders::Placeholders;
 use crate::error::{Context, Located, Result, error};
 use crate::recipe::findings::Findings;
-use crate::recipe::model::{FileOrigin, FileRule};
-use crate::recipe::node::{Node, Value};
-use crate::tree::{ImagePath, Mode};
+use crate::recipe::model::{Exclusion, FileOrigin, FileRule};
+use crate::recipe::node::{Entry, Node, Value};
+use crate::tree::{ImagePath, Mode, PathPattern};
 
 const CONFLICTS: [(&str, &str); 8] = [
     ("content", "from"),
@@ -144,12 +144,38 @@ fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
 fn glob(node: &Node, placeholders: &Placeholders) -> Result<Option<String>> {
     let text = placeholders.fill(node)?;
     let path: ImagePath = text.parse()?;
-    globset::Glob::new(path.relative()).map_err(|cause| {
-        error!("`{text}` is not a valid glob: {}", cause.kind())
-            .hint("put a `\\` before a `[` or `{` that is part of a name")
-    })?;
+    if path.is_root() {
+        return Ok(None);
+    }
+    text.parse::<PathPattern>()?;
     let end = if names_folder(&text) { "/" } else { "" };
-    Ok((!path.is_root()).then(|| format!("{}{end}", path.relative())))
+    Ok(Some(format!("{}{end}", path.relative())))
+}
+
+pub fn exclusion(node: &Node, placeholders: &Placeholders) -> Result<Exclusion> {
+    let text = placeholders.fill(node)?;
+    if text.starts_with('!') {
+        return Err(error!("`exclude` cannot take files back with `!`")
+            .hint("narrow the other globs, or write `\\!` for a name that starts so"));
+    }
+    Ok(Exclusion {
+        pattern: text.parse()?,
+        names_image_path: text.starts_with('/'),
+    })
+}
+
+pub fn modes(
+    source: &Node,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Vec<(Located<PathPattern>, Mode)> {
+    let decode = |(path, entry): (&str, &Entry)| {
+        let pattern = placeholders.fill_text(path).and_then(|text| text.parse());
+        let pattern = findings.keep(pattern.at(&entry.key_at));
+        let mode = findings.keep(mode(&entry.node).at(&entry.node.at));
+        Some((entry.locate(pattern?), mode?))
+    };
+    source.entries_of("modes").filter_map(decode).collect()
 }
 
 fn mode(node: &Node) -> Result<Mode> {

@@ -20,7 +20,7 @@ use super::findings::Findings;
 use super::keys::RECIPE;
 use super::local::local_path;
 use super::model::{
-    BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput,
+    BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput, Waiver,
 };
 use super::node::{Node, Value};
 use crate::arch::Arch;
@@ -69,9 +69,7 @@ fn decode(
         .get("containerd")
         .map(|node| containerd(node, findings));
     let nodes = nodes::nodes(root, findings);
-    let allow = findings.items(root, "allow", |item| {
-        Ok(item.locate(item.text().to_ascii_lowercase()))
-    });
+    let allow = findings.items(root, "allow", waiver);
     let outputs = outputs(root.get("outputs"), findings);
     Some(Recipe {
         files,
@@ -88,6 +86,15 @@ fn decode(
         allow,
         outputs,
     })
+}
+
+fn waiver(node: &Node) -> Result<Located<Waiver>> {
+    let (check, paths) = match node.text().split_once('=') {
+        Some((check, paths)) => (check, Some(paths.trim().parse()?)),
+        None => (node.text(), None),
+    };
+    let check = check.trim().to_ascii_lowercase();
+    Ok(node.locate(Waiver { check, paths }))
 }
 
 fn architectures(root: &Node, default: &[Arch], findings: &mut Findings) -> Vec<Arch> {

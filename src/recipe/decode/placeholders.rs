@@ -36,9 +36,13 @@ impl<'a> Placeholders<'a> {
     }
 
     pub fn fill(&self, node: &Node) -> Result<String> {
+        self.fill_text(node.text())
+    }
+
+    pub fn fill_text(&self, written: &str) -> Result<String> {
         /// Far more than any path or address, and little enough to repeat.
         const MAX_LENGTH: usize = 16 << 10;
-        let mut text = node.text().to_owned();
+        let mut text = written.to_owned();
         for (name, value) in [("{arch}", Some(self.spelling)), ("{version}", self.version)] {
             let count = text.matches(name).count();
             if count == 0 {

@@ -64,6 +64,10 @@ fn definition(
     let files = rules
         .filter_map(|rule| files::rule(rule, placeholders, findings))
         .collect();
+    let exclude = findings.items(table, "exclude", |item| {
+        files::exclusion(item, placeholders)
+    });
+    let modes = files::modes(table, placeholders, findings);
     let unpack = findings.keep(files::opens_source(table));
     let (_, decode) = KINDS.iter().find(|(key, _)| table.get(key).is_some())?;
     Some(SourceDefinition {
@@ -71,6 +75,8 @@ fn definition(
         version,
         unpack: unpack?,
         files,
+        exclude,
+        modes,
     })
 }
 

@@ -37,6 +37,8 @@ sources:
       - {link: "cni-{version}", to: /usr/share/cni/current}
   tools:
     apt: [socat, crun=1.21-1]
+    exclude: ["usr/share/doc/**"]
+    modes: {/usr/bin/socat: "0750"}
     repository:
       url: https://example.org/debian
       suite: trixie
@@ -65,7 +67,7 @@ nodes:
   roles: [control-plane, worker]
   labels: {example.org/pool: sandbox, ready: true, rank: 1}
   taints: ["example.org/pool=sandbox:NoSchedule"]
-allow: [shadows-base-file]
+allow: [shadows-base-file, "setuid-file=/usr/sbin/mount.*"]
 outputs:
   sysext: {format: erofs, compression: lz4, verity: true}
   oci: {compression: gzip}

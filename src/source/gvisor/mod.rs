@@ -135,7 +135,7 @@ impl Folder<'_> {
 
 /// Puts the release under `prefix`, whether it came as an archive, loose files or the package.
 pub fn arrange(source: &GvisorSource, payload: &mut Payload) -> Result<()> {
-    for Part { shape, entries } in &mut payload.parts {
+    for Part { shape, entries, .. } in &mut payload.parts {
         for (path, mut entry) in std::mem::take(entries) {
             let inside = match shape {
                 Shape::Package => path.below(PACKAGE_PREFIX),

@@ -29,6 +29,7 @@ pub fn flatten(payload: &mut Payload) -> Result<()> {
         Part {
             shape: Shape::Archive,
             entries,
+            passed_over: Vec::new(),
         },
     );
     Ok(())
