@@ -1,5 +1,6 @@
 //! OpenPGP keys, and whether one of them vouches for a file today.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use pgp::packet::{Signature, SignatureType};
 use pgp::ser::Serialize;
 use pgp::types::{ExpirationDuration, Fingerprint, KeyDetails, PublicParams, Tag, VerifyingKey};
 
+use crate::digest::Sha256;
 use crate::error::{Context, Error, Result, error};
 use crate::{disk, text};
 
@@ -45,6 +47,14 @@ impl Keyring {
         text::read_limited(disk::open(path)?, Self::MAX_BYTES)
             .and_then(|bytes| Self::parse(&bytes))
             .context(|| format!("cannot use the keyring {}", path.display()))
+    }
+
+    /// Changes with the keys, but not with their order or the file's form.
+    pub fn digest(&self) -> Sha256 {
+        let digests: BTreeSet<_> = (self.keys.iter())
+            .map(|key| Sha256::of(key.to_bytes().unwrap_or_default()))
+            .collect();
+        Sha256::of(text::list(digests))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A recipe once it is merged and validated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -243,12 +243,16 @@ pub struct AptSource {
     /// As written: `name`, or `name=version`.
     pub packages: Vec<Located<String>>,
     pub repository: Option<Located<AptRepository>>,
+    /// The names of dependencies that are left out.
+    pub without: BTreeSet<String>,
+    pub security_updates: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct AptRepository {
     pub url: Url,
-    pub suite: String,
+    /// Never empty. Either all are flat, or none is.
+    pub suites: BTreeSet<String>,
     /// `main` unless given; empty for a flat repository, whose suite ends in `/`.
     pub components: Vec<String>,
     /// Without one, the base's keys are used.

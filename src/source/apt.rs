@@ -30,7 +30,9 @@ impl Remote for AptSource {
             suites.extend(components.is_empty().then(|| suite.to_owned()));
         };
         if let Some(repository) = &self.repository {
-            add(&repository.suite, &repository.components);
+            for suite in &repository.suites {
+                add(suite, &repository.components);
+            }
             // A flat repository has no suite to tell it by, so its path says which it is.
             if repository.components.is_empty() {
                 add(repository.url.path(), &[]);
@@ -163,7 +165,7 @@ fn repositories(source: &AptSource, setting: Setting<'_>) -> Result<(Vec<Reposit
     };
     if let Some(repository) = &source.repository {
         let fallback = Fallback::Distribution(distribution.unwrap_or_default());
-        return Ok((vec![named(repository, base, setting)], fallback));
+        return Ok((named(repository, base, setting), fallback));
     }
     let (third_parties, faults) = base
         .map(|it| (it.third_parties, it.faults))
@@ -209,7 +211,7 @@ fn named(
     written: &Located<AptRepository>,
     base: Option<System>,
     setting: Setting<'_>,
-) -> Repository {
+) -> Vec<Repository> {
     let url = written.url.clone();
     let machine = machine_system(setting);
     let mut address = base
@@ -244,14 +246,16 @@ fn named(
                     .at(&at)
             }),
     };
-    Repository {
-        addresses: vec![address],
-        suite: written.suite.clone(),
+    let keys = Arc::new(keys);
+    let repository = |suite: &String| Repository {
+        addresses: vec![address.clone()],
+        suite: suite.clone(),
         components: written.components.clone(),
-        keys: Arc::new(keys),
+        keys: keys.clone(),
         dates,
         marked_trusted: false,
-    }
+    };
+    written.suites.iter().map(repository).collect()
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -132,10 +132,26 @@ fn apt(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Op
     let repository = table
         .entry("repository")
         .and_then(|entry| Some(entry.locate(repository(&entry.node, placeholders, findings)?)));
+    let without = findings.items(table, "without", |node| left_out(node, &packages));
+    let security_updates = table.get("security_updates").is_none_or(Node::is_true);
     Some(SourceKind::Apt(AptSource {
         packages,
         repository,
+        without: without.into_iter().collect(),
+        security_updates,
     }))
+}
+
+fn left_out(node: &Node, named: &[Located<String>]) -> Result<String> {
+    let name = node.text();
+    if !is_made_of(name, ".-_+") {
+        return Err(error!("`{name}` is not a package's name")
+            .hint("write a list of names with no versions, such as `[passwd]`"));
+    }
+    if (named.iter()).any(|package| package.split('=').next() == Some(name)) {
+        return Err(error!("`{name}` is in both `apt` and `without`").hint("keep one of the two"));
+    }
+    Ok(name.to_owned())
 }
 
 fn package(node: &Node) -> Result<Located<String>> {
@@ -153,20 +169,29 @@ fn repository(
 ) -> Option<AptRepository> {
     let url = findings.field(table, "url", |node| placeholders.url(node));
     let keyring = findings.field(table, "keyring", keyring);
-    let suite = findings.field(table, "suite", |node| match placeholders.fill(node)? {
+    refuse_empty(table, "suite", findings);
+    let suites = findings.items(table, "suite", |node| match placeholders.fill(node)? {
         suite if suite.is_empty() || suite.contains(char::is_whitespace) => {
             Err(error!("`{suite}` is not a suite")
-                .hint("give one word, such as `trixie`; components go in `components`"))
+                .hint("give one word, such as `trixie`, or a list; components go in `components`"))
         }
         suite => Ok(suite),
-    })?;
+    });
+    let is_flat = suites.first()?.ends_with('/');
+    if suites.iter().any(|suite| suite.ends_with('/') != is_flat) {
+        findings.add(
+            error!("only some of these suites end in `/`, as those of a flat repository do")
+                .at(&table.entry("suite")?.key_at)
+                .hint("give each repository a source of its own"),
+        );
+    }
     let written = table.items_of("components").iter();
     let mut components: Vec<_> = written
         .flat_map(|item| item.text().split([' ', ',']))
         .filter(|component| !component.is_empty())
         .map(str::to_owned)
         .collect();
-    match (suite.ends_with('/'), components.is_empty()) {
+    match (is_flat, components.is_empty()) {
         (false, true) => components.push("main".to_owned()),
         (true, false) => findings.add(
             error!("a flat repository has no components")
@@ -177,7 +202,7 @@ fn repository(
     }
     Some(AptRepository {
         url: url?,
-        suite,
+        suites: suites.into_iter().collect(),
         components,
         keyring,
     })

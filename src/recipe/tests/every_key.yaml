@@ -37,11 +37,13 @@ sources:
       - {link: "cni-{version}", to: /usr/share/cni/current}
   tools:
     apt: [socat, crun=1.21-1]
+    without: [passwd]
+    security_updates: false
     exclude: ["usr/share/doc/**"]
     modes: {/usr/bin/socat: "0750"}
     repository:
       url: https://example.org/debian
-      suite: trixie
+      suite: [trixie, trixie-updates]
       components: [contrib]
       keyring: keys/example.asc
 handlers:
