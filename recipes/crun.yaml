@@ -5,7 +5,7 @@
 #   checksums: https://github.com/containers/crun/releases/download/{version}/CHECKSUMS
 schema: 1
 name: crun
-version: "1.29"
+version: "1.29.1"
 arch: [amd64, arm64]
 
 base:

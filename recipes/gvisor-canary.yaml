@@ -2,7 +2,7 @@
 # each handler has a node label with its version.
 schema: 1
 name: gvisor-canary
-version: 20260817.0
+version: 20261116.0
 arch: [amd64, arm64]
 
 base:
@@ -10,9 +10,9 @@ base:
 
 sources:
   stable:
-    gvisor: 20260721.0
+    gvisor: 20261109.0
   canary:
-    gvisor: 20260817.0
+    gvisor: 20261116.0
     prefix: /usr/lib/gvisor-canary
 
 handlers:

@@ -4,7 +4,7 @@
 # in gvisor.lock. Commit that lock.
 schema: 1
 name: gvisor
-version: 20260817.0
+version: 20261116.0
 arch: [amd64, arm64]
 
 base:
@@ -12,7 +12,7 @@ base:
 
 sources:
   runsc:
-    gvisor: 20260817.0
+    gvisor: 20261116.0
 
 handlers:
   runsc:

@@ -14,12 +14,16 @@ base:
 sources:
   kata:
     url: https://github.com/kata-containers/kata-containers/releases/download/{version}/kata-static-{version}-{arch}.tar.zst
+    # The archive also has other hypervisors, and guests for GPUs and confidential computing.
+    exclude:
+      - opt/kata/libexec/{nydusd,kata-qemu-*}
+      - opt/kata/share/kata-containers/{config-*,root_hash*,vmlinuz*,*initrd*}
+      - opt/kata/share/kata-containers/*-{coco,confidential,debug,dragonball,mariner,nvidia}*
     files:
       # Upstream's /opt/kata would make all of /opt read-only, /opt/cni/bin included.
-      - from: opt/kata/
-        to: /usr/lib/kata/
-        replace:
-          /opt/kata/: /usr/lib/kata/
+      - {from: "opt/kata/{libexec,runtime-rs}", to: /usr/lib/kata/}
+      - {from: "opt/kata/bin/qemu-system-{x86_64,aarch64}", to: /usr/lib/kata/bin/}
+      - {from: "opt/kata/share/{aavmf,kata-containers,kata-qemu}", to: /usr/lib/kata/share/}
       # QEMU has the folder of its firmware compiled in, so Kata starts it through a script.
       - from: opt/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
         to: /usr/lib/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
@@ -42,5 +46,8 @@ handlers:
     containerd:
       privileged_without_host_devices: true
       pod_annotations: ["io.katacontainers.*"]
+    runtime_class:
+      # Kata's own figures for QEMU. Without them, a pod's memory limit can get its virtual machine killed.
+      overhead: {memory: 320Mi, cpu: 250m}
 
 allow: [unpinned-source]

@@ -1,4 +1,5 @@
 # Spin applications as pods. The RuntimeClass has the name that SpinKube's executor expects.
+# The node needs containerd 1.7.7 or later.
 #
 # Upstream publishes no checksums, so the first lock pins what it downloads. Commit spin.lock.
 schema: 1

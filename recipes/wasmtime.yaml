@@ -1,4 +1,5 @@
 # WebAssembly pods, with runwasi's shim for Wasmtime. The shims for WasmEdge and Wasmer differ in name alone.
+# The node needs containerd 1.7.7 or later, or 1.6.25 or later.
 #
 # The first build holds each download to the release's SHA256SUMS, and pins it in wasmtime.lock.
 schema: 1

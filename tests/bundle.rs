@@ -6,7 +6,7 @@ use std::io::Read;
 
 use common::*;
 
-const RELEASE: &str = "20260817.0";
+const RELEASE: &str = "20261116.0";
 
 /// Two recipes with every kind of local and remote input, and the value for `--mirror`.
 fn online() -> (Project, String) {

@@ -4,8 +4,8 @@ mod common;
 
 use common::*;
 
-const RELEASE: &str = "20260817.0";
-const FOLDER: &str = "bucket/release/20260817.0/x86_64";
+const RELEASE: &str = "20261116.0";
+const FOLDER: &str = "bucket/release/20261116.0/x86_64";
 
 /// A project whose bucket has these files, each with its `.sha512`, and the value for `--mirror`.
 fn bucket(files: &[(&str, Vec<u8>)], extra: &str) -> (Project, String) {

@@ -14,7 +14,7 @@ fn the_recipe_builds_for_every_distribution() {
     assert_eq!(usable.clone().count(), 9);
     for distro in usable.chain(["Debian", "FCOS"]) {
         let project = Project::new();
-        let mirror = project.gvisor_mirror("20260817.0");
+        let mirror = project.gvisor_mirror("20261116.0");
         project
             .run(&["init", "--distro", distro])
             .succeeds()
@@ -34,7 +34,7 @@ fn the_recipe_builds_for_every_distribution() {
             ])
             .succeeds();
         let handler = &project.json("output/gvisor/manifest.json")["handlers"][0];
-        assert_eq!(handler["version"], "20260817.0");
+        assert_eq!(handler["version"], "20261116.0");
         assert!(handler["binary"].as_str().unwrap().ends_with("/bin/runsc"));
     }
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 const RECIPE: &str = "
 version: 1.10
 sources:
-  runsc: {gvisor: 20260817.0}
+  runsc: {gvisor: 20261116.0}
 handlers:
   runsc:
     type: gvisor
@@ -24,7 +24,7 @@ fn built() -> (Project, Ended) {
     let project = Project::new();
     let ended = project
         .recipe(RECIPE)
-        .build(&["--mirror", &project.gvisor_mirror("20260817.0")])
+        .build(&["--mirror", &project.gvisor_mirror("20261116.0")])
         .succeeds();
     (project, ended)
 }
@@ -101,7 +101,7 @@ fn node_labels_are_one_line() {
     assert_eq!(
         built().0.text("output/demo/kubernetes/node-labels"),
         format!(
-            "example.org/pool=1e3,{domain}/no=true,{domain}/runsc=true,{domain}/runsc.version=20260817.0\n"
+            "example.org/pool=1e3,{domain}/no=true,{domain}/runsc=true,{domain}/runsc.version=20261116.0\n"
         )
     );
 }
@@ -109,7 +109,7 @@ fn node_labels_are_one_line() {
 #[test]
 fn the_same_inputs_give_the_same_bytes_and_only_the_epoch_is_a_time() {
     let (first, second) = (built().0, Project::new());
-    second.gvisor_mirror("20260817.0");
+    second.gvisor_mirror("20261116.0");
     let mirror = format!(
         "{GVISOR_BUCKET}={}",
         Server::folder(second.path("bucket")).url

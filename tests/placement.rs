@@ -223,12 +223,9 @@ fn a_plain_file_needs_a_place_and_an_archive_can_be_kept_whole() {
         "sources:
   a: {path: tool, files: [{to: /usr/share/}]}
   b: {path: a.tgz, unpack: false, files: [{to: /usr/share/}]}
-  c: {path: tool.gz, files: [{to: /usr/share/unpacked, unpack: true}, {to: /usr/bin/packed, mode: '0755'}]}",
+  c: {path: tool.gz, files: [{to: /usr/share/unpacked, unpack: true}]}",
     );
-    project
-        .build(&[])
-        .succeeds()
-        .says(&["/usr/bin/packed is to be executable, but it is compressed"]);
+    project.build(&[]).succeeds();
     let image = project.image();
     assert_eq!(
         (

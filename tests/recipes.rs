@@ -23,8 +23,13 @@ fn releases(project: &Project) {
         let program = |name: &str| Item::executable(name, static_elf(arch, name));
         let archive = |name, other| gzip(&tar(&[program(name), Item::file(other, "")]));
 
-        let name = format!("crun-1.29-linux-{arch}");
-        publish("containers/crun", "1.29", &name, &static_elf(arch, "crun"));
+        let name = format!("crun-1.29.1-linux-{arch}");
+        publish(
+            "containers/crun",
+            "1.29.1",
+            &name,
+            &static_elf(arch, "crun"),
+        );
         let name = format!("youki-0.7.0-{uname}-musl.tar.gz");
         publish(
             "youki-dev/youki",
@@ -60,6 +65,26 @@ fn releases(project: &Project) {
                 "vmlinux-6",
             ),
             Item::file(&format!("./opt/kata/{KATA_CONFIG}"), config),
+            Item::symlink(
+                "./opt/kata/share/defaults/kata-containers/configuration.toml",
+                "configuration-qemu.toml",
+            ),
+            program("./opt/kata/libexec/virtiofsd"),
+            program(&format!(
+                "./opt/kata/bin/qemu-system-{uname}-unused-experimental"
+            )),
+            Item::file(
+                "./opt/kata/share/kata-qemu-unused-experimental/qemu/bios.bin",
+                "",
+            ),
+            Item::file(
+                "./opt/kata/share/kata-containers/kata-unused-confidential.image",
+                "",
+            ),
+            Item::file(
+                "./opt/kata/share/kata-containers/vmlinux-unused-nvidia-gpu",
+                "",
+            ),
         ]);
         let name = format!("kata-static-4.1.0-{arch}.tar.zst");
         publish(
@@ -120,8 +145,8 @@ fn shipped() -> (Project, Vec<String>) {
 
 /// Returns the manifest.
 fn build(project: &Project, name: &str) -> serde_json::Value {
-    project.gvisor_mirror("20260721.0");
-    let gvisor = project.gvisor_mirror("20260817.0");
+    project.gvisor_mirror("20261109.0");
+    let gvisor = project.gvisor_mirror("20261116.0");
     let github = format!("https://github.com={}", project.path("github").display());
     let recipe = format!("{name}.yaml");
     let built = project.run(&["build", &recipe, "--mirror", &gvisor, "--mirror", &github]);
@@ -165,7 +190,7 @@ fn a_canary_has_its_own_programs_class_and_label() {
     let (project, _) = shipped();
     let manifest = build(&project, "gvisor-canary");
     let image = image(&project, "gvisor-canary", "amd64");
-    let wanted = [("gvisor", "20260721.0"), ("gvisor-canary", "20260817.0")];
+    let wanted = [("gvisor", "20261109.0"), ("gvisor-canary", "20261116.0")];
     for (index, (class, version)) in wanted.into_iter().enumerate() {
         let handler = &manifest["handlers"][index];
         assert_eq!(handler["runtime_class"], class);
@@ -205,7 +230,13 @@ fn kata_is_moved_and_its_configuration_follows() {
         );
         let kernel = image.bytes("/usr/lib/kata/share/kata-containers/vmlinux-6");
         assert_eq!(kernel, b"\0/opt/kata/");
+        assert!(image.0.contains_key("/usr/lib/kata/libexec/virtiofsd"));
+        let is_unwanted =
+            |path: &&String| path.contains("unused") || path.ends_with("/configuration.toml");
+        assert_eq!(image.0.keys().find(is_unwanted), None);
     }
+    let classes = project.text("output/kata/kubernetes/runtimeclasses.yaml");
+    assert_contains(&classes, &["memory: 320Mi", "cpu: 250m"]);
 }
 
 #[test]

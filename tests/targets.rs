@@ -180,7 +180,8 @@ fn a_file_that_the_system_would_not_take_is_refused() {
     for (distro, path, check) in [
         ("kairos", "/usr/libexec/a", Some("unsupported-path")),
         ("kairos", "/opt/a", Some("unsupported-path")),
-        ("kairos", "/usr/local/share/a", None),
+        ("kairos", "/usr/local/bin/a", Some("unsupported-path")),
+        ("kairos", "/usr/share/a", None),
         ("talos", "/usr/share/a", Some("unsupported-path")),
         ("talos", "/usr/localized/a", Some("unsupported-path")),
         ("talos", "/lib/firmware/a", None),

@@ -351,17 +351,19 @@ fn a_faulty_handler_is_reported_with_its_line() {
         ),
         ("containerd: {cgroup_writable: true}", "containerd 1.x"),
         (
-            "containerd: {base_runtime_spec: /etc/spec.json}",
-            "not in the image",
+            "containerd: {runtime_path: bin/shim}",
+            "not an absolute path",
         ),
+        ("containerd: {sandboxer: pod}", "`podsandbox`"),
         ("containerd: {snapshotter: stargz}", "`proxy_plugins`"),
         ("options: {NoNewKeyRing: true}", "mean `NoNewKeyring`"),
     ] {
-        with(keys)
-            .build(&[])
-            .succeeds()
-            .says(&["demo.yaml:8", word]);
+        with(keys).build(&[]).fails(&["demo.yaml:8", word]);
     }
+    let spec = with("containerd: {base_runtime_spec: /etc/spec.json}");
+    spec.build(&[])
+        .succeeds()
+        .says(&["demo.yaml:8", "not in the image"]);
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod host;
 mod labels;
 mod profile;
 mod rootfs;
+pub mod runtimes;
+mod version;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ pub use host::{Host, Mechanism};
 pub use profile::profile_names;
 pub use profile::{Packaging, Profile, Release, SysextDefaults};
 pub use rootfs::elf_machine;
+pub use version::DottedVersion;
 
 use crate::arch::Arch;
 use crate::error::{Context, Result, error};

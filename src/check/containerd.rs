@@ -1,10 +1,14 @@
 //! Whether containerd will take what the drop-ins and handlers tell it.
 
+mod files;
 mod names;
+mod overrides;
 mod values;
 
+pub use files::needs_from_node;
 pub use names::{no_counterpart, unknown_key, unknown_plugin};
-pub use values::{bad_setting, cgroup_driver, needs_from_node};
+pub use overrides::dropin_overrides_handler;
+pub use values::{bad_setting, cgroup_driver};
 
 use super::{Findings, Subject};
 use crate::error::Result;
@@ -35,4 +39,9 @@ fn dropins(recipe: &Recipe, findings: &mut Findings) -> DropIns {
 /// The `containerd` keys of every handler.
 fn handler_settings(recipe: &Recipe) -> impl Iterator<Item = Setting> {
     recipe.handlers.iter().flat_map(runtime::settings)
+}
+
+fn all_settings(recipe: &Recipe, findings: &mut Findings) -> Vec<Setting> {
+    let dropins = dropins(recipe, findings).settings;
+    handler_settings(recipe).chain(dropins).collect()
 }

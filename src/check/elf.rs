@@ -22,6 +22,8 @@ pub struct Elf {
     is_le64: bool,
     /// A program or a shared library, not an object file or a core dump.
     pub is_loadable: bool,
+    /// Where the read-only segment after the code starts, or else 0.
+    pub constants_offset: u64,
     pub interpreter: Option<String>,
     pub needed: Vec<String>,
     pub rpath: Option<String>,
@@ -81,6 +83,26 @@ impl Elf {
             return Err(damaged(()));
         }
         let segments = header.program_headers(LE, data)?;
+        let end = data.len().map_err(damaged)?;
+        let loaded = || {
+            segments
+                .iter()
+                .filter(|segment| segment.p_type(LE) == elf::PT_LOAD)
+        };
+        let is_cut_short = |segment: &elf::ProgramHeader64<LE>| {
+            segment.p_filesz(LE) > 0
+                && segment.p_offset(LE).saturating_add(segment.p_filesz(LE)) > end
+        };
+        if loaded().any(is_cut_short) {
+            return Err(damaged(()));
+        }
+        let mut from_code = loaded().skip_while(|segment| segment.p_flags(LE).0 & elf::PF_X.0 == 0);
+        // A linker may put the constants into the segment of the code.
+        let after_code = from_code
+            .nth(1)
+            .filter(|segment| segment.p_flags(LE).0 & elf::PF_W.0 == 0);
+        self.constants_offset = after_code.map_or(0, |segment| segment.p_offset(LE));
+
         let mut dynamic = &[][..];
         for segment in segments {
             if (1..=MAX_TABLE_BYTES).contains(&segment.p_filesz(LE)) {
@@ -94,14 +116,12 @@ impl Elf {
         let values = |tag| (entries().filter(move |it| it.d_tag(LE) == tag)).map(|it| it.d_val(LE));
         let table = |tag| {
             let address = values(tag).next()?;
-            let mut loaded = segments.iter().filter(|it| it.p_type(LE) == elf::PT_LOAD);
-            loaded.find_map(|segment| {
+            loaded().find_map(|segment| {
                 let inside = address.checked_sub(segment.p_vaddr(LE))?;
                 (inside < segment.p_filesz(LE)).then(|| segment.p_offset(LE).saturating_add(inside))
             })
         };
         let strings = table(elf::DT_STRTAB);
-        let end = data.len().map_err(damaged)?;
         let string = |offset: u64| -> Result<String> {
             let start = strings.ok_or(()).map_err(damaged)?.saturating_add(offset);
             let bytes = data.read_bytes_at_until(start.min(end)..end, 0);

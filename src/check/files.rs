@@ -60,29 +60,6 @@ pub fn reserved_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
     Ok(())
 }
 
-pub fn missing_unit(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    const FOLDERS: [&str; 2] = ["/usr/lib/systemd/system", "/usr/local/lib/systemd/system"];
-    let folders = FOLDERS.map(ImagePath::fixed);
-    let shipped: Vec<_> = (folders.iter())
-        .flat_map(|folder| merged.tree().children(folder))
-        .filter(|(_, node)| !node.is_directory())
-        .map(|(path, _)| path.name())
-        .collect();
-    for unit in &merged.recipe.units {
-        let template = (unit.split_once('@').zip(unit.rsplit_once('.')))
-            .map(|((prefix, _), (_, suffix))| format!("{prefix}@.{suffix}"));
-        if !(shipped.iter()).any(|&name| name == unit.value || Some(name) == template.as_deref()) {
-            let hint = match crate::text::nearest(unit, shipped.iter().copied()) {
-                Some(nearest) => format!("did you mean `{nearest}`?"),
-                None => format!("have a source put it in {}", FOLDERS[0]),
-            };
-            let finding = error!("the image does not ship the unit `{}`", unit.value);
-            findings.add(finding.at(&unit.at).hint(hint));
-        }
-    }
-    Ok(())
-}
-
 pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for (path, node) in merged.tree().iter() {
         let bit = match node.mode.bits() {
@@ -126,7 +103,10 @@ pub fn read_only_opt(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
             "{} has files in /opt, so merging makes all of /opt read-only",
             node.origin
         )
-        .hint("network plug-ins write to /opt/cni/bin; move the files under /usr with `files`");
+        .hint(
+            "network plug-ins write to /opt/cni/bin; move the files under /usr with `files`, \
+             as in `{from: opt/, to: /usr/lib/}`, or leave them out with `exclude: [/opt]`",
+        );
         findings.add_for(&opt, merged.blame(&node.origin, finding));
     }
     Ok(())

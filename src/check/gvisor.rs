@@ -1,57 +1,19 @@
 //! What gVisor needs of the base and of its own release.
 
+use super::versions::gvisor_release;
 use super::{Findings, Merged, Subject};
+use crate::base::runtimes::Needs;
 use crate::error::{Result, error};
 use crate::recipe::{Handler, HandlerKind, Recipe};
+use crate::text;
 use crate::tree::View;
-use crate::wiring::{self, LEAKING_CONTAINERD, release_date};
+use crate::wiring;
 
-/// The date of the first release that starts no sandbox without its sidecars.
-const FIRST_WITH_SIDECARS: u32 = 20260831;
+/// runsc looks for its sidecars in this directory, beside its own file.
+const SIDECARS: &str = "gvisor-bin";
 
 pub fn handlers(recipe: &Recipe) -> impl Iterator<Item = &Handler> {
     (recipe.handlers.iter()).filter(|handler| handler.kind == HandlerKind::Gvisor)
-}
-
-pub fn containerd_leaks_pods(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
-    if handlers(subject.recipe).next().is_none() {
-        return Ok(());
-    }
-    let Some(version) = &subject.recipe.base.containerd else {
-        findings.skip("the recipe has no `base.containerd`");
-        return Ok(());
-    };
-    let own = numbers(version);
-    if own.is_empty() {
-        findings.skip(format!("`{}` is not a version", version.value));
-        return Ok(());
-    }
-    // `2.0` stands for every 2.0 release, so only as many numbers count as the recipe gives.
-    let as_precise = |version| {
-        numbers(version)
-            .into_iter()
-            .take(own.len())
-            .collect::<Vec<_>>()
-    };
-    for [first, last] in LEAKING_CONTAINERD {
-        if (as_precise(first)..=as_precise(last)).contains(&own) {
-            let finding =
-                error!("containerd {first} to {last} does not clean up after gVisor pods");
-            let hint = format!("run a release after {last}, and write it in `base.containerd`");
-            findings.add(finding.at(&version.at).hint(hint));
-        }
-    }
-    Ok(())
-}
-
-/// The numbers in a version such as `v2.0.5-1`.
-fn numbers(version: &str) -> Vec<u32> {
-    let release = version
-        .trim_start_matches('v')
-        .split(['-', '+', '~'])
-        .next();
-    let parts = release.unwrap_or_default().split('.').take(3);
-    parts.map_while(|part| part.parse().ok()).collect()
 }
 
 pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -72,7 +34,8 @@ pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<
         }
         None => {
             if base.profile.id.is_none() && base.root.is_none() {
-                findings.skip("it is not known whether the nodes use SELinux");
+                findings
+                    .skip("it is not known whether the nodes use SELinux; `base.distro` would say");
             }
             return Ok(());
         }
@@ -89,29 +52,49 @@ pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<
 
 pub fn missing_sidecars(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for handler in handlers(merged.recipe) {
-        let wired = (merged.image.manifest.handlers.iter()).find(|it| it.name == handler.name);
-        let known = wired.and_then(|it| {
-            let date = release_date(it.version.as_deref()?)?;
-            let runsc = merged.tree().locate(it.binary.as_ref()?).ok()?.0;
-            merged.tree().get(&runsc)?;
-            Some((date, runsc.parent()?))
+        let name = &handler.name;
+        let runsc = merged.image.wired(handler).and_then(|wired| {
+            let (real, _) = merged.tree().locate(wired.binary.as_ref()?).ok()?;
+            Some((&merged.tree().get(&real)?.origin, real.parent()?))
         });
-        let Some((date, folder)) = known else {
-            findings.skip(format!(
-                "the gVisor release of handler `{}` is not known",
-                handler.name
-            ));
+        let Some((origin, directory)) = runsc else {
+            findings.skip(format!("the runsc of handler `{name}` is not in the image"));
             continue;
         };
-        let sidecars = folder.join("gvisor-bin")?;
-        let is_program = |path| {
-            let node = merged.file(&path).ok().flatten();
-            (node.and_then(|real| merged.tree().get(&real)))
-                .is_some_and(|it| it.mode.is_executable())
+        let release = gvisor_release(&merged.subject(), handler);
+        let mut wanted = Needs::of(&handler.kind, release.as_ref()).sidecars;
+        if release.is_some() && wanted.is_empty() {
+            continue;
+        }
+        // Which sidecars a release needs keeps changing, so all that came with runsc count.
+        let held = merged
+            .holdings_of(origin)
+            .into_iter()
+            .flat_map(|holdings| &holdings.paths);
+        let came_along = held.filter(|path| path.parts().nth_back(1) == Some(SIDECARS));
+        wanted.extend(came_along.map(|path| path.name().to_owned()));
+        if wanted.is_empty() {
+            findings.skip(format!(
+                "the gVisor release of handler `{name}` is not known; its source's `version` would give it"
+            ));
+        }
+
+        let directory = directory.join(SIDECARS)?;
+        let is_there = |sidecar: &String| {
+            let real = directory.join(sidecar).and_then(|path| merged.file(&path));
+            let node = real
+                .ok()
+                .flatten()
+                .and_then(|real| merged.tree().get(&real));
+            node.is_some_and(|node| node.mode.is_executable())
         };
-        if date >= FIRST_WITH_SIDECARS && !merged.list(&sidecars)?.into_iter().any(is_program) {
+        wanted.retain(|sidecar| !is_there(sidecar));
+        wanted.sort();
+        wanted.dedup();
+        if !wanted.is_empty() {
             let finding = error!(
-                "gVisor {date} starts no sandbox without the programs in {sidecars}, and the image has none"
+                "handler `{name}` starts no sandbox without the programs in {directory}, and the image lacks {}",
+                text::list(wanted)
             );
             let hint = "keep the release's whole `gvisor-bin` folder beside runsc, with mode 0755";
             findings.add(finding.at(&handler.at).hint(hint));

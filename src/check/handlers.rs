@@ -1,13 +1,18 @@
 //! Whether containerd can start each handler. It lists a handler even when it cannot.
 
-use super::{Findings, Merged};
-use crate::error::{Located, Result, error};
+use super::{Findings, Merged, hints};
+use crate::error::{Error, Located, Result, error};
 use crate::recipe::{Handler, HandlerKind};
-use crate::tree::ImagePath;
+use crate::text;
+use crate::tree::{Content, ImagePath, Mode, Node};
 use crate::wiring;
 
 /// Whoever installs containerd installs these with it.
 const CONTAINERDS_OWN: [&str; 2] = ["containerd-shim-runc-v2", "runc"];
+
+/// These take runc's place behind its shim. A handler of `type: runc` with one of them in its name, or
+/// unused in its image, hardly means runc.
+const RUNC_ALTERNATIVES: [&str; 4] = ["crun", "nvidia", "nvidia-container-runtime", "youki"];
 
 /// One of the two programs that a handler runs.
 struct Program<'a> {
@@ -22,7 +27,7 @@ struct Program<'a> {
 
 pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for handler in &merged.recipe.handlers {
-        let wired = (merged.image.manifest.handlers.iter()).find(|it| it.name == handler.name);
+        let wired = merged.image.wired(handler);
         let shim = Program {
             key: "shim",
             named: handler.shim.as_ref(),
@@ -42,8 +47,12 @@ pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> R
                 HandlerKind::Other(_) => None,
             },
         };
-        if handler.kind == HandlerKind::Runc && binary.wired.is_none() && option.is_none() {
-            check_fallback_to_runc(merged, handler, findings);
+        if handler.kind == HandlerKind::Runc
+            && binary.wired.is_none()
+            && option.is_none_or(str::is_empty)
+            && let Some(fault) = fallback_to_runc(merged, handler)
+        {
+            findings.add(fault);
         }
         for program in [shim, binary] {
             check_program(merged, handler, &program, findings);
@@ -53,27 +62,48 @@ pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> R
 }
 
 /// Pods would start, and nobody would notice that they run under the node's runc.
-fn check_fallback_to_runc(merged: &Merged<'_>, handler: &Handler, findings: &mut Findings) {
-    let name = &handler.name;
-    let namesake = merged.command(name).ok().flatten();
-    let namesake =
-        namesake.filter(|path| path.name() != "runc" && merged.tree().get(path).is_some());
-    match (&handler.source, namesake) {
-        (Some(source), _) => findings.add(
-            error!(
-                "source `{}` has no runtime for handler `{name}`",
-                source.value
-            )
-            .at(&source.at)
-            .hint("give the runtime's path in the handler's `binary`"),
-        ),
-        (None, Some(path)) => findings.warn(
-            error!("handler `{name}` runs the node's runc, not {path}")
-                .at(&handler.at)
-                .hint(format!("add `binary: {path}` to the handler")),
-        ),
-        (None, None) => {}
+fn fallback_to_runc(merged: &Merged<'_>, handler: &Handler) -> Option<Error> {
+    let name = &*handler.name;
+    if let Some(source) = &handler.source {
+        let fault = error!(
+            "source `{}` has no runtime for handler `{name}`",
+            source.value
+        );
+        return Some(
+            fault
+                .at(&source.at)
+                .hint("give the runtime's path in the handler's `binary`"),
+        );
     }
+    let is_meant = |(path, _): &(&ImagePath, _)| {
+        let is_a_runtime =
+            RUNC_ALTERNATIVES.contains(&path.name()) || (path.name() == name && name != "runc");
+        let real = is_a_runtime
+            .then(|| merged.file(path).ok().flatten())
+            .flatten();
+        real.is_some_and(|real| {
+            let content = merged.tree().get(&real).and_then(Node::content);
+            content.is_some_and(Content::is_program)
+                && (path.name() == name || !merged.is_run_by_handler(&real))
+        })
+    };
+    let names_another = name
+        .split('-')
+        .any(|word| RUNC_ALTERNATIVES.contains(&word));
+    let shipped = merged
+        .tree()
+        .iter()
+        .find(is_meant)
+        .filter(|_| name != "runc");
+    let (meant, binary) = match shipped {
+        Some((path, _)) => (path.as_str(), text::yaml_word(path.as_str())),
+        None if names_another => ("the runtime in its name", "PATH".to_owned()),
+        None => return None,
+    };
+    let fault = error!("handler `{name}` runs the node's runc, not {meant}").at(&handler.at);
+    Some(fault.hint(format!(
+        "add `binary: {binary}` to the handler; if runc is meant, add `options: {{BinaryName: runc}}`"
+    )))
 }
 
 fn check_program(
@@ -95,18 +125,24 @@ fn check_program(
         error!("the {key} of handler `{}`, {shown}, {what}", handler.name)
             .at(named.map_or(&handler.at, |path| &path.at))
     };
-    let shipped = (found.as_ref().or(program.wired)).and_then(|real| merged.tree().get(real));
-    if let Some(node) = shipped.filter(|node| node.is_directory() || node.content().is_some()) {
-        match node.content().map(|content| content.magic()) {
+    let shipped =
+        (found.as_ref().or(program.wired)).and_then(|real| Some((real, merged.tree().get(real)?)));
+    if let Some((real, node)) =
+        shipped.filter(|(_, node)| node.is_directory() || node.content().is_some())
+    {
+        let elf = merged.elves.iter().find(|file| file.path == real);
+        let is_no_program =
+            elf.is_some_and(|file| !file.elf.as_ref().is_ok_and(|elf| elf.is_loadable));
+        match node.content() {
             None => findings.add(fault("is a directory").hint("name the program in it")),
-            Some(_) if !node.mode.is_executable() => findings.add(
-                fault("is not executable").hint("give it `mode: \"0755\"` in the source's `files`"),
-            ),
-            Some([0x7f, b'E', b'L', b'F'] | [b'#', b'!', ..]) => {}
-            Some(_) => findings.warn(
+            Some(content) if !content.is_program() || is_no_program => findings.add(
                 fault("is neither an ELF program nor a script")
                     .hint("see what the source really holds"),
             ),
+            Some(_) if !node.mode.is_executable() => {
+                findings.add(fault("is not executable").hint(hints::mode(real, Mode::EXECUTABLE)));
+            }
+            Some(_) => {}
         }
         return;
     }

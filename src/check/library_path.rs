@@ -13,6 +13,8 @@ pub struct LibraryPath {
     /// From `ld.so.conf`. The loader knows these only through its cache.
     pub cached: Vec<ImagePath>,
     pub built_in: Vec<ImagePath>,
+    /// Where a hint says to put a library.
+    pub usual: &'static str,
 }
 
 impl LibraryPath {
@@ -30,13 +32,22 @@ impl LibraryPath {
                 under_roots(&libc).any(|it| root.locate(&it).is_ok_and(|it| it.1 == Entry::File))
             })
         };
-        // A loader is built for one of the two layouts, and the C library shows which.
-        let layouts = [multiarch.as_str(), "lib64"];
-        let mut folders = match layouts.into_iter().find(holds_libc) {
-            Some(layout) => vec![layout],
-            None => layouts.to_vec(),
+        // A loader is built for one of two layouts. The C library shows which, or else the profile.
+        let is_multiarch = if holds_libc(&multiarch.as_str()) {
+            Some(true)
+        } else if holds_libc(&"lib64") {
+            Some(false)
+        } else {
+            base.profile.id.as_ref().map(|_| base.apt.is_some())
         };
-        folders.push("lib");
+        let (folders, usual) = match is_multiarch {
+            Some(true) => (vec![&*multiarch, "lib"], "/usr/lib"),
+            Some(false) => (vec!["lib64"], "/usr/lib64"),
+            None => (
+                vec![&*multiarch, "lib64", "lib"],
+                "/usr/lib (/usr/lib64 for Flatcar and RPM systems)",
+            ),
+        };
 
         let mut cached = Vec::new();
         if let Some(root) = &base.root {
@@ -45,6 +56,7 @@ impl LibraryPath {
         }
         Self {
             cached,
+            usual,
             built_in: folders.into_iter().flat_map(under_roots).collect(),
         }
     }

@@ -12,6 +12,20 @@ use crate::error::{Error, Result, error};
 use crate::text;
 use crate::tree::{ImagePath, View};
 
+/// How the names start of the libraries that every node with glibc has.
+const C_LIBRARY: [&str; 10] = [
+    "ld-linux",
+    "libanl.so",
+    "libc.so",
+    "libdl.so",
+    "libgcc_s.so",
+    "libm.so",
+    "libpthread.so",
+    "libresolv.so",
+    "librt.so",
+    "libutil.so",
+];
+
 pub fn missing_library(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let linkage = merged.linkage.get_or_init(|| Loader::link_all(merged));
     linkage.report(&linkage.libraries, findings);
@@ -178,40 +192,41 @@ impl<'a> Loader<'a> {
         if let Some(found) = self.open_first([own, listed, built_in].concat()) {
             return Some(found);
         }
-        if let Some(found) = self.open_first(unlisted) {
-            let finding = error!(
-                "{} needs {name}, and the node's ld.so.cache will not list {}",
-                needer.path, found.path
-            )
-            .hint("put the library in /usr/lib, which is searched without the cache");
-            self.add_missing(needer, name, Severity::Warning, finding);
-            return Some(found);
-        }
-        let elsewhere = self.shipped.get(name).cloned();
+        let elsewhere = (self.open_first(unlisted))
+            .or_else(|| self.open_first(self.shipped.get(name).cloned()));
         // Whatever opens a plug-in may have loaded the library already.
-        if is_plugin && let Some(found) = self.open_first(elsewhere.clone()) {
-            return Some(found);
+        if is_plugin && elsewhere.is_some() {
+            return elsewhere;
         }
-        if let Some(why) = self.merged.blind_spot() {
-            self.linkage.skipped.get_or_insert(why);
-            return None;
-        }
-        let finding = match elsewhere {
-            Some(path) => error!(
-                "{} needs {name}, and the loader would not use {path}",
-                needer.path
+        let (path, folder) = (&needer.path, &self.system.usual);
+        let elsewhere =
+            (elsewhere.map(|found| found.path)).or_else(|| self.shipped.get(name).cloned());
+        let finding = match (elsewhere, self.merged.blind_spot()) {
+            (Some(found), _) => error!(
+                "{path} needs {name}, and the loader would not use {found}: \
+                 a merge does not add it to the node's ld.so.cache"
             )
-            .hint("put a build of it for this architecture in /usr/lib"),
-            None => error!(
-                "{} needs {name}, which neither the image nor the base has",
-                needer.path
-            )
-            .hint("add a source that has the library, or use a static build"),
+            .hint(format!(
+                "put it in {folder} with `files`, in a build for this architecture"
+            )),
+            (None, None) => error!("{path} needs {name}, which neither the image nor the base has")
+                .hint("add a source that has the library, or use a static build"),
+            (None, Some(why)) => {
+                let is_usual = C_LIBRARY.iter().any(|usual| name.starts_with(usual));
+                let dropped =
+                    (!is_usual).then(|| self.merged.dropped(name, |held| held.name() == name));
+                let Some(fault) = dropped.flatten() else {
+                    self.linkage.skipped.get_or_insert(why);
+                    return None;
+                };
+                fault.context(format!("{path} needs {name} in {folder}"))
+            }
         };
-        let origin = tree.get(&needer.path).map(|node| &node.origin);
-        let severity = match is_plugin && origin.is_some_and(|it| self.merged.is_package(it)) {
-            true => Severity::Warning,
-            false => Severity::Error,
+        let origin = tree.get(path).map(|node| &node.origin);
+        let severity = if is_plugin && origin.is_some_and(|origin| self.merged.is_package(origin)) {
+            Severity::Warning
+        } else {
+            Severity::Error
         };
         self.add_missing(needer, name, severity, finding);
         None

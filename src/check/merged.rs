@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use super::elf::Elf;
 use super::loader::Linkage;
-use super::{Image, Subject};
+use super::{Findings, Image, Subject};
 use crate::base::Base;
 use crate::error::{Error, Result, error};
 use crate::recipe::{Recipe, SourceKind};
-use crate::tree::view::ReadSeek;
+use crate::tree::view::{ReadSeek, follow};
 use crate::tree::{Entry, Holdings, ImagePath, Node, Origin, Tree, View};
 
 /// Where commands are, in the order of a service's `PATH`.
@@ -75,6 +75,14 @@ impl<'a> Merged<'a> {
         }
     }
 
+    pub fn subject(&self) -> Subject<'a> {
+        Subject {
+            recipe: self.recipe,
+            base: self.base,
+            image: Some(self.image),
+        }
+    }
+
     pub fn tree(&self) -> &'a Tree {
         self.image.tree
     }
@@ -104,6 +112,60 @@ impl<'a> Merged<'a> {
         let in_folder = |folder| self.file(&ImagePath::fixed(folder).join(name)?);
         let mut found = COMMAND_FOLDERS.into_iter().map(in_folder);
         found.find_map(Result::transpose).transpose()
+    }
+
+    /// The file that a service would run for a path or a bare name.
+    pub fn program(&self, written: &str) -> Result<Option<ImagePath>> {
+        if !written.contains('/') {
+            return self.command(written);
+        }
+        let real = follow(&ImagePath::root(), written, |path| self.entry(path))?;
+        Ok((self.entry(&real)? == Entry::File).then_some(real))
+    }
+
+    /// Why the node will lack the file that a path or a command's name stands for, if that is certain.
+    pub fn lacks(&self, written: &str, findings: &mut Findings) -> Option<Error> {
+        if findings.attempt(self.program(written))?.is_some() {
+            return None;
+        }
+        let path: ImagePath = written.parse().ok()?;
+        let is_it = |held: &ImagePath| {
+            let is_same_command =
+                held.is_command() && (path.is_command() || !written.contains('/'));
+            *held == path || (is_same_command && held.name() == path.name())
+        };
+        if let Some(fault) = self.dropped(written, is_it) {
+            return Some(fault);
+        }
+        // No root file system shows what is provisioned later, or made while the node runs.
+        let is_made_later = ["/etc", "/opt", "/run", "/var"]
+            .iter()
+            .any(|own| path.is_within(own));
+        if let Some(why) = self.blind_spot() {
+            findings.skip(why);
+            return None;
+        } else if is_made_later {
+            findings.skip(format!("{written} is the node's to provide"));
+            return None;
+        }
+        let fault = error!("neither the image nor the base has {written}");
+        Some(fault.hint("add a source that has it, or correct the path"))
+    }
+
+    /// The fault of needing a file that some source has, and that is not where `needed` says.
+    pub fn dropped(&self, needed: &str, is_it: impl Fn(&ImagePath) -> bool) -> Option<Error> {
+        let (source, held) = self.image.holdings.iter().find_map(|holdings| {
+            Some((
+                &holdings.source,
+                holdings.paths.iter().find(|held| is_it(held))?,
+            ))
+        })?;
+        let held = held.relative();
+        let fault = error!("the image has no {needed}, though source `{source}` has `{held}`");
+        Some(fault.hint(format!(
+            "take `{held}` with the source's `files`, to a place under /usr where it is looked for; \
+             if the nodes have their own, give their files in `base.rootfs`"
+        )))
     }
 
     /// Points a finding at the source that it is about.

@@ -16,9 +16,14 @@ mod outcome;
 mod programs;
 mod release;
 mod runsc_flags;
+mod runsc_program;
 mod shadows;
+mod shim_file;
+mod system_files;
 mod table;
 mod target;
+mod units;
+mod versions;
 
 pub use outcome::{Findings, Outcome, Status, merge, verdict, warnings};
 
@@ -27,8 +32,8 @@ use table::{CHECKS, Run};
 
 use crate::base::Base;
 use crate::error::{Context, Error, Result, error};
-use crate::manifest::Manifest;
-use crate::recipe::{Recipe, Waiver};
+use crate::manifest::{self, Manifest};
+use crate::recipe::{Handler, Recipe, Waiver};
 use crate::text;
 use crate::tree::{Holdings, Stray, Tree, View};
 
@@ -50,6 +55,13 @@ pub struct Image<'a> {
     pub manifest: &'a Manifest,
 }
 
+impl<'a> Image<'a> {
+    /// What the wiring has found for one of the recipe's handlers.
+    fn wired(&self, handler: &Handler) -> Option<&'a manifest::Handler> {
+        (self.manifest.handlers.iter()).find(|wired| wired.name == handler.name)
+    }
+}
+
 /// Runs every check, in the table's order. A check that finds a fault is an outcome, not an error.
 pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
     refuse_unknown_waivers(subject.recipe)?;
@@ -59,7 +71,8 @@ pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
         let mut findings = Findings::new(check.name, check.severity, waivers);
         match (check.run, &merged) {
             (Run::Recipe(run), _) => run(subject, &mut findings),
-            (Run::Image(run), Some(merged)) => run(merged, &mut findings),
+            (Run::Image(run) | Run::Preview(_, run), Some(merged)) => run(merged, &mut findings),
+            (Run::Preview(run, _), None) => run(subject, &mut findings),
             (Run::Image(_), None) => {
                 findings.skip("it needs the image, which `build` makes");
                 Ok(())

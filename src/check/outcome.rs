@@ -169,6 +169,10 @@ impl Findings {
         self.add_as(Severity::Warning, None, finding);
     }
 
+    pub fn warn_for(&mut self, path: &ImagePath, finding: Error) {
+        self.add_as(Severity::Warning, Some(path), finding);
+    }
+
     pub(super) fn add_as(&mut self, severity: Severity, path: Option<&ImagePath>, error: Error) {
         let covers = |waiver: &Waiver| match &waiver.paths {
             Some(paths) => path.is_some_and(|path| paths.covers(path)),

@@ -3,7 +3,7 @@
 use super::outcome::Severity::{self, Error, Warning};
 use super::{Findings, Merged, Subject};
 use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
-use super::{kernel, runsc_flags, shadows, target};
+use super::{kernel, runsc_flags, shadows, shim_file, system_files, target, units, versions};
 use crate::error::Result;
 
 pub struct Check {
@@ -21,6 +21,11 @@ pub enum Run {
     /// Needs no download.
     Recipe(fn(&Subject<'_>, &mut Findings) -> Result<()>),
     Image(fn(&Merged<'_>, &mut Findings) -> Result<()>),
+    /// The first says what it can before any download, and the second decides on the image.
+    Preview(
+        fn(&Subject<'_>, &mut Findings) -> Result<()>,
+        fn(&Merged<'_>, &mut Findings) -> Result<()>,
+    ),
 }
 
 pub const CHECKS: &[Check] = &[
@@ -69,10 +74,14 @@ pub const CHECKS: &[Check] = &[
     },
     Check {
         name: "unknown-runsc-flag",
-        severity: Warning,
-        description: "A gVisor handler has a flag that nodegraft does not know. A flag that runsc \
-            does not know either fails every pod.",
-        run: Run::Recipe(runsc_flags::unknown_runsc_flag),
+        severity: Error,
+        description: "A gVisor handler has a flag that its runsc lacks, so every pod would fail. nodegraft \
+            reads the flags from the program without running it. `check` has no program to read, \
+            and warns of a flag that nodegraft has not heard of.",
+        run: Run::Preview(
+            runsc_flags::unlisted_runsc_flag,
+            runsc_flags::unknown_runsc_flag,
+        ),
     },
     Check {
         name: "bad-runsc-flag",
@@ -82,11 +91,24 @@ pub const CHECKS: &[Check] = &[
         run: Run::Recipe(runsc_flags::bad_runsc_flag),
     },
     Check {
-        name: "containerd-leaks-pods",
+        name: "gvisor-advisory",
         severity: Warning,
-        description: "`base.containerd` is, or includes, a version that cannot delete gVisor pods \
-            or leaves their shims running.",
-        run: Run::Recipe(gvisor::containerd_leaks_pods),
+        description: "The gVisor release has a published vulnerability.",
+        run: Run::Recipe(versions::gvisor_advisory),
+    },
+    Check {
+        name: "containerd-too-old",
+        severity: Error,
+        description: "A handler needs a newer containerd than `base.containerd`. A series that has both \
+            older and newer releases, such as `1.7`, is a warning.",
+        run: Run::Recipe(versions::containerd_too_old),
+    },
+    Check {
+        name: "containerd-leaks-pods",
+        severity: Error,
+        description: "`base.containerd` is a release that cannot delete gVisor pods or leaves their shims \
+            running. A series that includes one, such as `2.0`, is a warning.",
+        run: Run::Recipe(versions::containerd_leaks_pods),
     },
     Check {
         name: "selinux-labels",
@@ -111,15 +133,15 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "unknown-containerd-key",
         severity: Error,
-        description: "A drop-in has a key that containerd does not know, or one that stands where \
-            another schema has it. For a handler's `containerd` and `options` this is a warning.",
+        description: "A drop-in or a handler has a key or an option that containerd or the shim would \
+            ignore: it is misspelt, or stands where the nodes' schema does not have it.",
         run: Run::Recipe(containerd::unknown_key),
     },
     Check {
         name: "no-containerd-counterpart",
         severity: Error,
-        description: "A drop-in's key does not exist in a schema that the nodes may use, going by \
-            `base.containerd`. For a handler's `containerd` keys this is a warning.",
+        description: "A key of a drop-in or a handler does not exist in the release that `base.containerd` \
+            names. Without that, it must exist in containerd 1.7 and 2.",
         run: Run::Recipe(containerd::no_counterpart),
     },
     Check {
@@ -128,6 +150,13 @@ pub const CHECKS: &[Check] = &[
         description: "A value in a drop-in or a handler has the wrong type, or is known to stop \
             containerd or CRI from loading.",
         run: Run::Recipe(containerd::bad_setting),
+    },
+    Check {
+        name: "dropin-overrides-handler",
+        severity: Error,
+        description: "A drop-in gives one of the recipe's handlers another type, program or flags, or \
+            another value for a key that the recipe sets.",
+        run: Run::Recipe(containerd::dropin_overrides_handler),
     },
     Check {
         name: "contradicting-cgroup-driver",
@@ -139,9 +168,17 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "containerd-needs-more",
         severity: Error,
-        description: "A `base_runtime_spec` in the image is not JSON. One that only the node can \
-            have, or a snapshotter that only the node can have, is a warning.",
+        description: "A setting names a file, a program or a snapshotter that the node will lack, or a \
+            `base_runtime_spec` that is not JSON. A file outside `/usr`, which the node may get \
+            otherwise, is a warning.",
         run: Run::Image(containerd::needs_from_node),
+    },
+    Check {
+        name: "bad-shim-file",
+        severity: Error,
+        description: "The file that a gVisor handler names in `ConfigPath` cannot be read by the shim, \
+            runs another runsc, or would leave pods without their limits.",
+        run: Run::Image(shim_file::bad_shim_file),
     },
     Check {
         name: "stray-file",
@@ -154,15 +191,15 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "unsupported-path",
         severity: Error,
-        description: "A file is where the base takes none. Talos refuses most outside \
-            `/usr/local`, and Kairos merges neither `/usr/libexec` nor `/opt`.",
+        description: "A file is where the base takes none. Talos refuses most outside `/usr/local`, and \
+            Kairos merges none of `/usr/local`, `/usr/libexec` and `/opt`.",
         run: Run::Image(target::unsupported_path),
     },
     Check {
         name: "talos-program",
         severity: Error,
-        description: "On Talos, a handler runs a script. Any other script, and a program that \
-            needs glibc, is a warning.",
+        description: "On Talos, a command or a handler's program is a script or needs glibc. Any other \
+            such program is a warning.",
         run: Run::Image(target::talos_program),
     },
     Check {
@@ -188,6 +225,20 @@ pub const CHECKS: &[Check] = &[
         run: Run::Image(shadows::shadows_base_file),
     },
     Check {
+        name: "shadows-system-file",
+        severity: Error,
+        description: "The image has an index of which a node can have only one, such as `modules.dep`. \
+            Where the base's files are not known, it also finds the C library, systemd and `sh`.",
+        run: Run::Image(system_files::shadows_system_file),
+    },
+    Check {
+        name: "not-a-program",
+        severity: Error,
+        description: "An executable is a web page, an archive, a Git LFS pointer or a program for another \
+            system, or a program or library is cut short.",
+        run: Run::Image(programs::not_a_program),
+    },
+    Check {
         name: "wrong-architecture",
         severity: Error,
         description: "A program, library or kernel module is built for another architecture. BPF \
@@ -204,9 +255,9 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "missing-library",
         severity: Error,
-        description: "The dynamic loader would not find a library in `RPATH`, `RUNPATH`, its own \
-            folders or those of the base's `ld.so.conf`. A package's plug-in is a warning. So is a \
-            library that only `ld.so.conf` leads to, as merging does not run `ldconfig`.",
+        description: "The dynamic loader would not find a library in `RPATH`, `RUNPATH`, its own folders \
+            or the base's `ld.so.cache`. A merge does not run `ldconfig`, so `/usr/local/lib` \
+            does not count. A package's plug-in is a warning.",
         run: Run::Image(loader::missing_library),
     },
     Check {
@@ -219,28 +270,36 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "missing-handler-binary",
         severity: Error,
-        description: "A handler's shim or binary is missing or not executable.",
+        description: "A handler's shim or binary is missing or is no program, or the handler would run the \
+            node's runc where the recipe means another runtime.",
         run: Run::Image(handlers::missing_handler_binary),
     },
     Check {
         name: "missing-sidecars",
         severity: Error,
-        description: "A gVisor release from 20260831 on has no `gvisor-bin` folder of programs \
-            beside runsc, so no sandbox would start.",
+        description: "The image lacks programs of the `gvisor-bin` folder beside runsc. From release \
+            20260831.0 on, no sandbox starts without them.",
         run: Run::Image(gvisor::missing_sidecars),
     },
     Check {
         name: "missing-unit",
         severity: Error,
         description: "`units` names a unit that the image does not ship.",
-        run: Run::Image(files::missing_unit),
+        run: Run::Image(units::missing_unit),
+    },
+    Check {
+        name: "unit-cannot-start",
+        severity: Error,
+        description: "A unit in `units` is masked, or lacks a program or an `EnvironmentFile` that it \
+            needs.",
+        run: Run::Image(units::unit_cannot_start),
     },
     Check {
         name: "dangling-link",
         severity: Error,
-        description: "A link leads to nothing in the image or the base. Documentation does not \
-            count, and links into `/etc`, `/run`, `/var` and the like cannot be checked. A \
-            package's link is a warning, unless it is a command.",
+        description: "A link leads to nothing in the image or the base, or to a file that its source had \
+            and the image leaves out. Documentation does not count. A package's link is a \
+            warning, unless it is a command.",
         run: Run::Image(links::dangling_link),
     },
     Check {
@@ -258,7 +317,7 @@ pub const CHECKS: &[Check] = &[
     },
     Check {
         name: "read-only-opt",
-        severity: Warning,
+        severity: Error,
         description: "The sysext has files in `/opt`, so merging it makes all of `/opt` \
             read-only, `/opt/cni/bin` included.",
         run: Run::Image(files::read_only_opt),
@@ -280,7 +339,7 @@ mod tests {
         for (title, needs_image) in [("Before any download", false), ("On the image", true)] {
             wanted += &format!("\n## {title}\n\n| check | severity | finds |\n|---|---|---|\n");
             for check in CHECKS {
-                if matches!(check.run, Run::Image(_)) == needs_image {
+                if matches!(check.run, Run::Recipe(_)) != needs_image {
                     let severity = format!("{:?}", check.severity).to_lowercase();
                     wanted += &format!(
                         "| `{}` | {severity} | {} |\n",

@@ -1,7 +1,8 @@
 //! What the base's system, Kubernetes distribution and runtime cannot take.
 
 use super::merged::is_inert;
-use super::{Findings, Merged, Subject};
+use super::outcome::Severity;
+use super::{Findings, Merged, Subject, hints};
 use crate::base::{Mechanism, Packaging};
 use crate::error::{Result, error};
 use crate::recipe::{CgroupDriver, ContainerRuntime, HandlerKind, Kubernetes, Recipe};
@@ -104,9 +105,9 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
         findings.add(finding.at(&file.at).hint(hint));
     }
     for handler in &recipe.handlers {
-        let options = runtime::options(handler);
+        let options = &handler.options;
         let keys = (handler.containerd.iter())
-            .filter(|(key, _)| *key != "options" && !crio::KNOWN_KEYS.contains(&key.as_str()));
+            .filter(|(key, _)| !crio::KNOWN_KEYS.contains(&key.as_str()));
         let other_options = options.iter().filter(|(key, _)| {
             handler.kind != HandlerKind::Gvisor && !crio::KNOWN_OPTIONS.contains(&key.as_str())
         });
@@ -148,10 +149,11 @@ pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<
         if !node.is_directory() && !is_taken(path) {
             let (origin, distro) = (&node.origin, &merged.base.distro);
             let finding = error!("{distro} does not take {path} of {origin}").hint(format!(
-                "with the source's `files`, leave it out or put it under one of {}",
+                "{}, or put it with `files` under one of {}",
+                hints::exclude(path),
                 text::list(folders)
             ));
-            findings.add(merged.blame(origin, finding));
+            findings.add_for(path, merged.blame(origin, finding));
         }
     }
     Ok(())
@@ -161,6 +163,14 @@ pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
     if merged.base.profile.packaging != Packaging::Talos {
         return Ok(());
     }
+    // Any other program may be meant for containers to mount, and run there.
+    let severity = |path: &ImagePath| {
+        if path.is_command() || merged.is_run_by_handler(path) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    };
     for file in &merged.elves {
         let loader = file
             .elf
@@ -168,9 +178,14 @@ pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
             .ok()
             .and_then(|elf| elf.interpreter.as_ref());
         if let Some(loader) = loader.filter(|loader| !loader.contains("ld-musl")) {
-            let finding = error!("{} needs {loader}, and Talos has musl", file.path)
-                .hint("use a static build, or install Talos's `glibc` extension too");
-            findings.warn(merged.blame(&file.node.origin, finding));
+            let finding = error!("{} needs {loader}, and Talos has musl", file.path).hint(
+                "use a static build, or waive this if the nodes have Talos's `glibc` extension",
+            );
+            findings.add_as(
+                severity(file.path),
+                Some(file.path),
+                merged.blame(&file.node.origin, finding),
+            );
         }
     }
     for (path, node) in merged.tree().iter() {
@@ -184,10 +199,7 @@ pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
         {
             let finding = error!("{path} is a script, and Talos has no shell");
             let finding = merged.blame(&node.origin, finding.hint("use a static program"));
-            match merged.is_run_by_handler(path) {
-                true => findings.add(finding),
-                false => findings.warn(finding),
-            }
+            findings.add_as(severity(path), Some(path), finding);
         }
     }
     Ok(())

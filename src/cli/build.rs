@@ -1,5 +1,6 @@
 //! `nodegraft build`
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -174,16 +175,16 @@ fn summarize(
             handler.name, handler.runtime_class
         );
     }
-    let unchecked: Vec<_> = checks
+    let mut unchecked = BTreeMap::<_, Vec<_>>::new();
+    for outcome in checks
         .iter()
         .filter(|outcome| outcome.status == Status::NotChecked)
-        .collect();
-    if !unchecked.is_empty() {
-        let _ = writeln!(
-            text,
-            "  not checked on this base: {}",
-            text::list(unchecked.iter().map(|outcome| outcome.check))
-        );
+    {
+        let why = outcome.not_checked.as_deref().unwrap_or_default();
+        unchecked.entry(why).or_default().push(outcome.check);
+    }
+    for (why, names) in unchecked {
+        let _ = writeln!(text, "  not checked ({}): {why}", text::list(names));
     }
     let _ = writeln!(
         text,

@@ -7,12 +7,11 @@ use std::path::Path;
 use clap::builder::PossibleValue;
 
 use super::context::parse_argument;
+use crate::base::runtimes::current_gvisor;
 use crate::base::{Packaging, Profile};
 use crate::disk;
 use crate::error::{Result, error};
 use crate::names::ExtensionName;
-
-const GVISOR_RELEASE: &str = "20260817.0";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -108,7 +107,7 @@ fn create(path: &Path, text: &str) -> Result<()> {
 fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
     let name_in_yaml = serde_saphyr::to_string(name)?;
     let name_in_yaml = name_in_yaml.trim_end();
-    let distro = &profile.name;
+    let (distro, release) = (&profile.name, current_gvisor());
     let base = match profile.packaging {
         Packaging::Sysext => "  # kubernetes: k3s  # or rke2, k0s, kops, kubeadm\n",
         Packaging::Talos => "",
@@ -130,7 +129,7 @@ containerd:
 # `nodegraft schema` prints every key, as a JSON Schema for your editor.
 schema: 1
 name: {name_in_yaml}
-version: {GVISOR_RELEASE}  # the extension's own, which tags its image
+version: {release}  # the extension's own, which tags its image
 # arch: [amd64, arm64]  # default: this machine's
 
 base:
@@ -139,7 +138,7 @@ base:
 sources:
   runsc:
     # A release, or `latest`. The first build pins its digest in {name}.lock: commit that too.
-    gvisor: {GVISOR_RELEASE}
+    gvisor: {release}
 
 handlers:
   runsc:  # the name that containerd knows it by

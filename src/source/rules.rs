@@ -7,7 +7,7 @@ use super::payload::{Part, Payload};
 use super::place::{Placer, Wish};
 use super::replace;
 use super::select::Selector;
-use crate::archive::{self, Codec, Reading};
+use crate::archive::{self, Reading};
 use crate::error::{Context, Error, Located, Result, error};
 use crate::recipe::{Exclusion, FileOrigin, FileRule, SourceDefinition};
 use crate::store::{Shape, UnitEntry, UnitKind};
@@ -64,7 +64,7 @@ fn apply_rule(
                             .context(|| format!("cannot rewrite `{}`", taken.path.relative()))?;
                         has_replaced |= replaced.is_some();
                         let entry = replaced.as_ref().unwrap_or(taken.entry);
-                        Taken { entry, ..taken }.place(rule, placer, setting)?;
+                        Taken { entry, ..taken }.place(rule, placer)?;
                     }
                 }
             }
@@ -137,20 +137,9 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
 }
 
 impl Taken<'_> {
-    fn place(&self, rule: &FileRule, placer: &mut Placer<'_>, setting: Setting<'_>) -> Result<()> {
+    fn place(&self, rule: &FileRule, placer: &mut Placer<'_>) -> Result<()> {
         let to = rule.to.join(self.tail)?;
         let entry = with_mode(self.entry, rule.mode, self.shape, &to);
-        if self.shape == Shape::Plain
-            && entry.mode.is_executable()
-            && entry
-                .content()
-                .is_some_and(|content| Codec::of(&content.magic()).is_some())
-        {
-            let warning = error!("{to} is to be executable, but it is compressed");
-            setting
-                .progress
-                .warn(&warning.hint("add `unpack: true` to its entry in `files`"));
-        }
         let wish = match self.shape {
             _ if self.tail.is_empty() => Wish::Exact,
             Shape::Package if to == *self.path => Wish::IfPossible,

@@ -71,6 +71,7 @@ impl FromStr for PathPattern {
         }
         let glob = GlobBuilder::new(text.relative())
             .literal_separator(true)
+            .empty_alternates(true)
             .build()
             .map_err(|cause| {
                 error!("`{written}` is not a valid glob: {}", cause.kind())

@@ -103,11 +103,15 @@ impl Setting {
         self.path_in(schema).map(|path| syntax::path(&path))
     }
 
-    /// Whether it takes effect in `schema`. A list of one CNI folder does so as `bin_dir`.
+    /// Whether it takes effect in `schema`.
     pub fn holds_in(&self, schema: Schema) -> bool {
+        self.path_in(schema).is_some() || self.is_one_cni_folder()
+    }
+
+    /// A list of one CNI folder takes effect on every release, as `bin_dir`.
+    pub fn is_one_cni_folder(&self) -> bool {
         let is_short = |folders: &Vec<Value>| folders.len() <= 1;
-        self.path_in(schema).is_some()
-            || (self.is("cni bin_dirs") && self.value.as_array().is_some_and(is_short))
+        self.is("cni bin_dirs") && self.value.as_array().is_some_and(is_short)
     }
 
     pub fn is_same_key(&self, other: &Self) -> bool {

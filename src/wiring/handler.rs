@@ -2,20 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::runtime;
-use crate::base::Base;
+use crate::base::runtimes::Needs;
+use crate::base::{Base, DottedVersion};
 use crate::error::{Context, Located, Result, error};
 use crate::manifest::{self, Requires};
 use crate::names::{LABEL_DOMAIN, LabelValue, Labels, SourceName};
 use crate::recipe::{ContainerRuntime, Handler, HandlerKind, Recipe, SourceKind};
 use crate::text;
 use crate::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
-
-/// The last gVisor release that runs on Linux before 5.6.
-const LAST_GVISOR_FOR_OLD_KERNELS: u32 = 20260817;
-
-/// The ranges of containerd versions that never finish deleting a gVisor pod, or leak its shim.
-pub const LEAKING_CONTAINERD: [[&str; 2]; 2] = [["2.0.0", "2.0.5"], ["2.1.0", "2.1.1"]];
 
 /// Describes each of the recipe's handlers, in its order. A program that is not found is `None`.
 pub fn handlers(
@@ -81,7 +75,7 @@ impl<'a> Finder<'a> {
     /// The shim and the binary.
     fn programs(&self) -> Result<(Option<ImagePath>, Option<ImagePath>)> {
         let handler = self.handler;
-        let options = runtime::options(handler);
+        let options = &handler.options;
         let named = |key: &Option<Located<ImagePath>>, setting: Option<&Located<toml::Value>>| {
             let absolute = setting.and_then(|value| value.as_str());
             let absolute = absolute.filter(|text| text.starts_with('/'));
@@ -240,39 +234,23 @@ fn labels(handler: &Handler, version: Option<&str>) -> Result<Labels> {
 }
 
 fn requires(handler: &Handler, version: Option<&str>) -> Result<Requires> {
-    let kvm = ImagePath::fixed("/dev/kvm");
-    // `runtime_path` came with containerd 1.6.
-    let mut requires = Requires {
-        containerd: Some("1.6".into()),
-        ..Requires::default()
-    };
-    match &handler.kind {
-        HandlerKind::Gvisor => {
-            let date = version.and_then(release_date);
-            let is_new = date.is_some_and(|date| date > LAST_GVISOR_FOR_OLD_KERNELS);
-            requires.kernel = Some(if is_new { "5.6" } else { "4.14.77" }.into());
-            let flag = |name| handler.flags.get(name);
-            if flag("platform").is_some_and(|platform| platform.value == "kvm") {
-                let device = flag("platform_device_path").filter(|path| !path.is_empty());
-                let device = device.map(|path| path.parse().at(&path.at)).transpose()?;
-                requires.devices.push(device.unwrap_or(kvm));
-            }
-            requires.containerd_except = LEAKING_CONTAINERD
-                .map(|range| range.map(String::from))
-                .into();
-            (requires.sysctls).insert("user.max_user_namespaces".into(), 2);
-            requires.no_selinux_labels = true;
-        }
-        HandlerKind::Other(runtime_type) if runtime_type.starts_with("io.containerd.kata") => {
-            requires.devices.push(kvm);
-        }
-        HandlerKind::Runc | HandlerKind::Other(_) => {}
+    let release = version.and_then(DottedVersion::of_gvisor);
+    let needs = Needs::of(&handler.kind, release.as_ref());
+    let mut devices = needs.devices;
+    let flag = |name| handler.flags.get(name);
+    if flag("platform").is_some_and(|platform| platform.value == "kvm") {
+        let device = flag("platform_device_path").filter(|path| !path.is_empty());
+        let device = device.map(|path| path.parse().at(&path.at)).transpose()?;
+        devices.push(device.unwrap_or_else(|| ImagePath::fixed("/dev/kvm")));
     }
-    Ok(requires)
-}
-
-/// The date in a gVisor version, upstream's or a distribution's such as `0.0~20240729.0-4`.
-pub fn release_date(version: &str) -> Option<u32> {
-    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
-    numbers.find(|digits| digits.len() == 8)?.parse().ok()
+    let as_text = |version: DottedVersion| version.to_string();
+    let except = needs.containerd_except.into_iter();
+    Ok(Requires {
+        kernel: needs.kernel.map(as_text),
+        devices,
+        containerd: needs.containerd.map(as_text),
+        containerd_except: except.map(|range| range.map(as_text)).collect(),
+        sysctls: needs.sysctls,
+        no_selinux_labels: needs.no_selinux_labels,
+    })
 }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use toml::Value;
 
+use crate::base::DottedVersion;
+
 pub const CRI: &str = "io.containerd.grpc.v1.cri";
 pub const RUNTIME: &str = "io.containerd.cri.v1.runtime";
 pub const IMAGES: &str = "io.containerd.cri.v1.images";
@@ -109,6 +111,8 @@ fn is_duration(text: &str) -> bool {
 pub struct Key {
     patterns: [Option<Vec<String>>; 3],
     pub value_type: Type,
+    /// The first release that has it in each series where it came late. Every later series has it.
+    pub since: Vec<DottedVersion>,
 }
 
 static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
@@ -120,7 +124,9 @@ static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
             tables = words.collect();
             continue;
         }
-        let value_type = Type::named(words.next().unwrap_or_default());
+        let mut head = words.next().unwrap_or_default().split(['@', ',']);
+        let value_type = Type::named(head.next().unwrap_or_default());
+        let since: Vec<_> = head.filter_map(|version| version.parse().ok()).collect();
         for names in words {
             let names: Vec<_> = names.split('>').collect();
             let patterns = Schema::ALL
@@ -128,6 +134,7 @@ static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
             keys.push(Key {
                 patterns,
                 value_type,
+                since: since.clone(),
             });
         }
     }
@@ -162,6 +169,14 @@ impl Key {
                 (is_open || path.len() == pattern.len()) && fits(pattern, path)
             })
         })
+    }
+
+    /// The release to move to, if `version` is too old for the key. A series counts as its newest release.
+    pub fn needs_newer_than(&self, version: &DottedVersion) -> Option<&DottedVersion> {
+        let series = version.numbers().get(..2);
+        let own = (self.since.iter()).find(|first| first.numbers().get(..2) == series);
+        own.or(self.since.last())
+            .filter(|first| version.is_before(first))
     }
 
     fn pattern(&self, schema: Schema) -> Option<&[String]> {

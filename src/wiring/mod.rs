@@ -13,7 +13,7 @@ pub mod talos;
 
 use std::collections::BTreeMap;
 
-pub use handler::{LEAKING_CONTAINERD, handlers, release_date, shim_name};
+pub use handler::{handlers, shim_name};
 
 use crate::base::{Base, Packaging};
 use crate::error::Result;

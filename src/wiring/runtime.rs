@@ -21,13 +21,12 @@ const TAKE_SYSTEMD_CGROUP: [&str; 9] = [
 ];
 
 /// The options of a gVisor handler that do not go into its shim's file as they are.
-const NOT_FOR_RUNSC_FILE: [&str; 6] = [
+const NOT_FOR_RUNSC_FILE: [&str; 5] = [
     "TypeUrl",
     "ConfigPath",
     "SystemdCgroup",
     "BinaryName",
     "binary_name",
-    "runsc_config",
 ];
 
 /// The options of the shims that nodegraft knows.
@@ -52,6 +51,7 @@ pub fn known_options(kind: &HandlerKind) -> Option<&'static [(&'static str, Type
             ("SystemdCgroup", Type::Boolean),
             ("TypeUrl", Type::String),
             ("binary_name", Type::String),
+            ("enable_hibernate_server", Type::Boolean),
             ("grouping", Type::Boolean),
             ("io_gid", Type::Integer),
             ("io_uid", Type::Integer),
@@ -59,7 +59,6 @@ pub fn known_options(kind: &HandlerKind) -> Option<&'static [(&'static str, Type
             ("log_path", Type::String),
             ("restore_background", Type::Boolean),
             ("root", Type::String),
-            ("runsc_config", Type::Any),
             ("shim_cgroup", Type::String),
         ]),
         HandlerKind::Other(_) => None,
@@ -121,8 +120,7 @@ impl Runtime {
 /// The handler's `containerd` keys.
 pub fn settings(handler: &Handler) -> Vec<Setting> {
     let keys = handler.containerd.iter();
-    keys.filter(|(key, value)| !(*key == "options" && value.is_table()))
-        .map(|(key, value)| table_setting(handler, key, value))
+    keys.map(|(key, value)| table_setting(handler, key, value))
         .collect()
 }
 
@@ -131,29 +129,13 @@ fn table_setting(handler: &Handler, key: &str, value: &Located<Value>) -> Settin
     Setting::new(path, value.value.clone(), value.at.clone())
 }
 
-/// The handler's `options`, with any that it gives under `containerd`.
-pub fn options(handler: &Handler) -> BTreeMap<String, Located<Value>> {
-    let mut options = handler.options.clone();
-    if let Some(Located {
-        value: Value::Table(table),
-        at,
-    }) = handler.containerd.get("options")
-    {
-        for (key, value) in table {
-            let (value, at) = (value.clone(), at.clone());
-            options.entry(key.clone()).or_insert(Located { value, at });
-        }
-    }
-    options
-}
-
 /// The driver that the handler's own flag or option forces.
 pub fn own_driver(handler: &Handler) -> Option<Located<CgroupDriver>> {
     let (is_systemd, at) = match handler.flags.get("systemd-cgroup") {
         Some(flag) => (flag.starts_with(['t', 'T', '1']), flag.at.clone()),
         None => {
-            let option = options(handler).remove("SystemdCgroup")?;
-            (option.as_bool()?, option.at)
+            let option = handler.options.get("SystemdCgroup")?;
+            (option.as_bool()?, option.at.clone())
         }
     };
     let value = match is_systemd {
@@ -175,7 +157,7 @@ fn shim_options(
     found: &manifest::Handler,
     data_folder: &ImagePath,
 ) -> Result<Vec<(Option<CgroupDriver>, String, Value)>> {
-    let given = options(handler).into_iter();
+    let given = handler.options.clone().into_iter();
     let mut fixed: BTreeMap<_, _> = given.map(|(key, value)| (key, value.value)).collect();
     let mut by_driver = Vec::new();
     if handler.kind == HandlerKind::Gvisor {
@@ -221,7 +203,7 @@ pub fn runsc_files(
     runtime: ContainerRuntime,
     data_folder: &ImagePath,
 ) -> Result<Vec<(ImagePath, String)>> {
-    let options = options(handler);
+    let options = &handler.options;
     if options.contains_key("ConfigPath") {
         return Ok(Vec::new());
     }
@@ -239,25 +221,13 @@ pub fn runsc_files(
     if runtime == ContainerRuntime::CriO && !options.contains_key("grouping") {
         head += &line("grouping", &true.into());
     }
-    for (key, value) in &options {
+    for (key, value) in options {
         if !NOT_FOR_RUNSC_FILE.contains(&key.as_str()) {
             head += &line(key, value);
         }
     }
 
-    // The shim takes only strings for flags.
-    let as_text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from)
-    };
-    let more_flags = options
-        .get("runsc_config")
-        .and_then(|flags| flags.as_table());
-    let mut flags: BTreeMap<_, _> = (more_flags.into_iter().flatten())
-        .map(|(name, value)| (name.clone(), as_text(value)))
-        .chain(found.flags.clone())
-        .collect();
+    let mut flags = found.flags.clone();
     let file = |driver| {
         let is_systemd = driver == CgroupDriver::Systemd;
         flags.insert("systemd-cgroup".into(), is_systemd.to_string());

@@ -72,7 +72,7 @@ fn shadows_base_file() {
             .write("root/usr/games/a", "");
         case.fails(check, &[words]);
     }
-    Case::new(ANY, &same, "").is_not_checked(check);
+    Case::new(ANY, &same, "allow: [shadows-system-file]").is_not_checked(check);
     Case::new(ANY, &[Item::file("usr/sbin", "")], "").fails(check, &["link to bin"]);
     for folder in ["bin", "usr/bin", "usr/local/bin", "opt/cni/bin"] {
         Case::new(ANY, &[Item::file(folder, "")], "").fails(check, &["end its `to` with `/`"]);
@@ -90,6 +90,62 @@ fn missing_unit() {
         "missing-unit",
         &["did you mean `agent.service`", "demo.yaml:7"],
     );
+}
+
+#[test]
+fn unit_cannot_start() {
+    let check = "unit-cannot-start";
+    let case = |base, lines: &str| {
+        let items = [
+            Item::file(
+                "lib/systemd/system/a.service",
+                format!("[Service]\n{lines}\n"),
+            ),
+            Item::executable("usr/bin/agent", static_elf("amd64", "")),
+            Item::file("etc/default/agent", ""),
+        ];
+        Case::new(base, &items, "units: [a.service]\nallow: [stray-file]")
+    };
+    let optional = "ExecStartPre=-/usr/bin/gone\nEnvironmentFile=-/etc/default/agent";
+    case(
+        ANY,
+        &format!("{optional}\nExecStart=/gone\nExecStart=\nExecStart=+/bin/agent -v"),
+    )
+    .passes(check);
+    case(ANY, "ExecStart=/usr/bin/other").is_not_checked(check);
+    case(ROOTFS, "ExecStart=/usr/bin/other").fails(check, &["/usr/bin/other", "demo.yaml:7"]);
+    case(ANY, "ExecStart=/usr/local/bin/agent").fails(check, &["has `usr/bin/agent`"]);
+    case(ANY, "EnvironmentFile=/etc/default/agent").fails(check, &["has `etc/default/agent`"]);
+    let masked = [Item::symlink("lib/systemd/system/a.service", "/dev/null")];
+    Case::new(ANY, &masked, "units: [a.service]").fails(check, &["masked"]);
+}
+
+#[test]
+fn shadows_system_file() {
+    let check = "shadows-system-file";
+    let case = |base, path| Case::new(base, &[Item::file(path, "")], "");
+    for path in [
+        "lib/modules/6.1.0/modules.alias.bin",
+        "usr/lib/udev/hwdb.bin",
+        "usr/lib/x86_64-linux-gnu/gconv/gconv-modules",
+        "usr/lib64/gconv/gconv-modules.cache",
+        "usr/lib/locale/locale-archive",
+        "usr/share/glib-2.0/schemas/gschemas.compiled",
+        "usr/lib/sysimage/rpm/rpmdb.sqlite",
+    ] {
+        case(ANY, path).fails(check, &["index"]);
+        case(ROOTFS, path).fails(check, &["index"]);
+    }
+    for path in [
+        "lib/x86_64-linux-gnu/libc.so.6",
+        "lib/systemd/systemd",
+        "bin/sh",
+    ] {
+        case(ANY, path).fails(check, &["the node's own"]);
+    }
+    for path in ["lib/modules/6.1.0/extra/a.ko", "usr/lib/tool/libc.so.6"] {
+        case(ANY, path).passes(check);
+    }
 }
 
 #[test]
@@ -137,7 +193,7 @@ fn read_only_opt() {
     let items = [Item::file("opt/kata/a", "")];
     Case::new(ANY, &[], "").passes("read-only-opt");
     Case::new(ANY, &items, "outputs: {oci: {}}").passes("read-only-opt");
-    Case::new(ANY, &items, "").warns("read-only-opt", &["/opt/cni/bin"]);
+    Case::new(ANY, &items, "").fails("read-only-opt", &["/opt/cni/bin"]);
 }
 
 #[test]

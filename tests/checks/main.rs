@@ -4,11 +4,14 @@
 mod apt_repository;
 #[path = "../common/mod.rs"]
 mod common;
+mod containerd;
 mod elf;
 mod files;
 mod handlers;
+mod hints;
 mod programs;
 mod recipes;
+mod selection;
 
 use common::*;
 use elf::Elf;
@@ -68,11 +71,10 @@ impl Case {
 
     /// Replaces text that the recipe is known to hold.
     #[track_caller]
-    fn edit(&self, old: &str, new: &str) -> &Self {
+    fn edit(&self, old: &str, new: &str) -> &Project {
         let recipe = self.text("demo.yaml");
         assert_contains(&recipe, &[old]);
-        self.write("demo.yaml", recipe.replacen(old, new, 1));
-        self
+        self.write("demo.yaml", recipe.replacen(old, new, 1))
     }
 
     /// The build succeeds, and `check` ends with `status`.
@@ -104,8 +106,9 @@ impl Case {
 
     #[track_caller]
     fn fails(&self, check: &str, words: &[&str]) {
-        let waiver = format!("allow: [{check}]");
-        self.build(&[]).fails(&[&waiver]).says(words);
+        let json = self.build(&["--json"]).exits(1).json();
+        assert!(outcome(&json, check).is_some(), "{json:#}");
+        self.build(&[]).fails(&["allow: [", check]).says(words);
     }
 }
 
@@ -187,8 +190,9 @@ fn several_architectures_give_the_worst_outcome_and_each_finding_once() {
         "demo.yaml",
         case.text("demo.yaml").replace("amd64", "[amd64, arm64]"),
     );
-    let ended = case
-        .build(&[])
-        .fails(&["the image is for arm64", "allow: [wrong-architecture]"]);
+    let ended = case.build(&[]).fails(&[
+        "the image is for arm64",
+        "allow: [wrong-architecture, read-only-opt]",
+    ]);
     assert_eq!(ended.stderr.matches("has files in /opt").count(), 1);
 }

@@ -51,7 +51,26 @@ fn an_elf_file_that_is_cut_short_or_damaged_is_not_passed() {
     let items: Vec<_> = (cut.chain(damaged).enumerate())
         .map(|(index, bytes)| Item::executable(&format!("usr/bin/a{index}"), bytes))
         .collect();
-    Case::new(ANY, &items, "").is_not_checked("wrong-architecture");
+    Case::new(ANY, &items, "allow: [not-a-program]").is_not_checked("wrong-architecture");
+    let cut = [Item::executable("usr/bin/a", &whole[..whole.len() - 1])];
+    Case::new(ANY, &cut, "").fails("not-a-program", &["/usr/bin/a", "cut short"]);
+}
+
+#[test]
+fn a_command_that_is_no_program_is_refused() {
+    for (bytes, words) in [
+        (&b"<!DOCTYPE html>"[..], "a web page"),
+        (b"\xcf\xfa\xed\xfe", "macOS"),
+        (b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\n",
+            "git lfs pull",
+        ),
+    ] {
+        Case::new(ANY, &[Item::executable("usr/bin/a", bytes)], "")
+            .fails("not-a-program", &[words]);
+        Case::new(ANY, &[Item::file("usr/share/a", bytes)], "").passes("not-a-program");
+    }
 }
 
 #[test]
@@ -103,6 +122,8 @@ fn missing_library() {
         .fails(check, &["/usr/bin/tool needs liba.so.1", "demo.yaml:6"]);
     // Debian's loader does not look there.
     Case::new(ROOTFS, &with_library("usr/lib64"), "").fails(check, &["/usr/lib64/liba.so.1"]);
+    Case::new("distro: flatcar", &with_library("usr/lib"), "")
+        .fails(check, &["put it in /usr/lib64"]);
     let foreign = Case::new(ROOTFS, &[tool(Elf::program(NEEDS_A))], "");
     foreign.write("root/usr/lib/liba.so.1", static_elf("arm64", ""));
     foreign.fails(check, &["liba.so.1"]);
@@ -146,7 +167,8 @@ fn the_loaders_cache_lists_only_the_libraries_of_the_base() {
         "root/etc/ld.so.conf.d/a.conf",
         "/usr/local/lib # ours\n/opt/lib\n",
     );
-    case.warns("missing-library", &["ld.so.cache"]);
+    case.fails("missing-library", &["ld.so.cache"]);
+    Case::new(ANY, &items, "").fails("missing-library", &["/usr/local/lib/liba.so.1"]);
     case.write("root/opt/lib/liba.so.1", Elf::default().bytes());
     case.passes("missing-library");
 }

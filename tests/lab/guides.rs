@@ -28,7 +28,7 @@ fn follow(page: &str, prepare: impl FnOnce(&Project)) -> (Project, String) {
     }
     let mirrors = format!(
         "--mirror '{}' --mirror https://example.org=upstream",
-        project.gvisor_mirror("20260817.0")
+        project.gvisor_mirror("20261116.0")
     );
     let mut commands = blocks(page, "sh");
     // `.ci/run` and the packaging test run those.

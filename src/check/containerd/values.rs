@@ -2,21 +2,13 @@
 
 use toml::Value;
 
-use super::{dropins, handler_settings};
-use crate::check::{Findings, Merged, Subject};
+use super::all_settings;
+use crate::check::{Findings, Subject};
 use crate::error::{Error, Result, error};
 use crate::recipe::{Handler, HandlerKind, Recipe};
-use crate::tree::{ImagePath, View};
 use crate::wiring::dropin::Setting;
 use crate::wiring::keys::{self, Type};
 use crate::wiring::runtime;
-
-const MAX_SPEC_SIZE: u64 = 1 << 20;
-
-fn all_settings(recipe: &Recipe, findings: &mut Findings) -> Vec<Setting> {
-    let dropins = dropins(recipe, findings).settings;
-    handler_settings(recipe).chain(dropins).collect()
-}
 
 /// Whether a value is other than false or empty.
 fn is_on(setting: &Setting) -> bool {
@@ -106,6 +98,24 @@ fn fault(
             "makes CRI fail without `privileged_without_host_devices`",
             "set both to true",
         )
+    } else if setting.is("runtimes * runtime_path") && !text.starts_with('/') {
+        (
+            "is not an absolute path, so no pod would start",
+            "give the shim's whole path",
+        )
+    } else if setting.is("runtimes * options") {
+        (
+            "makes CRI fail unless it is a table",
+            "write each option as a key in it",
+        )
+    } else if (setting.is("runtimes * sandbox_mode") || setting.is("runtimes * sandboxer"))
+        && !["podsandbox", "shim"].contains(&text)
+        && !has(&format!("proxy_plugins {text} type"))
+    {
+        (
+            "names no sandbox controller, so no pod would start",
+            "write `podsandbox` or `shim`",
+        )
     } else if setting.is("io_type") && !["fifo", "streaming"].contains(&text) {
         ("makes CRI fail", "write `fifo` or `streaming`")
     } else if (setting.is("mirrors * endpoint") || setting.is("configs * tls *"))
@@ -136,7 +146,7 @@ fn fault(
 
 fn handler_faults(handler: &Handler) -> Vec<Error> {
     let name = &handler.name;
-    let options = runtime::options(handler);
+    let options = &handler.options;
     let mut faults = Vec::new();
     for (option, wanted) in runtime::known_options(&handler.kind).unwrap_or_default() {
         if let Some(value) = options.get(*option).filter(|value| !wanted.admits(value)) {
@@ -151,17 +161,37 @@ fn handler_faults(handler: &Handler) -> Vec<Error> {
         let fault = error!("the `runtime_type` of handler `{name}` contradicts its `type`");
         faults.push(fault.at(&given.at).hint("give the runtime type as `type`"));
     }
+    let binary_option = options.get("BinaryName").or(options.get("binary_name"));
+    let shim_key = handler.containerd.get("runtime_path");
+    for (key, named, again) in [
+        ("binary", &handler.binary, binary_option),
+        ("shim", &handler.shim, shim_key),
+    ] {
+        if let (Some(named), Some(again)) = (named, again)
+            && again.as_str() != Some(named.as_str())
+        {
+            let fault = error!(
+                "this contradicts the `{key}` of handler `{name}`, {}",
+                named.value
+            );
+            faults.push(fault.at(&again.at).hint(format!("keep `{key}` alone")));
+        }
+    }
     if let Some(own_file) = options.get("ConfigPath")
         && handler.kind == HandlerKind::Gvisor
-        && !handler.flags.is_empty()
     {
-        let fault =
-            error!("with a `ConfigPath` of its own, handler `{name}` would lose its `flags`");
-        faults.push(
-            fault
-                .at(&own_file.at)
-                .hint("put them in that file, or leave `ConfigPath` out"),
-        );
+        let reaches_the_shim =
+            |option: &String| ["ConfigPath", "TypeUrl"].contains(&option.as_str());
+        if !handler.flags.is_empty() || !options.keys().all(reaches_the_shim) {
+            let fault = error!(
+                "with a `ConfigPath` of its own, handler `{name}` would lose its `flags` and other `options`"
+            );
+            faults.push(
+                fault
+                    .at(&own_file.at)
+                    .hint("put them in that file, or leave `ConfigPath` out"),
+            );
+        }
     }
     faults
 }
@@ -185,52 +215,4 @@ pub fn cgroup_driver(subject: &Subject<'_>, findings: &mut Findings) -> Result<(
         }
     }
     Ok(())
-}
-
-pub fn needs_from_node(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    let all = all_settings(merged.recipe, findings);
-    for setting in &all {
-        let Some(text) = setting.value.as_str().filter(|text| !text.is_empty()) else {
-            continue;
-        };
-        let fault =
-            |what: &str| error!("`{}` names {text}, {what}", setting.dotted()).at(&setting.at);
-        if setting.is("runtimes * base_runtime_spec") {
-            let path = text
-                .parse::<ImagePath>()
-                .ok()
-                .filter(|_| text.starts_with('/'));
-            let Some(path) = path else {
-                findings.add(fault("which is not an absolute path"));
-                continue;
-            };
-            match findings.attempt(merged.tree().read(&path, MAX_SPEC_SIZE)).flatten() {
-                Some(spec) if is_json_object(&spec) => {}
-                Some(_) => findings.add(
-                    fault("which is no JSON object, so CRI would fail")
-                        .hint("`ctr oci spec` prints one to start from"),
-                ),
-                None if findings.attempt(merged.file(&path)).flatten().is_some() => {}
-                None => findings.warn(
-                    fault("which is not in the image; a node that lacks it runs without the extension's handlers")
-                        .hint("ship it under /usr, or provision it before containerd starts"),
-                ),
-            }
-        } else if setting.is("snapshotter")
-            && !keys::plugins().contains(&&*format!("io.containerd.snapshotter.v1.{text}"))
-            && !all
-                .iter()
-                .any(|other| other.is(&format!("proxy_plugins {text} type")))
-        {
-            findings.warn(
-                fault("which is neither a snapshotter of containerd's nor a proxy plugin of the recipe's")
-                    .hint("declare it under `proxy_plugins`, unless the nodes do"),
-            );
-        }
-    }
-    Ok(())
-}
-
-fn is_json_object(bytes: &[u8]) -> bool {
-    serde_json::from_slice::<serde_json::Value>(bytes).is_ok_and(|json| json.is_object())
 }

@@ -42,8 +42,23 @@ fn handler(
     let table = &entry.node;
     let name: Option<HandlerName> = findings.keep(name.parse().at(&entry.key_at));
     let kind = findings.field(table, "type", kind);
-    let flags: BTreeMap<_, _> = table
-        .entries_of("flags")
+    // A handler may also give options and flags where containerd's own configuration has them.
+    let nested_options = table
+        .get("containerd")
+        .into_iter()
+        .flat_map(|keys| keys.entries_of("options"));
+    let mut options = unite(table.entries_of("options").chain(nested_options), findings);
+    let nested_flags = match options.get("runsc_config") {
+        Some(entry) if kind == Some(HandlerKind::Gvisor) && entry.node.map().is_some() => {
+            options.remove("runsc_config")
+        }
+        _ => None,
+    };
+    let nested_flags = nested_flags
+        .into_iter()
+        .flat_map(|entry| entry.node.entries());
+    let flags: BTreeMap<_, _> = unite(table.entries_of("flags").chain(nested_flags), findings)
+        .into_iter()
         .map(|(flag, entry)| {
             (
                 flag.to_owned(),
@@ -51,6 +66,8 @@ fn handler(
             )
         })
         .collect();
+    let other_keys = (table.entries_of("containerd"))
+        .filter(|(key, entry)| *key != "options" || entry.node.map().is_none());
     if !flags.is_empty() && !matches!(kind, None | Some(HandlerKind::Gvisor)) {
         findings.add(
             error!("`flags` are runsc's, so they need `type: gvisor`")
@@ -71,8 +88,8 @@ fn handler(
         binary: findings.field(table, "binary", program),
         shim: findings.field(table, "shim", program),
         flags,
-        options: toml_table(table, "options", findings),
-        containerd: toml_table(table, "containerd", findings),
+        options: toml_table(options, findings),
+        containerd: toml_table(other_keys, findings),
         name: name?,
         kind: kind?,
         runtime_class: RuntimeClass {
@@ -128,19 +145,36 @@ fn program(node: &Node) -> Result<Located<ImagePath>> {
     Ok(node.locate(node.parse()?))
 }
 
-fn toml_table(
-    handler: &Node,
-    key: &str,
+/// The entries by their keys, none of which may come twice.
+fn unite<'a>(
+    entries: impl Iterator<Item = (&'a str, &'a Entry)>,
+    findings: &mut Findings,
+) -> BTreeMap<&'a str, &'a Entry> {
+    let mut united = BTreeMap::new();
+    for (key, entry) in entries {
+        if let Some(earlier) = united.insert(key, entry) {
+            let error = error!("the handler has `{key}` twice").at(&entry.key_at);
+            findings.add(error.hint(format!(
+                "keep either this one or that at {}",
+                earlier.key_at
+            )));
+        }
+    }
+    united
+}
+
+fn toml_table<'a>(
+    entries: impl IntoIterator<Item = (&'a str, &'a Entry)>,
     findings: &mut Findings,
 ) -> BTreeMap<String, Located<toml::Value>> {
     let decode = |(name, entry): (&str, &Entry)| {
         let mut value = findings.keep(toml_value(&entry.node))?;
-        if key == "containerd" && name.ends_with("_annotations") && value.is_str() {
+        if ["pod_annotations", "container_annotations"].contains(&name) && value.is_str() {
             value = vec![value].into();
         }
         Some((name.to_owned(), entry.locate(value)))
     };
-    handler.entries_of(key).filter_map(decode).collect()
+    entries.into_iter().filter_map(decode).collect()
 }
 
 fn toml_value(node: &Node) -> Result<toml::Value> {

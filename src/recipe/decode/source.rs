@@ -107,7 +107,7 @@ fn release(written: &str) -> Result<Option<String>> {
         )
         .hint(format!("add the point number, as in `{release}.0`"))),
         _ => Err(error!("`{written}` is not a gVisor release")
-            .hint("write `YYYYMMDD.N`, such as `20260817.0`, or `latest`")),
+            .hint("write `YYYYMMDD.N`, such as `20261116.0`, or `latest`")),
     }
 }
 
