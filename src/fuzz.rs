@@ -3,13 +3,17 @@
 use std::io::{self, Cursor, Read, Write};
 use std::sync::Arc;
 
-use crate::arch::Arch;
-use crate::error::{Location, Result, SourceText};
-use crate::progress::Silent;
+use crate::build::{apt, check, output, source};
+use crate::image::store::Limits;
+use crate::image::tree::{Content, ImagePath, Member, MemberKind, Mode, Node, Origin, Tree};
+use crate::image::{archive, format};
 use crate::recipe::LocalPath;
-use crate::store::Limits;
-use crate::tree::{Content, ImagePath, Member, MemberKind, Mode, Node, Origin, Tree};
-use crate::{apt, archive, check, format, output, recipe, registry, source, text, wiring};
+use crate::remote::registry;
+use crate::support::arch::Arch;
+use crate::support::error::{Location, Result, SourceText};
+use crate::support::progress::Silent;
+use crate::support::text;
+use crate::{recipe, wiring};
 
 type Target = fn(&[u8]) -> Result<()>;
 
@@ -85,12 +89,12 @@ fn words(bytes: &[u8]) -> Result<()> {
     }
     let text = text::decode(bytes)?;
     round_trip::<ImagePath>(&text);
-    round_trip::<crate::digest::Digest>(&text);
-    round_trip::<crate::names::Taint>(&text);
-    round_trip::<crate::names::Quantity>(&text);
+    round_trip::<crate::support::digest::Digest>(&text);
+    round_trip::<crate::support::names::Taint>(&text);
+    round_trip::<crate::support::names::Quantity>(&text);
     round_trip::<registry::Reference>(&text);
-    let _ = text.parse::<crate::net::Mirror>();
-    crate::os_release::OsRelease::parse(&text);
+    let _ = text.parse::<crate::remote::net::Mirror>();
+    crate::image::os_release::OsRelease::parse(&text);
     registry::auth::Challenge::parse(&text);
     source::sums::find(&text, "/v1/tool").map(drop)
 }
@@ -172,7 +176,7 @@ mod tests {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
         let findings = Some(root.join("fuzz/findings")).filter(|folder| folder.exists());
         for folder in findings.into_iter().chain([root.join("src/recipe/tests")]) {
-            for path in crate::disk::list(&folder).unwrap() {
+            for path in crate::support::disk::list(&folder).unwrap() {
                 let bytes = std::fs::read(&path).unwrap();
                 for (name, _) in TARGETS {
                     run(name, &bytes);

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::context::parse_argument;
-use crate::arch::Arch;
-use crate::check::Status;
-use crate::error::{Result, error};
-use crate::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
-use crate::sign::PrivateKey;
-use crate::sign::pkcs7::VeritySigner;
-use crate::{bundle, text};
+use crate::build::bundle;
+use crate::build::check::Status;
+use crate::build::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
+use crate::remote::sign::PrivateKey;
+use crate::remote::sign::pkcs7::VeritySigner;
+use crate::support::arch::Arch;
+use crate::support::error::{Result, error};
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::build::{Inputs, source_date_epoch};
-use crate::error::Result;
-use crate::{bundle, text};
+use crate::build::bundle;
+use crate::support::error::Result;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

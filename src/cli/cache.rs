@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Context;
 use super::context::parse_size;
-use crate::error::Result;
-use crate::store::{Overview, Retention};
-use crate::text::size;
+use crate::image::store::{Overview, Retention};
+use crate::support::error::Result;
+use crate::support::text::size;
 
 const DEFAULT_DAYS: u32 = 30;
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::context::parse_argument;
-use crate::arch::Arch;
-use crate::check::{self, Outcome, Status};
-use crate::error::Result;
-use crate::pipeline::Plan;
-use crate::progress::require_no_warning;
-use crate::text;
+use crate::build::check::{self, Outcome, Status};
+use crate::build::pipeline::Plan;
+use crate::support::arch::Arch;
+use crate::support::error::Result;
+use crate::support::progress::require_no_warning;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use annotate_snippets::Level;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::render;
-use crate::error::Error;
-use crate::progress::{Progress, Silent, Task};
+use crate::support::error::Error;
+use crate::support::progress::{Progress, Silent, Task};
 
 /// Without a terminal, smaller tasks are not worth a line.
 const NOTABLE_BYTES: u64 = 1 << 20;
@@ -46,7 +46,7 @@ impl Console {
 
     fn say(&self, least: Verbosity, text: &str) {
         if self.verbosity >= least {
-            self.write(&crate::secrets::redact(text));
+            self.write(&crate::support::secrets::redact(text));
         }
     }
 
@@ -82,7 +82,9 @@ impl Progress for Console {
         let Some(bars) = &self.bars else {
             match total {
                 Some(total) if total < NOTABLE_BYTES => self.detail(label),
-                Some(total) => self.note(&format!("{label} ({})", crate::text::size(total))),
+                Some(total) => {
+                    self.note(&format!("{label} ({})", crate::support::text::size(total)))
+                }
                 None => self.note(label),
             }
             return Box::new(Silent);

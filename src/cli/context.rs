@@ -10,13 +10,13 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::console::{Console, Verbosity};
-use crate::error::{Context as _, Error, Result, error};
-use crate::manifest::to_pretty_json;
-use crate::net::{self, Fetcher, Mirror};
-use crate::pipeline::Session;
-use crate::progress::Progress;
-use crate::registry::{self, Reference};
-use crate::store::{Limits, Store};
+use crate::build::pipeline::Session;
+use crate::extension::manifest::to_pretty_json;
+use crate::image::store::{Limits, Store};
+use crate::remote::net::{self, Fetcher, Mirror};
+use crate::remote::registry::{self, Reference};
+use crate::support::error::{Context as _, Error, Result, error};
+use crate::support::progress::Progress;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::inspect::table;
 use super::{Context, subject};
-use crate::audit::{self, Change, ChangeKind, Diff};
-use crate::error::Result;
-use crate::text;
+use crate::extension::audit::{self, Change, ChangeKind, Diff};
+use crate::support::error::Result;
+use crate::support::text;
 
 /// How many digits of a file's digest are shown.
 const SHORT_DIGEST: usize = 12;

@@ -7,11 +7,11 @@ use std::path::Path;
 use clap::builder::PossibleValue;
 
 use super::context::parse_argument;
-use crate::base::runtimes::current_gvisor;
-use crate::base::{Packaging, Profile};
-use crate::disk;
-use crate::error::{Result, error};
-use crate::names::ExtensionName;
+use crate::support::disk;
+use crate::support::error::{Result, error};
+use crate::support::names::ExtensionName;
+use crate::target::runtimes::current_gvisor;
+use crate::target::{Packaging, Profile};
 
 #[derive(clap::Args)]
 pub struct Args {

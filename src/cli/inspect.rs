@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::audit::{self, FileKind, Identity, Inspection, ListedFile};
-use crate::error::Result;
-use crate::manifest::{Handler, Manifest, Source};
-use crate::text;
+use crate::extension::audit::{self, FileKind, Identity, Inspection, ListedFile};
+use crate::extension::manifest::{Handler, Manifest, Source};
+use crate::support::error::Result;
+use crate::support::text;
 
 /// Show what an output folder or a system extension holds
 #[derive(clap::Args)]

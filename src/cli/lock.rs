@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::context::parse_argument;
-use crate::arch::Arch;
-use crate::error::Result;
-use crate::lock::{Key, Pin};
-use crate::names::SourceName;
-use crate::pipeline::{self, LockPolicy, Plan, Update};
-use crate::progress::Silent;
-use crate::text;
+use crate::build::lock::{Key, Pin};
+use crate::build::pipeline::{self, LockPolicy, Plan, Update};
+use crate::support::arch::Arch;
+use crate::support::error::Result;
+use crate::support::names::SourceName;
+use crate::support::progress::Silent;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,7 @@
 use clap::Command;
 use clap_mangen::Man;
 
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// Each command that does something, by its whole name, without the options that all share.
 pub fn leaves(parent: &Command, name: &str) -> Vec<Command> {

@@ -27,8 +27,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use context::Context;
 
-use crate::error::Result;
-use crate::manifest::to_pretty_json;
+use crate::extension::manifest::to_pretty_json;
+use crate::support::error::Result;
 
 /// Adds container runtimes to Kubernetes nodes that have a read-only root.
 ///

@@ -4,14 +4,14 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use super::{Context, subject};
-use crate::error::Result;
+use crate::deliver::transport::Part;
 use crate::node::{
     Action, Bakery, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome,
     RuntimeStatus, Status,
 };
-use crate::sign::PublicKey;
-use crate::text;
-use crate::transport::Part;
+use crate::remote::sign::PublicKey;
+use crate::support::error::Result;
+use crate::support::text;
 use crate::wiring::runtime::driver_name;
 
 #[derive(clap::Args)]

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use crate::error::{Context as _, Result};
-use crate::provision::read_certificates;
-use crate::publish::{Options, Published, publish};
-use crate::registry::Reference;
-use crate::sign::openpgp::SecretKey;
+use crate::deliver::provision::read_certificates;
+use crate::deliver::publish::{Options, Published, publish};
+use crate::remote::registry::Reference;
+use crate::remote::sign::openpgp::SecretKey;
+use crate::support::error::{Context as _, Result};
 
 // Addresses are read later, since clap would repeat a bad one, password and all.
 #[derive(clap::Args)]

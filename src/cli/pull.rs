@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, subject};
-use crate::audit;
-use crate::digest::Digest;
-use crate::error::{Context as _, Result};
-use crate::registry::Reference;
-use crate::sign::PublicKey;
-use crate::text;
-use crate::transport::{self, Origin, Part, Pulled};
+use crate::deliver::transport::{self, Origin, Part, Pulled};
+use crate::extension::audit;
+use crate::remote::registry::Reference;
+use crate::remote::sign::PublicKey;
+use crate::support::digest::Digest;
+use crate::support::error::{Context as _, Result};
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

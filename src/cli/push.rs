@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use super::Context;
-use crate::audit;
-use crate::error::Result;
-use crate::registry::Reference;
-use crate::text;
-use crate::transport::{self, Pushed};
+use crate::deliver::transport::{self, Pushed};
+use crate::extension::audit;
+use crate::remote::registry::Reference;
+use crate::support::error::Result;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -73,5 +73,5 @@ fn the_reference_is_current() {
         );
         text += &format!("\n## {name}\n\n`{usage}`\n\n{about}.\n{}", table(&command));
     }
-    crate::generated::assert_current("docs/commands.md", &text);
+    crate::support::generated::assert_current("docs/commands.md", &text);
 }

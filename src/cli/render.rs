@@ -2,8 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::error::{Error, Location};
-use crate::secrets::redact;
+use crate::support::error::{Error, Location};
+use crate::support::secrets::redact;
 
 const SNIPPET_WIDTH: usize = 2000;
 

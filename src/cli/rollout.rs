@@ -2,9 +2,9 @@
 
 use std::num::NonZeroU16;
 
-use crate::error::{Result, error};
-use crate::names::{LabelKey, LabelValue, Labels};
-use crate::rollout::Options;
+use crate::deliver::rollout::Options;
+use crate::support::error::{Result, error};
+use crate::support::names::{LabelKey, LabelValue, Labels};
 
 #[derive(clap::Args)]
 pub struct Flags {

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::Context;
-use crate::audit::{Download, Fetched, Scratch, Subject, Target};
-use crate::error::Result;
-use crate::manifest;
-use crate::pipeline::Session;
-use crate::registry::Reference;
-use crate::sign::PublicKey;
-use crate::transport::{self, Origin, Part, Pulled};
+use crate::build::pipeline::Session;
+use crate::deliver::transport::{self, Origin, Part, Pulled};
+use crate::extension::audit::{Download, Fetched, Scratch, Subject, Target};
+use crate::extension::manifest;
+use crate::remote::registry::Reference;
+use crate::remote::sign::PublicKey;
+use crate::support::error::Result;
 
 /// `reads_files` says that the caller will walk the images.
 pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {

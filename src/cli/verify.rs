@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, subject};
-use crate::audit::{self, Depth, Subject, Trust, Verified};
-use crate::bundle;
-use crate::error::{Context as _, Result, error};
-use crate::pipeline::{self, BuildOptions, LockPolicy, Pins, Plan, Update};
-use crate::sign::PublicKey;
-use crate::sign::pkcs7::VeritySigner;
-use crate::transport::Part;
+use crate::build::bundle;
+use crate::build::pipeline::{self, BuildOptions, LockPolicy, Pins, Plan, Update};
+use crate::deliver::transport::Part;
+use crate::extension::audit::{self, Depth, Subject, Trust, Verified};
+use crate::remote::sign::PublicKey;
+use crate::remote::sign::pkcs7::VeritySigner;
+use crate::support::error::{Context as _, Result, error};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,10 +12,10 @@ use super::root::Root;
 use super::status::{self, Status};
 use super::swap::Swap;
 use super::{Action, Outcome, kubelet, labels, setup};
-use crate::audit::Subject;
-use crate::error::{Result, error};
-use crate::os_release::FIRST_SYSTEMD_WITH_WILDCARD;
-use crate::progress::Progress;
+use crate::extension::audit::Subject;
+use crate::image::os_release::FIRST_SYSTEMD_WITH_WILDCARD;
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
 
 pub struct Bakery<'p> {
     root: Root,
@@ -159,7 +159,7 @@ impl<'p> Bakery<'p> {
 }
 
 /// An image over a copy would mix the files of two versions.
-pub fn other_form(old: &Installed) -> crate::error::Error {
+pub fn other_form(old: &Installed) -> crate::support::error::Error {
     let name = &old.name;
     let (form, how) = match old.form() {
         Form::Image => ("an image", "without `--copy`"),

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::candidate::Candidate;
 use super::record::{Pending, Record, Step};
 use super::root::{Root, incoming};
-use crate::error::Result;
+use crate::support::error::Result;
 
 pub struct Change<'r> {
     root: &'r Root,

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::root::Root;
-use crate::error::{Context, Error, Result, error};
-use crate::format::Raw;
-use crate::manifest::{self, Manifest};
-use crate::os_release::OsRelease;
-use crate::text;
-use crate::tree::view::Folder;
-use crate::tree::{Entry, ImagePath, View};
+use crate::extension::manifest::{self, Manifest};
+use crate::image::format::Raw;
+use crate::image::os_release::OsRelease;
+use crate::image::tree::view::Folder;
+use crate::image::tree::{Entry, ImagePath, View};
+use crate::support::error::{Context, Error, Result, error};
+use crate::support::text;
 
 /// Where `node install` puts images.
 pub const OWN_FOLDER: &str = "/var/lib/extensions";

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::process::Process;
 use super::root::Root;
 use crate::recipe::CgroupDriver;
-use crate::{disk, text};
+use crate::support::{disk, text};
 
 /// What kubeadm, kops, k3s, RKE2 and k0s write on a control plane alone.
 const CONTROL_PLANE_FILES: [&str; 6] = [

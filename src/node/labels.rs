@@ -2,10 +2,10 @@
 
 use super::root::Root;
 use super::status::{ExtensionStatus, HandlerStatus};
-use crate::error::Result;
-use crate::manifest::Manifest;
-use crate::names::{LABEL_DOMAIN, Labels};
-use crate::tree::ImagePath;
+use crate::extension::manifest::Manifest;
+use crate::image::tree::ImagePath;
+use crate::support::error::Result;
+use crate::support::names::{LABEL_DOMAIN, Labels};
 
 /// nfd-worker's pod creates it.
 const FEATURES_FOLDER: &str = "/etc/kubernetes/node-feature-discovery/features.d";
@@ -78,7 +78,7 @@ pub fn publish(root: &Root, extensions: &[ExtensionStatus]) -> Result<()> {
     for file in root.view().list(&ImagePath::fixed(FEATURES_FOLDER))? {
         let is_ours = match file.name().strip_prefix('.') {
             Some(hidden) => {
-                hidden.starts_with(FILE_PREFIX) && hidden.ends_with(crate::disk::PARTIAL)
+                hidden.starts_with(FILE_PREFIX) && hidden.ends_with(crate::support::disk::PARTIAL)
             }
             None => read(&file).is_some_and(|text| text.starts_with(HEADER)),
         };

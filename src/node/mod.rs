@@ -29,8 +29,8 @@ pub use installed::Form;
 pub use live::Node;
 pub use status::{ExtensionStatus, HandlerStatus, RuntimeStatus, Status};
 
-use crate::manifest::Manifest;
-use crate::names::{HandlerName, Version};
+use crate::extension::manifest::Manifest;
+use crate::support::names::{HandlerName, Version};
 
 /// What an install or a removal did.
 #[derive(Serialize)]

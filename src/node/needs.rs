@@ -5,7 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use super::cri::Report;
-use crate::manifest::Requires;
+use crate::extension::manifest::Requires;
 
 /// Every run of digits in a text.
 pub fn numbers(text: &str) -> Vec<u64> {

@@ -6,8 +6,8 @@ use super::cri::messages::{
     NamespaceOption, PodSandboxConfig, PodSandboxMetadata, RunPodSandboxRequest,
 };
 use super::systemd::Systemd;
-use crate::error::{Context, Result};
 use crate::recipe::CgroupDriver;
+use crate::support::error::{Context, Result};
 
 const LABEL: &str = "nodegraft.probe";
 /// With no `-`, which would nest it under systemd.
@@ -54,7 +54,9 @@ pub fn clear(cri: &Cri, systemd: &Systemd<'_>) -> Result<()> {
     }
     // cgroup v1 has a tree for each controller.
     let top = std::path::PathBuf::from("/sys/fs/cgroup");
-    let trees = crate::disk::list(&top).unwrap_or_default().into_iter();
+    let trees = crate::support::disk::list(&top)
+        .unwrap_or_default()
+        .into_iter();
     let slice = format!("{CGROUP}.slice");
     let mut has_slice = false;
     for tree in trees.chain([top]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::disk;
+use crate::support::disk;
 
 pub struct Process(PathBuf);
 

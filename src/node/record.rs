@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::root::Root;
 use super::swap::Swap;
-use crate::error::{Context, Result};
-use crate::manifest::{from_versioned_json, to_pretty_json};
-use crate::tree::ImagePath;
+use crate::extension::manifest::{from_versioned_json, to_pretty_json};
+use crate::image::tree::ImagePath;
+use crate::support::error::{Context, Result};
 
 const SCHEMA: u32 = 1;
 const FOLDER: &str = "/var/lib/nodegraft";

@@ -5,15 +5,15 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::arch::Arch;
-use crate::base::elf_machine;
-use crate::digest::Sha256;
-use crate::disk;
-use crate::error::{Context, Result, error};
-use crate::os_release::OsRelease;
-use crate::progress::Progress;
-use crate::tree::view::Folder;
-use crate::tree::{Entry, ImagePath, View};
+use crate::image::os_release::OsRelease;
+use crate::image::tree::view::Folder;
+use crate::image::tree::{Entry, ImagePath, View};
+use crate::support::arch::Arch;
+use crate::support::digest::Sha256;
+use crate::support::disk;
+use crate::support::error::{Context, Result, error};
+use crate::support::progress::Progress;
+use crate::target::elf_machine;
 
 pub struct Root(Folder);
 
@@ -134,7 +134,7 @@ impl Root {
         let file = self.file(to)?;
         fs::rename(self.file(from)?, &file).map_err(|cause| {
             let shown = if is_aside(to) { from } else { to };
-            crate::error::Error::from(cause).context(format!("cannot replace {shown}"))
+            crate::support::error::Error::from(cause).context(format!("cannot replace {shown}"))
         })?;
         // Between two names of one file, rename(2) does nothing.
         self.remove(from)

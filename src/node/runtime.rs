@@ -10,9 +10,9 @@ use super::installed::Data;
 use super::process::Process;
 use super::service::Service;
 use super::systemd::Systemd;
-use crate::base::{Host, Mechanism};
-use crate::disk;
-use crate::error::{Result, error};
+use crate::support::disk;
+use crate::support::error::{Result, error};
+use crate::target::{Host, Mechanism};
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const COMPOSER_FOLDER: &str = "/run/nodegraft";

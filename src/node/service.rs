@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::systemd::Systemd;
-use crate::base::{Host, Mechanism};
-use crate::error::{Result, error};
-use crate::manifest::Manifest;
+use crate::extension::manifest::Manifest;
 use crate::recipe::{ContainerRuntime, Kubernetes};
+use crate::support::error::{Result, error};
+use crate::target::{Host, Mechanism};
 
 /// A node may have a containerd beside any of the others, for Docker, so it comes last.
 const KINDS: [(Kubernetes, ContainerRuntime); 5] = [

@@ -3,9 +3,9 @@
 use super::installed::{self, Installed};
 use super::record::Record;
 use super::root::Root;
-use crate::error::{Result, error};
-use crate::progress::Progress;
-use crate::tree::{Entry, ImagePath};
+use crate::image::tree::{Entry, ImagePath};
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
 use crate::wiring::{RELOAD_UNIT, RELOAD_UNIT_NAME};
 
 pub const SYSEXT_UNIT: &str = "systemd-sysext.service";
@@ -91,7 +91,7 @@ pub fn add(
     }
     let problems = boot_problems(root, systemd)?;
     if !problems.is_empty() {
-        let problems = crate::text::list(problems);
+        let problems = crate::support::text::list(problems);
         progress.warn(&error!("this will not last past a reboot: {problems}").hint(
             "run `node install --root` where the node's image is made, or install again at each boot",
         ));

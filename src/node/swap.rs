@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::installed::{Installed, OWN_FOLDER, VOLATILE_FOLDER};
 use super::root::{self, Root, incoming, outgoing};
-use crate::digest::Sha256;
-use crate::error::{Result, error};
-use crate::progress::Progress;
-use crate::tree::{Entry, ImagePath};
+use crate::image::tree::{Entry, ImagePath};
+use crate::support::digest::Sha256;
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
 
 /// What systemd reads beside `NAME.raw`. They would not fit another image.
 const SIDECARS: [&str; 5] = [
@@ -215,7 +215,7 @@ impl Swap {
     fn sync(&self, root: &Root) -> Result<()> {
         let mut paths = self.placed.iter().chain(&self.displaced);
         paths.try_for_each(|path| {
-            crate::error::optional(root::sync_folder_of(&root.file(path)?)).map(drop)
+            crate::support::error::optional(root::sync_folder_of(&root.file(path)?)).map(drop)
         })
     }
 }

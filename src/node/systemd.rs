@@ -10,9 +10,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::setup::SYSEXT_UNIT;
-use crate::disk;
-use crate::error::{Context, Result, error, optional};
-use crate::progress::Progress;
+use crate::support::disk;
+use crate::support::error::{Context, Result, error, optional};
+use crate::support::progress::Progress;
 
 /// Longer than systemd gives a unit to stop and to start.
 const TIMEOUT: Duration = Duration::from_secs(300);

@@ -10,8 +10,8 @@ use super::local::local_path;
 use super::node::{Map, Node, Value};
 use super::shape::{Key, Role, Shape};
 use super::yaml;
-use crate::error::{Context, Result, SourceText, error};
-use crate::text;
+use crate::support::error::{Context, Result, SourceText, error};
+use crate::support::text;
 
 pub const MAX_FILE_SIZE: u64 = 1 << 20;
 pub const MAX_FILES: usize = 32;

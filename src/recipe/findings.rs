@@ -1,9 +1,9 @@
 //! Gathers a recipe's faults, so that one run shows them all.
 
 use super::node::Node;
-use crate::error::{Context, Error, Result, error};
-use crate::secrets::redact;
-use crate::text;
+use crate::support::error::{Context, Error, Result, error};
+use crate::support::secrets::redact;
+use crate::support::text;
 
 /// More would bury the first ones, and a file that is no recipe could have very many.
 const MAX_FINDINGS: usize = 30;

@@ -3,8 +3,8 @@
 use super::shape::Role::{Kind, Optional, Required, With};
 use super::shape::Shape::{Any, Either, List, Map, Switch, Table, Text, Word};
 use super::shape::{Key, Role, Shape};
-use crate::arch::Arch;
-use crate::error::{Result, error};
+use crate::support::arch::Arch;
+use crate::support::error::{Result, error};
 
 /// The version of the recipe format.
 pub const SCHEMA: &str = "1";

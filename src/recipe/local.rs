@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::model::LocalPath;
-use crate::error::{Location, Result, error};
+use crate::support::error::{Location, Result, error};
 
 /// A relative path starts at the folder of the file in which it was written.
 pub fn local_path(written: &str, at: &Location) -> Result<LocalPath> {

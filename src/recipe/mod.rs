@@ -26,8 +26,8 @@ pub use extends::MAX_FILE_SIZE;
 pub use model::*;
 pub use schema::json_schema;
 
-use crate::arch::Arch;
-use crate::error::{Result, SourceText};
+use crate::support::arch::Arch;
+use crate::support::error::{Result, SourceText};
 
 /// Reads a recipe and those that it extends. No other file that it names is opened.
 ///

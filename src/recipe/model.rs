@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::arch::Arch;
-use crate::digest::Digest;
-use crate::error::{Located, Location};
-use crate::names::{
+use crate::image::tree::{ImagePath, LinkTarget, Mode, PathPattern};
+use crate::support::arch::Arch;
+use crate::support::digest::Digest;
+use crate::support::error::{Located, Location};
+use crate::support::names::{
     ExtensionName, HandlerName, LabelKey, Labels, Quantity, RuntimeClassName, SourceName, Taint,
     Version,
 };
-use crate::tree::{ImagePath, LinkTarget, Mode, PathPattern};
 
 #[derive(Clone, Debug)]
 pub struct Recipe {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use crate::error::{Context, Error, Located, Location, Result};
+use crate::support::error::{Context, Error, Located, Location, Result};
 
 #[derive(Clone, Debug)]
 pub struct Node {

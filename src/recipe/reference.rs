@@ -5,8 +5,8 @@ use super::findings::alternatives;
 use super::keys::RECIPE;
 use super::shape::{Key, Role, Shape, kinds};
 use super::yaml::{MAX_DEPTH, MAX_EXPANSION};
-use crate::generated::assert_current;
-use crate::text;
+use crate::support::generated::assert_current;
+use crate::support::text;
 
 /// Each table of keys with its path, such as `sources.NAME.files[]`, outer tables first.
 pub fn tables(shape: &Shape, path: &str) -> Vec<(String, &'static [Key])> {
@@ -78,7 +78,7 @@ fn reference() -> String {
 
 #[test]
 fn the_published_reference_and_schema_are_current() {
-    let schema = crate::manifest::to_pretty_json(&super::json_schema()).unwrap();
+    let schema = crate::extension::manifest::to_pretty_json(&super::json_schema()).unwrap();
     assert_current("docs/recipe.md", &reference());
     assert_current("docs/recipe.schema.json", str::from_utf8(&schema).unwrap());
 }

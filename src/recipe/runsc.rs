@@ -1,7 +1,7 @@
 //! runsc's flags, and the values that each takes.
 
 use super::shape::{FALSE_WORDS, TRUE_WORDS};
-use crate::text;
+use crate::support::text;
 
 #[derive(Clone, Copy)]
 pub enum Value {

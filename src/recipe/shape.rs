@@ -5,7 +5,7 @@ use std::mem;
 use super::findings::{Findings, alternatives, suggestion};
 use super::node::{Map, Node, Value};
 use super::yaml::repeated;
-use crate::error::{Context, Error, Location, Result, error};
+use crate::support::error::{Context, Error, Location, Result, error};
 
 pub const TRUE_WORDS: [&str; 3] = ["true", "yes", "on"];
 pub const FALSE_WORDS: [&str; 3] = ["false", "no", "off"];

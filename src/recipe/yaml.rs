@@ -10,9 +10,9 @@ use serde_saphyr::granit_parser::{
 
 use super::findings::MAX_QUOTED;
 use super::node::{Entry, Map, Node, Value};
-use crate::error::{Error, Location, Result, SourceText, error};
-use crate::secrets::redact;
-use crate::text;
+use crate::support::error::{Error, Location, Result, SourceText, error};
+use crate::support::secrets::redact;
+use crate::support::text;
 
 pub const MAX_DEPTH: usize = 64;
 /// The memory that copies of anchored values may take.

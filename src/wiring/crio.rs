@@ -4,7 +4,7 @@ use toml::{Table, Value};
 
 use super::fragment::set;
 use super::runtime::Runtime;
-use crate::manifest;
+use crate::extension::manifest;
 use crate::recipe::{CgroupDriver, HandlerKind};
 
 /// The keys of a containerd runtime table that need no more under CRI-O. It passes every annotation on.

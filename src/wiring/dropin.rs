@@ -7,10 +7,10 @@ use toml::{Table, Value};
 
 use super::keys::{self, Key, Schema, Type};
 use super::syntax;
-use crate::error::{Context, Located, Location, Result, SourceText, error};
 use crate::recipe::{LocalPath, Recipe};
-use crate::secrets::redact_dropin;
-use crate::text;
+use crate::support::error::{Context, Located, Location, Result, SourceText, error};
+use crate::support::secrets::redact_dropin;
+use crate::support::text;
 
 const MAX_SIZE: u64 = 1 << 20;
 

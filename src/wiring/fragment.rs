@@ -6,8 +6,8 @@ use super::dropin::Setting;
 use super::instructions::image_snapshotter;
 use super::keys::Schema;
 use super::runtime::Runtime;
-use crate::error::{Result, error};
 use crate::recipe::CgroupDriver;
+use crate::support::error::{Result, error};
 
 /// What containerd is told on a node that has this schema and driver. It has no `version`.
 pub fn containerd(

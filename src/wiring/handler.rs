@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::runtimes::Needs;
-use crate::base::{Base, DottedVersion};
-use crate::error::{Context, Located, Result, error};
-use crate::manifest::{self, Requires};
-use crate::names::{LABEL_DOMAIN, LabelValue, Labels, SourceName};
+use crate::extension::manifest::{self, Requires};
+use crate::image::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
 use crate::recipe::{ContainerRuntime, Handler, HandlerKind, Recipe, SourceKind};
-use crate::text;
-use crate::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
+use crate::support::error::{Context, Located, Result, error};
+use crate::support::names::{LABEL_DOMAIN, LabelValue, Labels, SourceName};
+use crate::support::text;
+use crate::target::runtimes::Needs;
+use crate::target::{Base, DottedVersion};
 
 /// Describes each of the recipe's handlers, in its order. A program that is not found is `None`.
 pub fn handlers(

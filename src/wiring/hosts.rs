@@ -4,11 +4,11 @@ use super::dropin::{self, Setting};
 use super::keys::Schema;
 use super::runtime::{self, DRIVERS, Runtime, driver_name};
 use super::{UNIT_FOLDER, crio, fragment, instructions, put, put_with_mode, talos};
-use crate::base::{Base, Host, Mechanism};
-use crate::error::Result;
-use crate::manifest::Manifest;
+use crate::extension::manifest::Manifest;
+use crate::image::tree::{ImagePath, Mode, Tree};
 use crate::recipe::{CgroupDriver, HandlerKind, Recipe};
-use crate::tree::{ImagePath, Mode, Tree};
+use crate::support::error::Result;
+use crate::target::{Base, Host, Mechanism};
 
 /// `~` sorts after every letter and digit, and so after the node's own drop-ins.
 const DROP_IN_NAME: &str = "~nodegraft.conf";

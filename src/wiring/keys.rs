@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use toml::Value;
 
-use crate::base::DottedVersion;
+use crate::target::DottedVersion;
 
 pub const CRI: &str = "io.containerd.grpc.v1.cri";
 pub const RUNTIME: &str = "io.containerd.cri.v1.runtime";

@@ -15,13 +15,13 @@ use std::collections::BTreeMap;
 
 pub use handler::{handlers, shim_name};
 
-use crate::base::{Base, Packaging};
-use crate::error::Result;
-use crate::manifest::{self, Manifest};
-use crate::names::ExtensionName;
-use crate::os_release::OsRelease;
+use crate::extension::manifest::{self, Manifest};
+use crate::image::os_release::OsRelease;
+use crate::image::tree::{Content, ImagePath, Mode, Node, Origin, Tree};
 use crate::recipe::Recipe;
-use crate::tree::{Content, ImagePath, Mode, Node, Origin, Tree};
+use crate::support::error::Result;
+use crate::support::names::ExtensionName;
+use crate::target::{Base, Packaging};
 
 /// The unit that a systemd older than 255 needs in `/etc`, enabled, to see an extension's units at boot.
 pub const RELOAD_UNIT: &str = include_str!("../../overlays/nodegraft-reload.service");

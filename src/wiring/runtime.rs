@@ -7,11 +7,11 @@ use toml::Value;
 use super::dropin::Setting;
 use super::keys::{self, Type};
 use super::syntax;
-use crate::error::{Located, Result};
-use crate::manifest;
-use crate::names::HandlerName;
+use crate::extension::manifest;
+use crate::image::tree::ImagePath;
 use crate::recipe::{CgroupDriver, ContainerRuntime, Handler, HandlerKind};
-use crate::tree::ImagePath;
+use crate::support::error::{Located, Result};
+use crate::support::names::HandlerName;
 
 pub const DRIVERS: [CgroupDriver; 2] = [CgroupDriver::Systemd, CgroupDriver::Cgroupfs];
 

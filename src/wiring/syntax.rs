@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use crate::text;
+use crate::support::text;
 
 /// Keys joined by dots.
 pub fn path(keys: &[impl AsRef<str>]) -> String {
@@ -42,7 +42,7 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
-        #![proptest_config(crate::seeded::config())]
+        #![proptest_config(crate::support::seeded::config())]
         #[test]
         fn any_text_stays_text_on_one_line(text in "[\\x00-\\x7fé😀]{0,12}") {
             let table = Value::Table([(text.clone(), vec![text].into())].into_iter().collect());

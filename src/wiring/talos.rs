@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::keys::Schema;
 use super::put;
-use crate::base::Base;
-use crate::error::{Result, error};
-use crate::manifest::Manifest;
-use crate::text;
-use crate::tree::view::follow;
-use crate::tree::{Entry, ImagePath, Kind, LinkTarget, Tree};
+use crate::extension::manifest::Manifest;
+use crate::image::tree::view::follow;
+use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, Tree};
+use crate::support::error::{Result, error};
+use crate::support::text;
+use crate::target::Base;
 
 /// Talos takes nothing in `/usr/lib`.
 pub const DATA_ROOT: &str = "/usr/local/lib/nodegraft/v1";

@@ -1,12 +1,13 @@
 //! A bundle on the far side of an air gap.
 
-use crate::common::{GVISOR_BUCKET, NODEGRAFT, Project, Run};
 use crate::harness::{
     GVISOR_RELEASE, Suite, build, cache, debian_repository, network_variables, shell,
 };
+use testkit::{GVISOR_BUCKET, Project, Run, nodegraft};
 
 #[test]
 fn a_bundle_alone_builds_the_same_bytes_with_no_interface_and_opens_no_socket() {
+    let binary = nodegraft();
     let online = Project::new();
     let recipe = format!(
         "schema: 1\nname: demo\narch: amd64\nbase: {{rootfs: '{root}'}}
@@ -32,7 +33,7 @@ handlers:
         "mkdir members && tar -C members -xf demo.tar && (cd members && sha256sum --quiet -c SHA256SUMS)
         unshare --net --mount bash -ec \"mount -t tmpfs none '{lab}'
             strace -f --seccomp-bpf -qq -o sockets -e signal=none -e trace=socket,connect \\
-                '{NODEGRAFT}' build --bundle demo.tar --cache-dir empty\"",
+                '{binary}' build --bundle demo.tar --cache-dir empty\"",
         lab = cache("").display(),
     );
     shell(far.root(), &script).succeeds();

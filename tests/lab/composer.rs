@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use toml::{Table, Value};
 
-use crate::common::{Project, Run};
 use crate::harness::{repository, tool};
+use testkit::{Project, Run};
 
 const AWKS: [&[&str]; 3] = [&["mawk"], &["gawk", "--posix"], &["busybox", "awk"]];
 const DATA: &str = "/usr/lib/nodegraft/v1/demo";

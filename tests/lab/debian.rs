@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::common::{Project, assert_contains};
 use crate::harness::{Suite, build, debian_repository, repository, shell};
+use testkit::{Project, assert_contains};
 
 #[test]
 fn the_quickstart_image_holds_a_runsc_that_runs() {

@@ -1,7 +1,7 @@
 //! Provisioning files, judged by their targets' own validators and run on nodes.
 
-use crate::common::{Project, Run, assert_contains};
 use crate::harness::{Job, Suite, Tier, shell};
+use testkit::{Project, Run, assert_contains};
 
 /// Where a node serves `site/` to itself.
 const URL: &str = "https://127.0.0.1:8443/site";
@@ -140,7 +140,7 @@ fn install_sh_bakes_a_root_under_every_shell() {
         include_str!("delivery/bake.sh"),
     ]
     .concat();
-    let variable = format!("nodegraft={}\n", crate::common::NODEGRAFT);
+    let variable = format!("nodegraft={}\n", testkit::nodegraft());
     shell(project.root(), &(variable + &script)).succeeds();
 }
 

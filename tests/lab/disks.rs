@@ -6,9 +6,9 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::common::{NODEGRAFT, Project, noise};
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, shell};
-use crate::images::generated::{Shape, prepare};
+use testkit::generated::{Shape, prepare};
+use testkit::{Project, nodegraft, noise};
 
 /// With the keys `rsa`, `ec` and `stranger`, and their certificates.
 fn project_with_keys() -> Project {
@@ -194,10 +194,11 @@ fn from_the_manual(language: &str) -> &'static str {
 
 #[test]
 fn the_manual_s_commands_give_a_signed_image() {
+    let binary = nodegraft();
     let project = Project::new();
     project.write("tree/usr/share/text", "text");
     project.recipe("sources: {tree: {path: tree}}");
-    let prelude = format!("nodegraft() {{ {NODEGRAFT:?} --cache-dir cache \"$@\"; }}\n");
+    let prelude = format!("nodegraft() {{ {binary:?} --cache-dir cache \"$@\"; }}\n");
     shell(project.root(), &(prelude + from_the_manual("sh"))).succeeds();
     assert_eq!(partitions(&project, "output/demo/amd64/demo.raw").len(), 3);
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::common::{Item, NODEGRAFT, Project, gzip, sha256, static_elf, tar};
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell};
+use testkit::{Item, Project, gzip, nodegraft, sha256, static_elf, tar};
 
 /// The text of each fenced block in one language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -18,6 +18,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 /// Saves the page's recipes under the names in their first lines, and runs its nodegraft commands.
 /// Stand-ins with upstream's layout take the place of downloads.
 fn follow(page: &str, prepare: impl FnOnce(&Project)) -> (Project, String) {
+    let binary = nodegraft();
     let project = Project::new();
     prepare(&project);
     for recipe in blocks(page, "yaml") {
@@ -35,7 +36,7 @@ fn follow(page: &str, prepare: impl FnOnce(&Project)) -> (Project, String) {
     commands.retain(|block| !block.contains("cargo "));
     assert!(!commands.is_empty(), "{page}");
     let script = format!(
-        "export NODEGRAFT_CACHE_DIR=cache\nnodegraft() {{ '{NODEGRAFT}' \"$@\" {mirrors}; }}\n{}",
+        "export NODEGRAFT_CACHE_DIR=cache\nnodegraft() {{ '{binary}' \"$@\" {mirrors}; }}\n{}",
         commands.concat()
     );
     let printed = shell(project.root(), &script).succeeds().stdout;
@@ -134,7 +135,7 @@ fn a_node_tells_how_it_is() {
         .nodegraft()
         .extension(project.path("output/demo/amd64/demo.raw"))
         .passes_on(Tier::Container, Suite::Trixie);
-    crate::common::assert_contains(
+    testkit::assert_contains(
         &printed,
         &[
             "status=composed",

@@ -1,16 +1,13 @@
 //! The kernel, unsquashfs, GNU tar, skopeo and containerd read exactly the tree that went in.
 
-#[path = "../generated/mod.rs"]
-pub mod generated;
-
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use generated::{Model, Modeller, Seen, Shape, TOP, assert_same, prepare};
+use testkit::generated::{Model, Modeller, Seen, Shape, TOP, assert_same, prepare};
 
-use crate::common::{Item, Project, Run, sha256, tar};
 use crate::harness::{Job, Suite, Tier, shell, tool};
+use testkit::{Item, Project, Run, sha256, tar};
 
 const RAW: &str = "output/demo/amd64/demo.raw";
 

@@ -1,7 +1,7 @@
 //! What we tell Kubernetes, judged by a real API server, scheduler and kubelet.
 
-use crate::common::Project;
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build};
+use testkit::Project;
 
 #[test]
 fn a_cluster_schedules_a_gvisor_pod_by_our_labels_and_runtime_class() {

@@ -2,8 +2,6 @@
 
 #![allow(clippy::print_stdout)]
 
-#[path = "../common/mod.rs"]
-mod common;
 mod harness;
 
 mod air_gap;

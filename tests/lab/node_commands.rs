@@ -1,7 +1,7 @@
 //! `node install`, `status` and `remove` on running nodes, and roots that `--root` prepared.
 
-use crate::common::Project;
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build};
+use testkit::Project;
 
 /// Builds `out/FOLDER/NAME` from a recipe for any node.
 fn add(project: &Project, folder: &str, name: &str, rest: &str) {

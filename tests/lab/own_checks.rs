@@ -1,7 +1,7 @@
 //! The lab itself: a job that fails must fail its test.
 
-use crate::common::{Project, assert_contains};
 use crate::harness::{Job, Suite, Tier, repository, shell};
+use testkit::{Project, assert_contains};
 
 #[test]
 fn a_job_reports_each_failed_case() {

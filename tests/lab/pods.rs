@@ -1,7 +1,7 @@
 //! From a recipe to pods on a read-only node.
 
-use crate::common::Project;
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build};
+use testkit::Project;
 
 /// gVisor from the lab's mirror, and crun from the node's own apt sources.
 fn gvisor_and_crun_run_pods(suite: Suite) {

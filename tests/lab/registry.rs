@@ -7,8 +7,8 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::common::{Project, Reply, Run, Server, noise, sha256};
 use crate::harness::{repository, shell, tool};
+use testkit::{Project, Reply, Run, Server, noise, sha256};
 
 const LOGIN: &str = "builder:lab-password";
 /// The same, hashed with bcrypt.
@@ -225,7 +225,7 @@ fn the_commands_of_the_manual_work() {
         .collect();
     let script = format!(
         "export HOME=$PWD XDG_CACHE_HOME=$PWD/user-cache; nodegraft() {{ '{}' \"$@\"; }}\n{}",
-        crate::common::NODEGRAFT,
+        testkit::nodegraft(),
         script.replace("registry.example.org", &host),
     );
     shell(project.root(), &script).succeeds();

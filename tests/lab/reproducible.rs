@@ -1,11 +1,9 @@
 //! Same inputs, same bytes, whoever builds and however.
 
-use crate::common::{
-    GVISOR_BUCKET, Item, NODEGRAFT, Project, Run, Server, gzip, noise, sha256, tar,
-};
 use crate::harness::{
     GVISOR_RELEASE, Suite, build, cache, debian_repository, network_variables, shell, tool,
 };
+use testkit::{GVISOR_BUCKET, Item, Project, Run, Server, gzip, nodegraft, noise, sha256, tar};
 
 const UPSTREAM: &str = "https://downloads.example.org";
 
@@ -72,7 +70,7 @@ fn two_builds_with_nothing_but_their_inputs_in_common_give_the_same_bytes() {
     for (name, bytes) in inputs.iter().rev() {
         second.write(&format!("some where/{name}"), bytes);
     }
-    Run::of(tool("cp").arg(NODEGRAFT).arg(second.root())).succeeds();
+    Run::of(tool("cp").arg(nodegraft()).arg(second.root())).succeeds();
     let disguise = "chmod +x */site/usr/bin/hello; chmod -R go= .; chown -R nobody:nogroup .
         find . -exec touch -d 2001-02-03 {} +";
     shell(second.root(), disguise).succeeds();

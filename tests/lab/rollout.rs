@@ -1,7 +1,7 @@
 //! The DaemonSet, judged by a real API server, controller manager and kubelet, and its image by skopeo.
 
-use crate::common::Project;
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell};
+use testkit::Project;
 
 const NODES: &str = "nodes: {labels: {example.org/sandboxes: 'yes'}, taints: ['example.org/pool=sandbox:NoSchedule']}";
 

@@ -1,10 +1,11 @@
 //! Builds that run out of disk, and hostile input under a memory cap.
 
-use crate::common::{Item, NODEGRAFT, Project, noise, sha256, tar, zstd};
 use crate::harness::shell;
+use testkit::{Item, Project, nodegraft, noise, sha256, tar, zstd};
 
 #[test]
 fn a_full_disk_is_named_and_loses_nothing() {
+    let binary = nodegraft();
     let project = Project::new();
     for (version, size) in [(1, 1000), (2, 3 << 20)] {
         let archive = tar(&[Item::file("usr/share/data", noise(version, size))]);
@@ -18,7 +19,7 @@ fn a_full_disk_is_named_and_loses_nothing() {
     }
     let script = format!(
         r#"
-        build() {{ '{NODEGRAFT}' build "$1.yaml" -q --lock lock/demo.lock --cache-dir cache --mirror https://example.org=mirror; }}
+        build() {{ '{binary}' build "$1.yaml" -q --lock lock/demo.lock --cache-dir cache --mirror https://example.org=mirror; }}
         state() {{ find output lock -type f | sort | xargs sha256sum; }}
         # A cache of 5 MiB holds the download, but not its contents too.
         for case in output:2m cache:2m cache:5m lock:2m; do
@@ -47,6 +48,7 @@ fn a_full_disk_is_named_and_loses_nothing() {
 
 #[test]
 fn what_is_past_a_limit_is_refused_within_256_mib() {
+    let binary = nodegraft();
     let project = Project::new();
     let entries = |thousand: usize| {
         let name = |number| Item::file(&format!("usr/share/{thousand}/{number}"), "");
@@ -88,7 +90,7 @@ fn what_is_past_a_limit_is_refused_within_256_mib() {
         project.recipe(&recipe);
         shell(
             project.root(),
-            &format!("command time -qf%M -o peak '{NODEGRAFT}' build demo.yaml --cache-dir cache"),
+            &format!("command time -qf%M -o peak '{binary}' build demo.yaml --cache-dir cache"),
         )
         .fails(&[words]);
         let peak: u64 = project.text("peak").trim().parse().unwrap();

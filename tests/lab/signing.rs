@@ -6,9 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::common::{NODEGRAFT, Project, Run, Server, sha256};
 use crate::harness::{self, GVISOR_RELEASE, Suite, cache, debian_repository, repository, shell};
 use crate::registry::Registry;
+use testkit::{Project, Run, Server, nodegraft, sha256};
 
 const RECIPE: &str = "schema: 1\nname: gvisor\nversion: 1\narch: [amd64, arm64]\nbase: {distro: any}\n\
     sources: {data: {path: data}}\n";
@@ -38,7 +38,7 @@ fn with_keys() -> Project {
 fn run(project: &Project, script: &str) -> Run {
     let (home, folder) = (
         project.root().display(),
-        Path::new(NODEGRAFT).parent().unwrap(),
+        Path::new(nodegraft()).parent().unwrap(),
     );
     let head = format!(
         "export HOME='{home}' NODEGRAFT_CACHE_DIR=cache COSIGN_PASSWORD='pass wörd' PATH='{}':$PATH",

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::common::{Project, assert_contains};
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, cache, repository, shell};
+use testkit::{Project, assert_contains};
 
 /// Builds stand-ins for gVisor and a second runc, and returns the output folder.
 fn extension(project: &Project, name: &str, base: &str, rest: &str) -> PathBuf {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::common::{Project, Run, golden, static_elf};
 use crate::harness::{Job, Suite, Tier, repository, shell, tool};
+use testkit::{Project, Run, golden, static_elf};
 
 /// Builds an extension from all of a recipe but its first lines, and returns its image.
 fn extension(project: &Project, name: &str, recipe: &str) -> PathBuf {

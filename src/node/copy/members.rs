@@ -7,11 +7,12 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use super::{Copied, Ledger};
-use crate::digest::{Checksum, Sha256};
-use crate::error::{Context, Result, error};
+use crate::image::format;
+use crate::image::tree::{Entry, ImagePath, Member, MemberKind, Mode};
 use crate::node::root::{Root, incoming};
-use crate::tree::{Entry, ImagePath, Member, MemberKind, Mode};
-use crate::{disk, format};
+use crate::support::digest::{Checksum, Sha256};
+use crate::support::disk;
+use crate::support::error::{Context, Result, error};
 
 /// An image's members, under the paths that they get in the root.
 #[derive(Default)]

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::candidate::Candidate;
 use super::root::{Root, incoming, outgoing};
-use crate::digest::Sha256;
-use crate::error::{Context, Result, error};
-use crate::manifest::{from_versioned_json, to_pretty_json};
-use crate::tree::{Entry, ImagePath};
-use crate::{disk, format};
+use crate::extension::manifest::{from_versioned_json, to_pretty_json};
+use crate::image::format;
+use crate::image::tree::{Entry, ImagePath};
+use crate::support::digest::Sha256;
+use crate::support::disk;
+use crate::support::error::{Context, Result, error};
 
 const SCHEMA: u32 = 1;
 /// With the files, since an image's `/var` may not reach its nodes.

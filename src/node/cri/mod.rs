@@ -13,7 +13,7 @@ use messages::{
 pub use report::{DriverSource, Report};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::error::{Context, Result, error, optional};
+use crate::support::error::{Context, Result, error, optional};
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(20);
 /// kubelet's own limit. Starting a sandbox may pull the pause image.

@@ -1,13 +1,13 @@
 //! Bringing the running node in line with its files, and going back if that fails.
 
 use super::Node;
-use crate::error::{Error, Result, error};
+use crate::image::tree::ImagePath;
 use crate::node::change::Change;
 use crate::node::copy::Ledger;
 use crate::node::installed;
 use crate::node::record::{Activation, Step};
 use crate::node::runtime::Runtime;
-use crate::tree::ImagePath;
+use crate::support::error::{Error, Result, error};
 use crate::wiring::units_target;
 
 impl Node<'_> {

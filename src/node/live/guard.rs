@@ -1,6 +1,5 @@
 //! Reasons not to change a running node.
 
-use crate::error::{Result, error};
 use crate::node::candidate::Candidate;
 use crate::node::cri::messages::SANDBOX_READY;
 use crate::node::record::Activation;
@@ -8,7 +7,8 @@ use crate::node::root::Root;
 use crate::node::runtime::Runtime;
 use crate::node::service::host_of;
 use crate::node::{installed, needs};
-use crate::text;
+use crate::support::error::{Result, error};
+use crate::support::text;
 
 /// Refuses an extension with a handler that could not work here.
 pub fn check_needs(candidate: &Candidate, runtime: &Runtime) -> Result<()> {

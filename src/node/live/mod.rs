@@ -17,10 +17,10 @@ use super::status::{self, Status};
 use super::swap::Swap;
 use super::systemd::{self, Systemd};
 use super::{Action, Outcome, bake, kubelet, labels, probe, setup};
-use crate::arch::Arch;
-use crate::audit::Subject;
-use crate::error::{Result, error};
-use crate::progress::Progress;
+use crate::extension::audit::Subject;
+use crate::support::arch::Arch;
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
 
 pub struct Node<'p> {
     root: Root,

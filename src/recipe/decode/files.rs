@@ -1,11 +1,11 @@
 //! Decodes a source's `files`, `exclude` and `modes`.
 
 use super::placeholders::Placeholders;
-use crate::error::{Context, Located, Result, error};
+use crate::image::tree::{ImagePath, Mode, PathPattern};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{Exclusion, FileOrigin, FileRule};
 use crate::recipe::node::{Entry, Node, Value};
-use crate::tree::{ImagePath, Mode, PathPattern};
+use crate::support::error::{Context, Located, Result, error};
 
 const CONFLICTS: [(&str, &str); 8] = [
     ("content", "from"),

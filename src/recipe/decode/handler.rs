@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{is_made_of, overhead};
-use crate::error::{Context, Located, Result, error};
-use crate::names::{HandlerName, SourceName};
+use crate::image::tree::ImagePath;
 use crate::recipe::findings::{Findings, suggestion};
 use crate::recipe::model::{Handler, HandlerKind, RuntimeClass};
 use crate::recipe::node::{Entry, Node, Value};
 use crate::recipe::runsc;
-use crate::tree::ImagePath;
+use crate::support::error::{Context, Located, Result, error};
+use crate::support::names::{HandlerName, SourceName};
 
 pub fn handlers(root: &Node, findings: &mut Findings) -> Vec<Handler> {
     let sources: Vec<_> = root.entries_of("sources").map(|(name, _)| name).collect();

@@ -2,11 +2,11 @@
 
 use super::is_made_of;
 use super::placeholders::Placeholders;
-use crate::error::{Result, error};
 use crate::recipe::findings::Findings;
 use crate::recipe::local::local_path;
 use crate::recipe::model::{ImagePlace, ImageSource};
 use crate::recipe::node::Node;
+use crate::support::error::{Result, error};
 
 /// skopeo's names for local images. What the path holds is told by its content.
 const TRANSPORTS: [&str; 3] = ["oci:", "oci-archive:", "docker-archive:"];

@@ -23,8 +23,8 @@ use super::model::{
     BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput, Waiver,
 };
 use super::node::{Node, Value};
-use crate::arch::Arch;
-use crate::error::{Located, Result, error};
+use crate::support::arch::Arch;
+use crate::support::error::{Located, Result, error};
 
 pub fn recipe(root: &Node, files: Vec<PathBuf>, default_arch: &[Arch]) -> Result<Recipe> {
     let mut findings = Findings::default();

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{set_of, word};
-use crate::error::{Context, Result, error};
-use crate::names::{LABEL_DOMAIN, LabelKey, LabelValue, Labels, Taint};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{Nodes, Role};
 use crate::recipe::node::{Entry, Node};
+use crate::support::error::{Context, Result, error};
+use crate::support::names::{LABEL_DOMAIN, LabelKey, LabelValue, Labels, Taint};
 
 pub fn nodes(root: &Node, findings: &mut Findings) -> Nodes {
     let mut nodes = Nodes {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Context, Result, error};
-use crate::names::{LabelKey, Quantity};
 use crate::recipe::findings::{Findings, suggestion};
 use crate::recipe::node::Node;
+use crate::support::error::{Context, Result, error};
+use crate::support::names::{LabelKey, Quantity};
 
 const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 

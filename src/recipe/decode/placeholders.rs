@@ -2,12 +2,12 @@
 
 use url::Url;
 
-use crate::arch::Arch;
-use crate::error::{Error, Result, error};
 use crate::recipe::local::local_path;
 use crate::recipe::model::LocalPath;
 use crate::recipe::node::Node;
-use crate::secrets::redact;
+use crate::support::arch::Arch;
+use crate::support::error::{Error, Result, error};
+use crate::support::secrets::redact;
 
 #[derive(Clone, Copy)]
 pub struct Placeholders<'a> {

@@ -5,9 +5,7 @@ use std::str::FromStr;
 use super::image::image;
 use super::placeholders::Placeholders;
 use super::{files, is_made_of, is_number, refuse_empty};
-use crate::arch::Arch;
-use crate::digest::Digest;
-use crate::error::{Context, Error, Located, Result, error};
+use crate::image::tree::ImagePath;
 use crate::recipe::findings::Findings;
 use crate::recipe::local::local_path;
 use crate::recipe::model::{
@@ -15,7 +13,9 @@ use crate::recipe::model::{
     SourceDefinition, SourceKind, UrlSource,
 };
 use crate::recipe::node::{Entry, Node};
-use crate::tree::ImagePath;
+use crate::support::arch::Arch;
+use crate::support::digest::Digest;
+use crate::support::error::{Context, Error, Located, Result, error};
 
 type DecodeKind = fn(&Node, &Placeholders, &mut Findings) -> Option<SourceKind>;
 

@@ -6,8 +6,8 @@ mod values;
 use std::fs;
 
 use super::{Recipe, SourceDefinition, load};
-use crate::arch::Arch;
-use crate::error::Result;
+use crate::support::arch::Arch;
+use crate::support::error::Result;
 
 const HEAD: &str = "schema: 1\nname: demo\nbase: {distro: any}\n";
 const HANDLER: &str = "handlers: {crun: {type: runc}}\n";

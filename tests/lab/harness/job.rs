@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{cache, script, shell, tool};
-use crate::common::{NODEGRAFT, Project, Run};
+use testkit::{Project, Run, nodegraft};
 
 /// A Debian release that the lab boots.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,7 +95,7 @@ impl Job {
 
     /// Puts the binary under test on the job's `PATH`.
     pub fn nodegraft(self) -> Self {
-        self.program(NODEGRAFT)
+        self.program(nodegraft())
     }
 
     /// Adds what `node/cluster.sh` needs: Kubernetes, etcd, and one key for the whole cluster.

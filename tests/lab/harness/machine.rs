@@ -1,7 +1,7 @@
 //! Building against what this machine can reach: the lab's gVisor and its own Debian mirror.
 
 use super::{Suite, cache, repository, script, shell};
-use crate::common::{GVISOR_BUCKET, Project, Run};
+use testkit::{GVISOR_BUCKET, Project, Run};
 
 /// The value of `--mirror` that serves gVisor's bucket from the lab's cache.
 fn gvisor_mirror() -> String {

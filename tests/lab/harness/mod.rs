@@ -9,7 +9,7 @@ use std::process::Command;
 pub use job::{Job, Suite, Tier};
 pub use machine::{build, debian_repository, network_variables};
 
-use crate::common::Run;
+use testkit::Run;
 
 /// The one release in the lab's copy of gVisor's bucket.
 pub const GVISOR_RELEASE: &str = "20240729.0";

@@ -1,0 +1,225 @@
+//! Gathers all that some recipes need, by doing everything short of writing their images.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::snapshot::Recorder;
+use super::write::{self, Members};
+use super::{Bundled, INDEX, Index, Local, SCHEMA};
+use crate::build::lock::Lock;
+use crate::build::pipeline::{self, LockPolicy, Plan, Resolution, Session};
+use crate::build::source;
+use crate::extension::manifest::to_pretty_json;
+use crate::image::archive;
+use crate::recipe::{self, FileOrigin, LocalPath, Original, Recipe, SourceKind};
+use crate::remote::net;
+use crate::support::digest::Sha256;
+use crate::support::error::{Context, Result};
+use crate::support::names::ExtensionName;
+use crate::support::secrets::redact;
+use crate::support::{disk, parallel, text};
+
+#[derive(Serialize)]
+pub struct Packed {
+    pub bundle: PathBuf,
+    pub size: u64,
+    pub sha256: Sha256,
+    pub recipes: Vec<ExtensionName>,
+    pub inputs: usize,
+}
+
+pub fn pack(
+    mut plans: Vec<Plan>,
+    policy: &LockPolicy,
+    epoch: u32,
+    path: &Path,
+    session: Session<'_>,
+) -> Result<Packed> {
+    disk::refuse_irregular(path).hint("name a file with `-o`")?;
+    pipeline::require_sound(&plans, session.progress)?;
+    let mut members = Members::default();
+    let (mut recipes, mut resolutions) = (Vec::new(), Vec::new());
+    for plan in &mut plans {
+        let resolution = plan.resolve(policy, session)?;
+        recipes.push(gather(plan, &resolution, &mut members, session)?);
+        resolutions.push(resolution);
+    }
+    recipes.sort_by(|a, b| a.name.cmp(&b.name));
+    let names = recipes.iter().map(|recipe| recipe.name.clone()).collect();
+    let index = Index {
+        schema: SCHEMA,
+        nodegraft: env!("CARGO_PKG_VERSION").to_owned(),
+        epoch,
+        recipes,
+    };
+    members.add_text(INDEX.to_owned(), to_pretty_json(&index)?);
+    for (plan, resolution) in plans.iter().zip(&resolutions) {
+        resolution.save(plan, policy, session.progress)?;
+    }
+    let checksum = members.write(path, session.progress)?;
+    Ok(Packed {
+        bundle: path.to_owned(),
+        size: checksum.size,
+        sha256: checksum.sha256,
+        recipes: names,
+        inputs: members.input_count(),
+    })
+}
+
+fn gather(
+    plan: &mut Plan,
+    resolution: &Resolution,
+    members: &mut Members,
+    session: Session<'_>,
+) -> Result<Bundled> {
+    // Downloads come first: they read the base's apt settings, which must not be recorded.
+    let mut folders = gather_sources(plan, resolution, members, session)?;
+    let wanted = plan
+        .bases
+        .iter_mut()
+        .filter(|base| plan.wanted.contains(&base.arch));
+    let recorders: Vec<_> = wanted
+        .filter_map(|base| Some((base.arch, Recorder::attach(base)?)))
+        .collect();
+    plan.check()?;
+    plan.assemble(resolution, 0, session)?;
+    let snapshots = recorders
+        .iter()
+        .map(|(arch, recorder)| Ok((*arch, recorder.snapshot(members, session.store)?)));
+    let bases = snapshots.collect::<Result<_>>()?;
+
+    let mut locals = BTreeMap::new();
+    for (key, path) in super::local_paths(&mut plan.recipe, &plan.wanted) {
+        let local = folders
+            .remove(&key)
+            .map_or_else(|| gather_file(path, members, session), Ok);
+        locals.insert(key, local.at(&path.at)?);
+    }
+    let recipe = &plan.recipe;
+    let folder = format!("recipes/{}", recipe.name);
+    let mut files = Vec::new();
+    for (number, path) in recipe.files.iter().enumerate() {
+        let name = write::plain_name(&path.file_name().unwrap_or_default().to_string_lossy());
+        let text = without_credentials(&text::read_file(path, recipe::MAX_FILE_SIZE)?.text, recipe);
+        files.push(members.add_text(format!("{folder}/{number}-{name}"), text.into_bytes()));
+    }
+    let mut lock = Lock::default();
+    lock.set(
+        &recipe.name,
+        resolution
+            .pins
+            .iter()
+            .filter(|(key, _)| plan.wanted.contains(&key.arch)),
+    );
+    let lock = members.add_text(format!("{folder}/{}.lock", recipe.name), lock.to_json()?);
+    Ok(Bundled {
+        name: recipe.name.clone(),
+        architectures: plan.wanted.clone(),
+        files,
+        lock,
+        locals,
+        bases,
+    })
+}
+
+/// Adds every pinned file and every local folder, and returns the folders.
+fn gather_sources(
+    plan: &Plan,
+    resolution: &Resolution,
+    members: &mut Members,
+    session: Session<'_>,
+) -> Result<BTreeMap<String, Local>> {
+    let mut folders = BTreeMap::new();
+    for base in plan.wanted_bases() {
+        let setting = plan.setting(base, session);
+        for pinned in plan.pinned_sources(resolution, base.arch) {
+            let name = &pinned.source.name;
+            let cannot_read = || format!("cannot read source `{name}`");
+            if let Some((remote, pin)) = source::remote_of(pinned.definition).zip(pinned.pin) {
+                let blobs = parallel::map(&pin.files, net::CONNECTIONS, |file| {
+                    source::fetch(remote, file, setting)
+                });
+                for (file, blob) in pin
+                    .files
+                    .iter()
+                    .zip(blobs.context(cannot_read).at(&pinned.source.at)?)
+                {
+                    members.add_input(&file.name(), blob);
+                }
+            } else if matches!(&pinned.definition.kind, SourceKind::Path(source) if source.path.resolved.is_dir())
+            {
+                let blob = write::pack_folder(&source::entries(&pinned, setting)?, session.store)?;
+                let sha256 = members.add_input(&format!("{name}.tar"), blob);
+                folders.insert(
+                    super::source_key(name, base.arch),
+                    Local {
+                        sha256,
+                        original: Original::Folder,
+                    },
+                );
+            }
+        }
+    }
+    Ok(folders)
+}
+
+fn gather_file(path: &LocalPath, members: &mut Members, session: Session<'_>) -> Result<Local> {
+    let file = disk::open(&path.resolved)?;
+    let original = match archive::plain_mode(&file.metadata()?).is_executable() {
+        true => Original::Executable,
+        false => Original::File,
+    };
+    Ok(Local {
+        sha256: members.add_input(path.name(), session.store.add_local(file)?),
+        original,
+    })
+}
+
+/// A build from a bundle fetches nothing, so it needs no password. One that the recipe puts into
+/// the image on purpose must stay, or the bytes would differ.
+fn without_credentials(text: &str, recipe: &Recipe) -> String {
+    let definitions = recipe
+        .sources
+        .iter()
+        .flat_map(|source| source.definitions.values());
+    let contents = definitions
+        .flat_map(|definition| &definition.files)
+        .filter_map(|rule| match &rule.what {
+            FileOrigin::Content(content) => Some(content.clone()),
+            _ => None,
+        });
+    let settings = recipe.handlers.iter().flat_map(|handler| {
+        let tables = handler.options.values().chain(handler.containerd.values());
+        tables
+            .map(|value| value.to_string())
+            .chain(handler.flags.values().map(|flag| flag.value.clone()))
+    });
+    let shipped = contents.chain(settings).collect::<Vec<_>>().join("\n");
+    let clean = |word: &str| {
+        let hidden = redact(word);
+        let mut secrets = hidden
+            .bytes()
+            .zip(word.bytes())
+            .enumerate()
+            .filter(|(_, (shown, real))| shown != real);
+        let first = secrets.next().map(|(at, _)| at);
+        // With the character before it, so that a short password does not match by chance.
+        let secret = first.and_then(|first| {
+            let length = hidden[first..]
+                .bytes()
+                .take_while(|&byte| byte == b'*')
+                .count();
+            word.get(first.saturating_sub(1)..first + length)
+        });
+        if secret.is_some_and(|secret| shipped.contains(secret)) {
+            word.to_owned()
+        } else {
+            hidden
+        }
+    };
+    text.split_inclusive(char::is_whitespace)
+        .map(clean)
+        .collect()
+}

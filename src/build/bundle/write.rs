@@ -1,0 +1,170 @@
+//! A bundle's members, and the tar archive that holds them.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use tar::{EntryType, Header};
+
+use super::{INDEX, INPUTS};
+use crate::build::output::SUMS_FILE;
+use crate::image::store::{Blob, Store, UnitEntry, UnitKind};
+use crate::image::tree::{ImagePath, Mode};
+use crate::support::digest::{Checksum, Hashing, Sha256};
+use crate::support::disk;
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
+
+#[derive(Default)]
+pub struct Members {
+    texts: BTreeMap<String, Vec<u8>>,
+    /// Each with the first name that it was added under.
+    inputs: BTreeMap<Sha256, (String, Blob)>,
+}
+
+impl Members {
+    pub fn add_text(&mut self, name: String, bytes: Vec<u8>) -> String {
+        self.texts.insert(name.clone(), bytes);
+        name
+    }
+
+    pub fn add_input(&mut self, name: &str, blob: Blob) -> Sha256 {
+        let sha256 = blob.checksum.sha256;
+        self.inputs
+            .entry(sha256)
+            .or_insert_with(|| (format!("{INPUTS}{sha256}/{}", plain_name(name)), blob));
+        sha256
+    }
+
+    pub fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    /// Replaces the file at `path`, or leaves it as it was.
+    pub fn write(&self, path: &Path, progress: &dyn Progress) -> Result<Checksum> {
+        debug_assert!(self.texts.contains_key(INDEX));
+        let texts = self
+            .texts
+            .iter()
+            .map(|(name, bytes)| (name, Sha256::of(bytes)));
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|(sha256, (name, _))| (name, *sha256));
+        let sums: String = texts
+            .chain(inputs)
+            .map(|(name, sha256)| format!("{sha256}  {name}\n"))
+            .collect();
+        let total = self
+            .inputs
+            .values()
+            .map(|(_, blob)| blob.checksum.size)
+            .sum();
+        let task = progress.task(&format!("writing {}", path.display()), Some(total));
+        let cannot_write = |cause| disk::failure("write", path, cause);
+        disk::create_dir_all(disk::parent(path))?;
+        disk::replace_with(&disk::through_links(path), 0o644, |file| {
+            let mut tar =
+                tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
+            for (name, bytes) in [(SUMS_FILE, sums.as_bytes())]
+                .into_iter()
+                .chain(self.texts.iter().map(|(name, bytes)| (&**name, &**bytes)))
+            {
+                append_file(&mut tar, name, Mode::FILE, bytes.len() as u64, bytes)
+                    .map_err(cannot_write)?;
+            }
+            for (name, blob) in self.inputs.values() {
+                let mut input = Hashing::new(disk::open(&blob.path)?);
+                append_file(&mut tar, name, Mode::FILE, blob.checksum.size, &mut input)
+                    .map_err(cannot_write)?;
+                if input.checksum() != blob.checksum {
+                    return Err(error!(
+                        "the cache entry {} changed while it was read",
+                        blob.path.display()
+                    ));
+                }
+                task.advance(blob.checksum.size);
+            }
+            let mut out = tar.into_inner().map_err(cannot_write)?;
+            out.flush().map_err(cannot_write)?;
+            Ok(out.checksum())
+        })
+    }
+}
+
+/// A name that any tar and `sha256sum` take as it is.
+pub fn plain_name(name: &str) -> String {
+    let plain = name.chars().map(|c| {
+        if c.is_ascii_alphanumeric() || "-_.+~".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    });
+    let plain: String = plain.take(100).collect();
+    if plain.trim_matches('.').is_empty() {
+        "input".to_owned()
+    } else {
+        plain
+    }
+}
+
+/// A folder's entries as a tar archive in the store.
+pub fn pack_folder(entries: &BTreeMap<ImagePath, UnitEntry>, store: &Store) -> Result<Blob> {
+    let mut file = store.scratch_file()?;
+    let mut tar = tar::Builder::new(Hashing::new(BufWriter::new(file.as_file_mut())));
+    for (path, entry) in entries {
+        let name = path.relative();
+        match &entry.kind {
+            UnitKind::File(content) => {
+                append_file(&mut tar, name, entry.mode, content.size(), content.reader())
+            }
+            UnitKind::Directory => tar.append_data(
+                &mut header(EntryType::Directory, entry.mode, 0),
+                name,
+                io::empty(),
+            ),
+            UnitKind::Special => tar.append_data(
+                &mut header(EntryType::Fifo, entry.mode, 0),
+                name,
+                io::empty(),
+            ),
+            // The crate would tidy a target such as `a//b`, unless it is given as a PAX record.
+            UnitKind::Symlink(target) => tar
+                .append_pax_extensions([("linkpath", target.as_str().as_bytes())])
+                .and_then(|()| {
+                    tar.append_link(
+                        &mut header(EntryType::Symlink, entry.mode, 0),
+                        name,
+                        "target",
+                    )
+                }),
+        }
+        .map_err(|cause| store.write_failure(cause))?;
+    }
+    let checksum = tar
+        .into_inner()
+        .and_then(|mut out| out.flush().map(|()| out.checksum()));
+    store.add_blob(file, checksum.map_err(|cause| store.write_failure(cause))?)
+}
+
+fn append_file(
+    tar: &mut tar::Builder<impl Write>,
+    name: &str,
+    mode: Mode,
+    size: u64,
+    bytes: impl Read,
+) -> io::Result<()> {
+    tar.append_data(&mut header(EntryType::Regular, mode, size), name, bytes)
+}
+
+fn header(kind: EntryType, mode: Mode, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode.bits().into());
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}

@@ -1,0 +1,113 @@
+//! Checks on the image's paths and modes.
+
+use super::merged::is_inert;
+use super::{Findings, Merged, hints};
+use crate::image::tree::{ImagePath, Kind, Mode, Origin, StrayReason};
+use crate::support::error::{Result, error};
+
+pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for stray in merged.image.strays {
+        let why = match stray.reason {
+            StrayReason::NotMerged => {
+                "is outside /usr and /opt, which are all that a sysext merges"
+            }
+            StrayReason::OsRelease => "would make systemd refuse the image",
+            StrayReason::Special => "is a device, a pipe or a socket",
+            StrayReason::Whiteout => "has a name that marks a deletion in a layer",
+        };
+        let mut hint = hints::exclude(&stray.path);
+        if stray.reason == StrayReason::NotMerged {
+            hint +=
+                ", or give it a place under /usr in `files`, as in `{from: NAME, to: /usr/bin/}`";
+        }
+        let origin = Origin::Source(stray.source.clone());
+        let finding = error!("{} of {origin} {why}", stray.path).hint(hint);
+        findings.add_for(&stray.path, merged.blame(&origin, finding));
+    }
+    Ok(())
+}
+
+pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for conflict in merged.tree().conflicts() {
+        let (path, earlier, later) = (&conflict.path, &conflict.earlier, &conflict.later);
+        // Packages share folders of documentation through links, and nothing reads them on a node.
+        if is_inert(path) && merged.is_package(earlier) && merged.is_package(later) {
+            continue;
+        }
+        let finding = match earlier == later {
+            true => error!("{earlier} gives {path} twice, with different contents or modes"),
+            false => error!("{earlier} and {later} give {path} different contents or modes"),
+        };
+        let finding = finding.hint(format!(
+            "move one of them with `files`, or {}",
+            hints::exclude(path)
+        ));
+        findings.add_for(path, merged.blame(earlier, merged.blame(later, finding)));
+    }
+    Ok(())
+}
+
+pub fn reserved_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for folder in ["/usr/lib/extension-release.d", "/usr/lib/nodegraft"] {
+        for (path, node) in merged.tree().descendants(&ImagePath::fixed(folder)) {
+            if !node.is_directory() && node.origin != Origin::Wiring {
+                let finding = error!("{} has {path}, and nodegraft fills {folder}", node.origin)
+                    .hint(hints::exclude(path));
+                findings.add_for(path, merged.blame(&node.origin, finding));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for (path, node) in merged.tree().iter() {
+        let bit = match node.mode.bits() {
+            _ if node.content().is_none() => continue,
+            bits if bits & 0o4000 != 0 => "setuid",
+            bits if bits & 0o2000 != 0 => "setgid",
+            _ => continue,
+        };
+        let finding = error!("{path} is {bit} root (mode {})", node.mode).hint(hints::mode(
+            path,
+            Mode::new(u32::from(node.mode.bits()) & 0o777),
+        ));
+        findings.add_for(path, merged.blame(&node.origin, finding));
+    }
+    Ok(())
+}
+
+pub fn world_writable(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for (path, node) in merged.tree().iter() {
+        let is_open = match node.kind {
+            Kind::File(_) => node.mode.bits() & 0o002 != 0,
+            Kind::Directory => node.mode.bits() & 0o1002 == 0o002,
+            Kind::Symlink(_) => false,
+        };
+        if is_open {
+            let finding = error!("{path} is writable by everyone (mode {})", node.mode).hint(
+                hints::mode(path, Mode::new(u32::from(node.mode.bits()) & !0o022)),
+            );
+            findings.add_for(path, merged.blame(&node.origin, finding));
+        }
+    }
+    Ok(())
+}
+
+pub fn read_only_opt(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let opt = ImagePath::fixed("/opt");
+    if merged.recipe.outputs.sysext.is_some()
+        && let Some(node) = merged.tree().get(&opt)
+    {
+        let finding = error!(
+            "{} has files in /opt, so merging makes all of /opt read-only",
+            node.origin
+        )
+        .hint(
+            "network plug-ins write to /opt/cni/bin; move the files under /usr with `files`, \
+             as in `{from: opt/, to: /usr/lib/}`, or leave them out with `exclude: [/opt]`",
+        );
+        findings.add_for(&opt, merged.blame(&node.origin, finding));
+    }
+    Ok(())
+}

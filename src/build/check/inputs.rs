@@ -1,0 +1,50 @@
+//! Checks on what a recipe says to read.
+
+use super::{Findings, Subject};
+use crate::recipe::{ImagePlace, Source, SourceKind};
+use crate::support::disk;
+use crate::support::error::{Result, error};
+
+fn kinds<'a>(subject: &Subject<'a>) -> impl Iterator<Item = (&'a Source, &'a SourceKind)> {
+    let arch = subject.base.arch;
+    (subject.recipe.sources.iter())
+        .filter_map(move |source| Some((source, &source.definitions.get(&arch)?.kind)))
+}
+
+pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    let of_sources = kinds(subject).filter_map(|(_, kind)| match kind {
+        SourceKind::Path(source) => Some(&source.path),
+        SourceKind::Gvisor(source) => source.keyring.as_ref(),
+        SourceKind::Apt(source) => source.repository.as_ref()?.keyring.as_ref(),
+        SourceKind::Image(source) => match &source.place {
+            ImagePlace::Local(path, _) => Some(path),
+            ImagePlace::Registry(_) => None,
+        },
+        SourceKind::Url(_) => None,
+    });
+    for path in of_sources.chain(&subject.recipe.containerd.dropins) {
+        if let Err(cause) = std::fs::metadata(&path.resolved) {
+            let finding = disk::failure("read", &path.resolved, cause).at(&path.at);
+            findings.add(
+                finding.hint("a relative path starts at the folder of the file that names it"),
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn unpinned_source(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    for (source, kind) in kinds(subject) {
+        if matches!(kind, SourceKind::Url(url) if url.digest.is_none() && url.checksums.is_none()) {
+            let finding = error!(
+                "source `{}` has no digest for {}",
+                source.name, subject.base.arch
+            );
+            findings.add(finding.at(&source.at).hint(
+                "add `sha256`, `sha512` or `checksums`; \
+                 or let the lock pin what is first seen, with `allow: [unpinned-source]`",
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,234 @@
+//! What a check collects, and what becomes of it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::image::tree::ImagePath;
+use crate::recipe::Waiver;
+use crate::support::error::{Error, Result, error};
+use crate::support::text;
+
+/// One check shows at most this many faults, and as many warnings.
+const SHOWN: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    /// It found nothing, but could not look at everything.
+    NotChecked,
+    /// The recipe's `allow` covers all that it found.
+    Waived,
+    Warned,
+    Failed,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Warned => "warned",
+            Self::Waived => "waived",
+            Self::NotChecked => "not checked",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub check: &'static str,
+    pub status: Status,
+    /// The faults, then the warnings, then what is waived.
+    findings: Vec<Finding>,
+    /// Why some or all of it could not be checked.
+    pub not_checked: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+struct Finding {
+    error: Error,
+    /// The status that this finding alone would give its check.
+    #[serde(skip)]
+    status: Status,
+    /// The path that a waiver can name.
+    #[serde(skip)]
+    path: Option<ImagePath>,
+}
+
+impl Outcome {
+    fn absorb(&mut self, other: Self) {
+        self.status = self.status.max(other.status);
+        self.not_checked = self.not_checked.take().or(other.not_checked);
+        let shown = |finding: &Finding| {
+            let at = finding.error.report().location.as_ref();
+            (finding.error.to_string(), at.map(ToString::to_string))
+        };
+        for finding in other.findings {
+            if !(self.findings.iter()).any(|own| shown(own) == shown(&finding)) {
+                self.findings.push(finding);
+            }
+        }
+        self.findings.sort_by_key(|finding| Reverse(finding.status));
+    }
+}
+
+fn findings_with(outcomes: &[Outcome], status: Status) -> impl Iterator<Item = &Finding> {
+    let all = outcomes.iter().flat_map(|outcome| &outcome.findings);
+    all.filter(move |finding| finding.status == status)
+}
+
+/// One outcome for each check from the runs for several architectures: the worst, with each finding once.
+pub fn merge(runs: Vec<Vec<Outcome>>) -> Vec<Outcome> {
+    let mut merged: Vec<Outcome> = Vec::new();
+    for outcome in runs.into_iter().flatten() {
+        match merged.iter_mut().find(|own| own.check == outcome.check) {
+            Some(own) => own.absorb(outcome),
+            None => merged.push(outcome),
+        }
+    }
+    merged
+}
+
+/// One error that carries every fault that is not waived.
+pub fn verdict(outcomes: &[Outcome]) -> Result<()> {
+    let failed = || (outcomes.iter()).filter(|outcome| outcome.status == Status::Failed);
+    let names: Vec<_> = failed().map(|outcome| outcome.check).collect();
+    let error = match names.len() {
+        0 => return Ok(()),
+        1 => error!("1 check failed"),
+        count => error!("{count} checks failed"),
+    };
+    let faults = || findings_with(outcomes, Status::Failed);
+    let mut hint = format!(
+        "if you are sure that the node will work, waive a check in the recipe: `allow: [{}]`",
+        text::list(names)
+    );
+    let with_path = faults().find_map(|fault| fault.error.report().check.zip(fault.path.as_ref()));
+    if let Some((check, path)) = with_path {
+        hint += &format!(
+            ", or for one path: `allow: [{}]`",
+            text::yaml_word(&format!("{check}={path}"))
+        );
+    }
+    let faults = faults().map(|fault| fault.error.clone());
+    Err(error.with_findings(faults.collect()).hint(hint))
+}
+
+/// Every warning that is not waived.
+pub fn warnings(outcomes: &[Outcome]) -> impl Iterator<Item = &Error> {
+    findings_with(outcomes, Status::Warned).map(|finding| &finding.error)
+}
+
+/// What one check has found so far.
+pub struct Findings {
+    check: &'static str,
+    severity: Severity,
+    waivers: Vec<Waiver>,
+    shown: Vec<Finding>,
+    /// How many findings have each status, shown or not.
+    counts: BTreeMap<Status, usize>,
+    skipped: Option<String>,
+}
+
+impl Findings {
+    pub(super) fn new(check: &'static str, severity: Severity, waivers: Vec<Waiver>) -> Self {
+        Self {
+            check,
+            severity,
+            waivers,
+            shown: Vec::new(),
+            counts: BTreeMap::new(),
+            skipped: None,
+        }
+    }
+
+    /// Records a finding of the check's own severity.
+    pub fn add(&mut self, finding: Error) {
+        self.add_as(self.severity, None, finding);
+    }
+
+    /// Like [`Self::add`], for a finding about one path in the image, which a waiver may name.
+    pub fn add_for(&mut self, path: &ImagePath, finding: Error) {
+        self.add_as(self.severity, Some(path), finding);
+    }
+
+    /// Records a finding that may well be harmless, whatever the check's severity.
+    pub fn warn(&mut self, finding: Error) {
+        self.add_as(Severity::Warning, None, finding);
+    }
+
+    pub fn warn_for(&mut self, path: &ImagePath, finding: Error) {
+        self.add_as(Severity::Warning, Some(path), finding);
+    }
+
+    pub(super) fn add_as(&mut self, severity: Severity, path: Option<&ImagePath>, error: Error) {
+        let covers = |waiver: &Waiver| match &waiver.paths {
+            Some(paths) => path.is_some_and(|path| paths.covers(path)),
+            None => true,
+        };
+        let status = match severity {
+            _ if self.waivers.iter().any(covers) => Status::Waived,
+            Severity::Error => Status::Failed,
+            Severity::Warning => Status::Warned,
+        };
+        let count = self.counts.entry(status).or_default();
+        *count += 1;
+        if *count <= SHOWN {
+            self.show(status, path, error);
+        }
+    }
+
+    fn show(&mut self, status: Status, path: Option<&ImagePath>, error: Error) {
+        self.shown.push(Finding {
+            error: error.found_by(self.check),
+            status,
+            path: path.cloned(),
+        });
+    }
+
+    /// Records that something could not be checked. The first reason is kept.
+    pub fn skip(&mut self, why: impl Into<String>) {
+        self.skipped.get_or_insert_with(|| why.into());
+    }
+
+    /// A look into the base may be refused, as for a user who is not root. The check goes on without it.
+    pub(super) fn attempt<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.skip(error.to_string())).ok()
+    }
+
+    pub(super) fn conclude(mut self) -> Outcome {
+        for (status, count) in std::mem::take(&mut self.counts) {
+            if count > SHOWN {
+                self.show(
+                    status,
+                    None,
+                    error!("and {} more of this kind", count - SHOWN),
+                );
+            }
+        }
+        self.shown.sort_by_key(|finding| Reverse(finding.status));
+        let status = match (self.shown.first(), &self.skipped) {
+            (Some(worst), _) => worst.status,
+            (None, Some(_)) => Status::NotChecked,
+            (None, None) => Status::Passed,
+        };
+        Outcome {
+            check: self.check,
+            status,
+            findings: self.shown,
+            not_checked: self.skipped,
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What the base's system, Kubernetes distribution and runtime cannot take.
+
+use super::merged::is_inert;
+use super::outcome::Severity;
+use super::{Findings, Merged, Subject, hints};
+use crate::image::tree::{ImagePath, Origin};
+use crate::recipe::{CgroupDriver, ContainerRuntime, HandlerKind, Kubernetes, Recipe};
+use crate::support::error::{Result, error};
+use crate::support::text;
+use crate::target::{Mechanism, Packaging};
+use crate::wiring::{crio, dropin, runtime, shim_name};
+
+pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    let Subject { recipe, base, .. } = *subject;
+    let hosts = base.hosts(recipe);
+    let uses = |mechanism| hosts.iter().any(|host| host.mechanism == mechanism);
+    if uses(Mechanism::TalosPart) {
+        refuse_on_talos(recipe, findings);
+    }
+    if uses(Mechanism::CrioDropIn) {
+        refuse_under_crio(recipe, findings);
+    } else if hosts.iter().any(|it| it.mechanism != Mechanism::Composer) {
+        let owners = [
+            Mechanism::TalosPart,
+            Mechanism::Imports("k3s"),
+            Mechanism::Imports("rke2"),
+        ];
+        refuse_the_hosts_own(recipe, owners.into_iter().any(uses), findings);
+    }
+    Ok(())
+}
+
+/// Where a file is imported, nothing can check the result and fall back.
+fn refuse_the_hosts_own(recipe: &Recipe, owns_registries: bool, findings: &mut Findings) {
+    for setting in dropin::read_all(recipe).unwrap_or_default().settings {
+        let is_any = |endings: &[&str]| endings.iter().any(|ending| setting.is(ending));
+        let (what, hint) = if is_any(&["cni bin_dir", "cni bin_dirs"]) {
+            (
+                "the folder of CNI plug-ins",
+                "remove the key: a second value can stop CRI",
+            )
+        } else if owns_registries
+            && is_any(&[
+                "registry config_path",
+                "mirrors * endpoint",
+                "configs * tls *",
+            ])
+        {
+            (
+                "the registries' mirrors and certificates",
+                "use its own registry settings: this key would hide them or stop CRI",
+            )
+        } else {
+            continue;
+        };
+        let finding = error!("this Kubernetes distribution sets {what} itself");
+        findings.add(finding.at(&setting.at).hint(hint));
+    }
+}
+
+fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
+    let base = &recipe.base;
+    let mut refuse = |why: &str, key: &str, at| {
+        findings.add(error!("Talos {why}").at(at).hint(format!("remove `{key}`")));
+    };
+    if let Some(named) = (base.kubernetes.as_ref()).filter(|it| it.value != Kubernetes::Kubeadm) {
+        refuse(
+            "is a Kubernetes distribution of its own",
+            "kubernetes",
+            &named.at,
+        );
+    }
+    if let Some(named) = (base.runtime.as_ref()).filter(|it| it.value == ContainerRuntime::CriO) {
+        refuse("runs containerd alone", "runtime", &named.at);
+    }
+    if let Some(unit) = recipe.units.first() {
+        refuse("has no systemd to start units", "units", &unit.at);
+    }
+    const NO_DRIVER: &str = "has no systemd to manage cgroups";
+    if base.cgroup_driver == Some(CgroupDriver::Systemd) {
+        refuse(NO_DRIVER, "cgroup_driver", &base.kind.at);
+    }
+    let own_drivers: Vec<_> = recipe
+        .handlers
+        .iter()
+        .filter_map(runtime::own_driver)
+        .collect();
+    for driver in (own_drivers.iter()).filter(|it| it.value == CgroupDriver::Systemd) {
+        refuse(NO_DRIVER, "systemd-cgroup` or `SystemdCgroup", &driver.at);
+    }
+}
+
+fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
+    if let Some(named) = (recipe.base.kubernetes.as_ref()).filter(|it| it.value == Kubernetes::Kops)
+    {
+        let finding = error!("kops runs containerd alone").at(&named.at);
+        findings.add(finding.hint("remove `runtime`"));
+    }
+    for file in &recipe.containerd.dropins {
+        let finding = error!(
+            "{} is for containerd, and the nodes run CRI-O",
+            file.written
+        );
+        let hint = "remove it, and have the nodes' provisioning write to /etc/crio/crio.conf.d";
+        findings.add(finding.at(&file.at).hint(hint));
+    }
+    for handler in &recipe.handlers {
+        let options = &handler.options;
+        let keys = (handler.containerd.iter())
+            .filter(|(key, _)| !crio::KNOWN_KEYS.contains(&key.as_str()));
+        let other_options = options.iter().filter(|(key, _)| {
+            handler.kind != HandlerKind::Gvisor && !crio::KNOWN_OPTIONS.contains(&key.as_str())
+        });
+        for (key, value) in keys.chain(other_options) {
+            let finding = error!("CRI-O has nothing for containerd's `{key}`").at(&value.at);
+            findings.add(finding.hint("remove it from the handler"));
+        }
+        if let HandlerKind::Other(runtime_type) = &handler.kind {
+            let path = handler.containerd.get("runtime_path");
+            let named = (handler.shim.as_ref().map(|it| it.as_str())).or_else(|| path?.as_str());
+            let shim = named.map_or_else(|| shim_name(runtime_type), str::to_owned);
+            if !shim.ends_with("-v2") {
+                let finding = error!("CRI-O ignores {shim}, since its name does not end in `-v2`");
+                let hint = "place it under a name that does, and give that path as `shim`";
+                findings.add(finding.at(&handler.at).hint(hint));
+            }
+        }
+        let names_binary = handler.binary.is_some() || options.contains_key("BinaryName");
+        if handler.kind == HandlerKind::Runc && !names_binary && handler.source.is_none() {
+            let finding = error!(
+                "CRI-O needs the path of handler `{}`'s runtime",
+                handler.name
+            );
+            findings.add(
+                finding
+                    .at(&handler.at)
+                    .hint("add `binary`, such as `binary: /usr/bin/runc`"),
+            );
+        }
+    }
+}
+
+pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let Some(folders) = &merged.base.profile.folders else {
+        return Ok(());
+    };
+    let is_taken = |path: &ImagePath| folders.iter().any(|it| path.is_within(it.as_str()));
+    for (path, node) in merged.tree().iter() {
+        if !node.is_directory() && !is_taken(path) {
+            let (origin, distro) = (&node.origin, &merged.base.distro);
+            let finding = error!("{distro} does not take {path} of {origin}").hint(format!(
+                "{}, or put it with `files` under one of {}",
+                hints::exclude(path),
+                text::list(folders)
+            ));
+            findings.add_for(path, merged.blame(origin, finding));
+        }
+    }
+    Ok(())
+}
+
+pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    if merged.base.profile.packaging != Packaging::Talos {
+        return Ok(());
+    }
+    // Any other program may be meant for containers to mount, and run there.
+    let severity = |path: &ImagePath| {
+        if path.is_command() || merged.is_run_by_handler(path) {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    };
+    for file in &merged.elves {
+        let loader = file
+            .elf
+            .as_ref()
+            .ok()
+            .and_then(|elf| elf.interpreter.as_ref());
+        if let Some(loader) = loader.filter(|loader| !loader.contains("ld-musl")) {
+            let finding = error!("{} needs {loader}, and Talos has musl", file.path).hint(
+                "use a static build, or waive this if the nodes have Talos's `glibc` extension",
+            );
+            findings.add_as(
+                severity(file.path),
+                Some(file.path),
+                merged.blame(&file.node.origin, finding),
+            );
+        }
+    }
+    for (path, node) in merged.tree().iter() {
+        let is_script = node
+            .content()
+            .is_some_and(|it| it.magic().starts_with(b"#!"));
+        if is_script
+            && node.mode.is_executable()
+            && node.origin != Origin::Wiring
+            && !is_inert(path)
+        {
+            let finding = error!("{path} is a script, and Talos has no shell");
+            let finding = merged.blame(&node.origin, finding.hint("use a static program"));
+            findings.add_as(severity(path), Some(path), finding);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Whether the units that a recipe starts are in the image, and can start.
+
+use super::{Findings, Merged, hints};
+use crate::image::tree::{ImagePath, Mode, View};
+use crate::support::error::{Error, Result, error};
+use crate::support::text;
+
+const UNIT_FOLDERS: [&str; 2] = ["/usr/local/lib/systemd/system", "/usr/lib/systemd/system"];
+const MAX_UNIT_SIZE: u64 = 1 << 20;
+const COMMAND_KEYS: [&str; 4] = [
+    "ExecCondition",
+    "ExecStartPre",
+    "ExecStart",
+    "ExecStartPost",
+];
+
+fn shipped_units<'a>(merged: &Merged<'a>) -> Vec<&'a ImagePath> {
+    let mut units = Vec::new();
+    for folder in UNIT_FOLDERS.map(ImagePath::fixed) {
+        let files = merged
+            .tree()
+            .children(&folder)
+            .filter(|(_, node)| !node.is_directory());
+        units.extend(files.map(|(path, _)| path));
+    }
+    units
+}
+
+/// The unit's own file, or else its template's.
+fn file_of<'a>(unit: &str, shipped: &[&'a ImagePath]) -> Option<&'a ImagePath> {
+    let template = (unit.split_once('@').zip(unit.rsplit_once('.')))
+        .map(|((prefix, _), (_, suffix))| format!("{prefix}@.{suffix}"));
+    let named = |name: &str| shipped.iter().copied().find(|path| path.name() == name);
+    named(unit).or_else(|| named(&template?))
+}
+
+pub fn missing_unit(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let shipped = shipped_units(merged);
+    for unit in &merged.recipe.units {
+        if file_of(unit, &shipped).is_none() {
+            let hint = match text::nearest(unit, shipped.iter().map(|path| path.name())) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => "have a source put it in /usr/lib/systemd/system".to_owned(),
+            };
+            let finding = error!("the image does not ship the unit `{}`", unit.value);
+            findings.add(finding.at(&unit.at).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+pub fn unit_cannot_start(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let shipped = shipped_units(merged);
+    for unit in &merged.recipe.units {
+        let Some(file) = file_of(unit, &shipped) else {
+            continue;
+        };
+        let mut faults = Vec::new();
+        if merged
+            .tree()
+            .locate(file)
+            .is_ok_and(|(real, _)| real.as_str() == "/dev/null")
+        {
+            faults
+                .push(error!("it is masked by a link to /dev/null").hint("take it out of `units`"));
+        }
+        let directory = format!("{file}.d").parse()?;
+        let mut drop_ins = merged.tree().list(&directory)?;
+        drop_ins.retain(|path| path.name().ends_with(".conf"));
+        let mut text = String::new();
+        for path in [file].into_iter().chain(&drop_ins) {
+            let part = findings.attempt(merged.tree().read_text(path, MAX_UNIT_SIZE));
+            text += &part.flatten().unwrap_or_default();
+            text.push('\n');
+        }
+        for program in COMMAND_KEYS
+            .iter()
+            .flat_map(|key| required_paths(&text, key))
+        {
+            faults.extend(program_fault(merged, program, findings));
+        }
+        for settings in required_paths(&text, "EnvironmentFile") {
+            faults.extend(merged.lacks(settings, findings));
+        }
+        for fault in faults {
+            let finding = fault.context(format!("the unit `{}` cannot start", unit.value));
+            findings.add_for(file, finding.at(&unit.at));
+        }
+    }
+    Ok(())
+}
+
+/// The paths that a key's lines start with, but for those that may fail or that systemd fills in.
+fn required_paths<'t>(text: &'t str, key: &str) -> Vec<&'t str> {
+    let mut paths = Vec::new();
+    for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
+        if name.trim() != key {
+            continue;
+        }
+        // An empty value resets the list.
+        let Some(word) = value.split_whitespace().next() else {
+            paths.clear();
+            continue;
+        };
+        let path = word.trim_start_matches(['@', ':', '+', '!']);
+        if path.starts_with('/') && !path.contains(['%', '$', '*', '\\']) {
+            paths.push(path);
+        }
+    }
+    paths
+}
+
+fn program_fault(merged: &Merged<'_>, program: &str, findings: &mut Findings) -> Option<Error> {
+    merged.lacks(program, findings).or_else(|| {
+        let real = merged.program(program).ok()??;
+        let is_executable = merged.tree().get(&real)?.mode.is_executable();
+        let fault =
+            error!("{program} is not executable").hint(hints::mode(&real, Mode::EXECUTABLE));
+        (!is_executable).then_some(fault)
+    })
+}

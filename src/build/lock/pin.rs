@@ -1,0 +1,63 @@
+//! What a remote source resolved to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::extension::manifest::Package;
+use crate::support::digest::{Checksum, Sha256, Sha512};
+
+/// One source on one architecture.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pin {
+    pub version: Option<String>,
+    /// For an image, its name and digest. Its files are its layers, the lowest first.
+    pub image: Option<String>,
+    pub files: Vec<PinnedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PinnedFile {
+    /// Upstream's URL with no credential, or a package's path in its repository. Never a mirror's.
+    pub address: String,
+    pub size: u64,
+    pub sha256: Sha256,
+    /// Kept where the recipe or upstream vouched for the file with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha512: Option<Sha512>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<Package>,
+    /// The file name of an image's layer that is a file of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+}
+
+impl PinnedFile {
+    pub fn new(address: String, checksum: Checksum) -> Self {
+        Self {
+            address,
+            size: checksum.size,
+            sha256: checksum.sha256,
+            sha512: None,
+            package: None,
+            title: None,
+        }
+    }
+
+    /// Its title, or the last part of its address.
+    pub fn name(&self) -> String {
+        if let Some(title) = &self.title {
+            return title.clone();
+        }
+        let path = self.address.parse().map_or_else(
+            |_| self.address.clone(),
+            |url| crate::remote::net::decoded_path(&url),
+        );
+        path.rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        Checksum {
+            size: self.size,
+            sha256: self.sha256,
+        }
+    }
+}

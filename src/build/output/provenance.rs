@@ -1,0 +1,74 @@
+//! `provenance.json`: what the artifacts were built from, as SLSA v1 has it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::sbom::purl;
+use super::{Build, Staging};
+use crate::extension::manifest::{Artifact, Manifest, to_pretty_json};
+use crate::remote::sign::STATEMENT_TYPE;
+use crate::support::error::Result;
+
+pub const FILE_NAME: &str = "provenance.json";
+const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
+const BUILD_TYPE: &str = "urn:nodegraft:build:v1";
+const BUILDER: &str = "urn:nodegraft:builder";
+
+pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+    let checksum = folder.write(FILE_NAME, &to_pretty_json(&statement(build.manifest))?)?;
+    Ok(vec![Artifact::new("provenance", FILE_NAME, None, checksum)])
+}
+
+/// It has no time, machine or run, so that every build of the same inputs gives the same one.
+fn statement(manifest: &Manifest) -> Value {
+    let subject =
+        |artifact: &Artifact| json!({"name": artifact.path, "digest": {"sha256": artifact.sha256}});
+    json!({
+        "_type": STATEMENT_TYPE,
+        "subject": manifest.artifacts.iter().map(subject).collect::<Vec<_>>(),
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {
+            "buildDefinition": {
+                "buildType": BUILD_TYPE,
+                "externalParameters": {
+                    "name": manifest.name,
+                    "version": manifest.version,
+                    "architectures": manifest.architectures,
+                    "sourceDateEpoch": manifest.epoch,
+                    "base": manifest.base,
+                    "handlers": manifest.handlers,
+                    "labels": manifest.labels,
+                    "taints": manifest.taints,
+                    "roles": manifest.roles,
+                },
+                "resolvedDependencies": dependencies(manifest),
+            },
+            "runDetails": {
+                "builder": {"id": BUILDER, "version": {"nodegraft": manifest.nodegraft}},
+            },
+        },
+    })
+}
+
+fn dependencies(manifest: &Manifest) -> Vec<Value> {
+    let image = |pinned| purl::Image::of(pinned).map(|image| (image.purl(), image.digest));
+    let mut all = BTreeSet::from_iter(image(&manifest.base.image).map(|it| ("base.image", it)));
+    for source in &manifest.sources {
+        let inputs = source
+            .inputs
+            .iter()
+            .map(|input| match purl::download_url(input) {
+                Some(url) if input.package.is_none() => (url.into(), input.sha256),
+                _ => (purl::of_input(source, input), input.sha256),
+            });
+        all.extend(
+            inputs
+                .chain(image(&source.image))
+                .map(|it| (&*source.name, it)),
+        );
+    }
+    let describe =
+        |(name, (uri, sha256))| json!({"name": name, "uri": uri, "digest": {"sha256": sha256}});
+    all.into_iter().map(describe).collect()
+}

@@ -1,0 +1,88 @@
+//! Package URLs.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use url::Url;
+
+use crate::extension::manifest::{Input, Source};
+use crate::support::digest::Sha256;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b':');
+
+/// `name` may start with a namespace. Qualifiers come sorted, and an empty one is left out.
+pub fn new(kind: &str, name: &str, version: Option<&str>, qualifiers: &[(&str, &str)]) -> String {
+    let escape = |text| utf8_percent_encode(text, ESCAPED);
+    let mut purl = format!("pkg:{kind}");
+    let parts = name.split('/').filter(|part| !part.is_empty());
+    purl.extend(parts.map(|part| format!("/{}", escape(part))));
+    purl.extend(version.map(|version| format!("@{}", escape(version))));
+    let given = qualifiers.iter().filter(|(_, value)| !value.is_empty());
+    for (index, (key, value)) in given.enumerate() {
+        let separator = if index == 0 { '?' } else { '&' };
+        purl += &format!("{separator}{key}={}", escape(value));
+    }
+    purl
+}
+
+/// `None` for a local file, and for a package, whose address is a path in its repository.
+pub fn download_url(input: &Input) -> Option<Url> {
+    let url = Url::parse(&input.address).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// What its makers call an input, as far as that is known.
+pub fn name<'a>(source: &'a Source, input: &'a Input) -> &'a str {
+    match &input.package {
+        Some(package) => &package.name,
+        None if source.kind == "gvisor" => "gvisor",
+        None => &source.name,
+    }
+}
+
+/// A pinned image: `HOST/REPOSITORY@sha256:HEX`.
+pub struct Image<'a> {
+    pub repository: &'a str,
+    pub digest: Sha256,
+}
+
+impl<'a> Image<'a> {
+    pub fn of(pinned: &'a Option<String>) -> Option<Self> {
+        let (repository, digest) = pinned.as_ref()?.rsplit_once('@')?;
+        let digest = digest.parse().ok()?;
+        Some(Self { repository, digest })
+    }
+
+    pub fn purl(&self) -> String {
+        let name = self.repository.rsplit('/').next().unwrap_or_default();
+        let version = format!("sha256:{}", self.digest);
+        new(
+            "oci",
+            name,
+            Some(&version),
+            &[("repository_url", self.repository)],
+        )
+    }
+}
+
+pub fn of_input(source: &Source, input: &Input) -> String {
+    if let Some(package) = &input.package {
+        let vendor = package.origin.to_lowercase().replace([' ', '/'], "-");
+        let vendor = if vendor.is_empty() {
+            "unknown"
+        } else {
+            &vendor
+        };
+        let qualifiers = [("arch", &*package.architecture), ("distro", &package.suite)];
+        let name = format!("{vendor}/{}", package.name);
+        return new("deb", &name, Some(&package.version), &qualifiers);
+    }
+    let checksum = format!("sha256:{}", input.sha256);
+    let url = download_url(input).map(String::from).unwrap_or_default();
+    let qualifiers = [("checksum", &*checksum), ("download_url", &url)];
+    let version = source.version.as_deref();
+    new("generic", name(source, input), version, &qualifiers)
+}

@@ -1,0 +1,116 @@
+//! One architecture's tree: the sources, then the wiring, then the checks.
+
+use super::{Plan, Resolution, Session};
+use crate::build::check::{self, Outcome, Subject};
+use crate::build::output::Image;
+use crate::build::source::{self, Assembly};
+use crate::extension::manifest::{self, Handler, Manifest};
+use crate::recipe::Recipe;
+use crate::support::error::Result;
+use crate::target::{Base, Packaging};
+use crate::wiring;
+
+impl Plan {
+    /// The finished tree of each architecture. A failed check is an error.
+    pub fn assemble(
+        &self,
+        resolution: &Resolution,
+        epoch: u32,
+        session: Session<'_>,
+    ) -> Result<(Vec<Image>, Vec<Outcome>)> {
+        let assemble = |base| assemble(self, base, resolution, epoch, session);
+        let (images, outcomes): (Vec<_>, Vec<_>) =
+            self.wanted_bases().map(assemble).collect::<Result<_>>()?;
+        let checks = check::merge(outcomes);
+        check::warnings(&checks).for_each(|warning| session.progress.warn(warning));
+        check::verdict(&checks).map(|()| (images, checks))
+    }
+}
+
+fn assemble(
+    plan: &Plan,
+    base: &Base,
+    resolution: &Resolution,
+    epoch: u32,
+    session: Session<'_>,
+) -> Result<(Image, Vec<Outcome>)> {
+    let recipe = &plan.recipe;
+    let Assembly {
+        mut tree,
+        strays,
+        holdings,
+        sources,
+    } = source::assemble(
+        &plan.pinned_sources(resolution, base.arch),
+        plan.setting(base, session),
+    )?;
+    let handlers = wiring::handlers(recipe, base, &tree, &sources)?;
+    let manifest = describe(recipe, base, epoch, sources, handlers);
+    wiring::add(&mut tree, recipe, base, &manifest)?;
+    let image = Some(check::Image {
+        tree: &tree,
+        strays: &strays,
+        holdings: &holdings,
+        manifest: &manifest,
+    });
+    let outcomes = check::run(&Subject {
+        recipe,
+        base,
+        image,
+    })?;
+    if let Some(labels) = &base.profile.file_labels {
+        let handlers = manifest.handlers.iter();
+        let runtimes = handlers.flat_map(|handler| handler.shim.iter().chain(&handler.binary));
+        labels.apply(&mut tree, runtimes)?;
+    }
+    if base.profile.packaging == Packaging::Talos {
+        tree = wiring::talos::package(&tree, base, &manifest)?;
+    }
+    Ok((
+        Image {
+            base: base.clone(),
+            tree,
+            manifest,
+        },
+        outcomes,
+    ))
+}
+
+fn describe(
+    recipe: &Recipe,
+    base: &Base,
+    epoch: u32,
+    sources: Vec<manifest::Source>,
+    handlers: Vec<Handler>,
+) -> Manifest {
+    let mut labels = recipe.nodes.labels.clone();
+    labels.extend(handlers.iter().flat_map(|handler| handler.labels.clone()));
+    Manifest {
+        schema: manifest::SCHEMA,
+        name: recipe.name.clone(),
+        version: recipe.version.clone(),
+        nodegraft: env!("CARGO_PKG_VERSION").to_owned(),
+        epoch,
+        architectures: vec![base.arch],
+        base: manifest::Base {
+            distro: base.distro.clone(),
+            release: base.release.clone(),
+            image: base.image.clone(),
+            kubernetes: base.kubernetes(recipe).first().copied().unwrap_or_default(),
+            runtime: recipe.base.runtime(),
+            containerd: recipe
+                .base
+                .containerd
+                .as_ref()
+                .map(|version| version.value.clone()),
+            cgroup_driver: recipe.base.cgroup_driver,
+            matches: base.matches.clone(),
+        },
+        sources,
+        handlers,
+        labels,
+        taints: recipe.nodes.taints.clone(),
+        roles: recipe.nodes.roles.clone(),
+        artifacts: Vec::new(),
+    }
+}

@@ -1,0 +1,135 @@
+//! A recipe with its bases: all that is known before anything is downloaded.
+
+use std::path::{Path, PathBuf};
+
+use super::{Resolution, Session};
+use crate::build::check::{self, Outcome, Subject};
+use crate::build::source::{Pinned, Setting};
+use crate::recipe::{self, Recipe};
+use crate::support::arch::Arch;
+use crate::support::error::{Result, error};
+use crate::support::progress::Progress;
+use crate::support::text;
+use crate::target::Base;
+
+pub struct Plan {
+    pub recipe: Recipe,
+    /// One for each of the recipe's architectures.
+    pub bases: Vec<Base>,
+    /// The architectures that are asked for; all of the recipe's by default.
+    pub wanted: Vec<Arch>,
+    pub pins: Pins,
+}
+
+/// Where the pins of a recipe's remote sources come from.
+pub enum Pins {
+    /// A lock, which may be missing or stale.
+    Lock(PathBuf),
+    Settled(Resolution),
+}
+
+impl Plan {
+    pub fn load(
+        path: &Path,
+        arch: &[Arch],
+        lock: Option<&Path>,
+        session: Session<'_>,
+    ) -> Result<Self> {
+        let recipe = recipe::load(path, arch)?;
+        let load_base = |&arch| Base::load(&recipe, arch, session.store, session.progress);
+        let bases = recipe.arch.iter().map(load_base).collect::<Result<_>>()?;
+        Self::new(recipe, bases, arch, Pins::Lock(lock_path(path, lock)))
+    }
+
+    /// `arch` narrows the recipe's architectures, unless it is empty.
+    pub fn new(mut recipe: Recipe, bases: Vec<Base>, arch: &[Arch], pins: Pins) -> Result<Self> {
+        for base in &bases {
+            base.fit_outputs(&mut recipe)?;
+        }
+        if let Some(other) = arch.iter().find(|arch| !recipe.arch.contains(arch)) {
+            return Err(error!(
+                "the recipe `{}` is for {}, not for {other}",
+                recipe.name,
+                text::list(&recipe.arch)
+            )
+            .hint(format!("add `{other}` to its `arch`")));
+        }
+        let wanted = recipe
+            .arch
+            .iter()
+            .copied()
+            .filter(|one| arch.is_empty() || arch.contains(one))
+            .collect();
+        Ok(Self {
+            recipe,
+            bases,
+            wanted,
+            pins,
+        })
+    }
+
+    pub fn wanted_bases(&self) -> impl Iterator<Item = &Base> {
+        self.bases
+            .iter()
+            .filter(|base| self.wanted.contains(&base.arch))
+    }
+
+    pub fn setting<'a>(&'a self, base: &'a Base, session: Session<'a>) -> Setting<'a> {
+        let Session {
+            store,
+            fetcher,
+            registry,
+            shared_cache,
+            progress,
+        } = session;
+        Setting {
+            recipe: &self.recipe,
+            arch: base.arch,
+            base,
+            fetcher,
+            registry,
+            shared_cache,
+            store,
+            progress,
+        }
+    }
+
+    pub fn pinned_sources<'a>(&'a self, resolution: &'a Resolution, arch: Arch) -> Vec<Pinned<'a>> {
+        self.recipe
+            .sources
+            .iter()
+            .filter_map(|source| resolution.pinned(source, arch))
+            .collect()
+    }
+
+    /// Runs every check that needs no download.
+    pub fn check(&self) -> Result<Vec<Outcome>> {
+        let run = |base| {
+            check::run(&Subject {
+                recipe: &self.recipe,
+                base,
+                image: None,
+            })
+        };
+        Ok(check::merge(
+            self.wanted_bases().map(run).collect::<Result<_>>()?,
+        ))
+    }
+}
+
+/// The lock that is named, or else the one beside the recipe.
+pub fn lock_path(recipe: &Path, named: Option<&Path>) -> PathBuf {
+    named.map_or_else(|| recipe.with_extension("lock"), Path::to_owned)
+}
+
+/// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
+pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
+    super::pools::require_compatible(plans, progress)?;
+    for plan in plans {
+        let outcomes = plan.check()?;
+        check::verdict(&outcomes).inspect_err(|_| {
+            check::warnings(&outcomes).for_each(|warning| progress.warn(warning))
+        })?;
+    }
+    Ok(())
+}

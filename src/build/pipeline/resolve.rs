@@ -1,0 +1,294 @@
+//! Pins for a recipe's remote sources: from the lock where it still holds, and otherwise from upstream.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Pins, Plan, Session, base_image};
+use crate::build::lock::{Key, Lock, Pin};
+use crate::build::source::{self, Pinned, Remote, Setting};
+use crate::recipe::Source;
+use crate::remote::net;
+use crate::support::arch::Arch;
+use crate::support::digest::Sha256;
+use crate::support::error::{Context, Error, Result, error};
+use crate::support::names::SourceName;
+use crate::support::progress::Progress;
+use crate::support::{parallel, text};
+
+#[derive(Clone, Debug)]
+pub enum LockPolicy {
+    /// A missing or stale lock is an error.
+    Locked,
+    Resolve(Update),
+}
+
+/// Which sources are resolved again although their pins still hold.
+#[derive(Clone, Debug)]
+pub enum Update {
+    Nothing,
+    Everything,
+    Sources(Vec<SourceName>),
+}
+
+/// All that the lock is to hold for one recipe.
+#[derive(Clone, Default)]
+pub struct Resolution {
+    pub pins: BTreeMap<Key, Pin>,
+}
+
+/// One remote source on one architecture.
+struct Slot<'a> {
+    key: Key,
+    remote: &'a dyn Remote,
+    setting: Setting<'a>,
+    is_wanted: bool,
+    pin: Option<Pin>,
+}
+
+impl Plan {
+    /// Also loads a base that is an image, since what the sources need depends on it.
+    pub fn resolve(&mut self, policy: &LockPolicy, session: Session<'_>) -> Result<Resolution> {
+        let path = match &self.pins {
+            Pins::Settled(resolution) => return Ok(resolution.clone()),
+            Pins::Lock(path) => path.clone(),
+        };
+        let lock = match (Lock::read(&path)?, policy) {
+            (None, LockPolicy::Locked) => {
+                return Err(error!(
+                    "`--locked` needs the lock {}, which is missing",
+                    path.display()
+                )
+                .hint("write it with `nodegraft lock`, and commit it beside the recipe"));
+            }
+            (lock, _) => lock.unwrap_or_default(),
+        };
+        let resolver = Resolver {
+            lock: &lock,
+            path: &path,
+            policy,
+            session,
+        };
+        let base = base_image::as_source(&self.recipe)?;
+        if let LockPolicy::Resolve(update) = policy {
+            update.require_known(self.recipe.sources.iter().chain(&base))?;
+        }
+        let mut resolution = Resolution::default();
+        if let Some(source) = &base {
+            resolution.pins = resolver.pins(self, std::slice::from_ref(source))?;
+            self.bases = base_image::load(self, source, &resolution, session)?;
+        }
+        resolution
+            .pins
+            .extend(resolver.pins(self, &self.recipe.sources)?);
+        for key in lock.keys_of(&self.recipe.name) {
+            // A recipe that names no architecture is built on machines of each, which keep each other's pins.
+            let is_out_of_sight = self.bases.iter().all(|base| base.arch != key.arch)
+                && (!self.recipe.names_arch || self.recipe.arch.contains(&key.arch))
+                && resolution
+                    .pins
+                    .keys()
+                    .any(|known| known.source == key.source);
+            if resolution.pin(&key.source, key.arch).is_some() {
+                continue;
+            } else if is_out_of_sight {
+                resolution.pins.extend(lock.pin(&key).map(|pin| (key, pin)));
+            } else if matches!(policy, LockPolicy::Locked) {
+                return Err(resolver.stale(error!(
+                    "it has source `{}` for {}, and the recipe no longer does",
+                    key.source, key.arch
+                )));
+            }
+        }
+        Ok(resolution)
+    }
+}
+
+impl Resolution {
+    fn pin(&self, source: &SourceName, arch: Arch) -> Option<&Pin> {
+        let is_it = |(key, _): &(&Key, &Pin)| key.source == *source && key.arch == arch;
+        self.pins.iter().find(is_it).map(|(_, pin)| pin)
+    }
+
+    pub fn pinned<'a>(&'a self, source: &'a Source, arch: Arch) -> Option<Pinned<'a>> {
+        let (definition, pin) = (source.definitions.get(&arch)?, self.pin(&source.name, arch));
+        Some(Pinned {
+            source,
+            definition,
+            pin,
+        })
+    }
+
+    /// Writes the lock if it may and must change, and says whether it did.
+    pub fn save(&self, plan: &Plan, policy: &LockPolicy, progress: &dyn Progress) -> Result<bool> {
+        let (Pins::Lock(path), LockPolicy::Resolve(_)) = (&plan.pins, policy) else {
+            return Ok(false);
+        };
+        let is_written = match Lock::update(path, |lock| lock.set(&plan.recipe.name, &self.pins)) {
+            // With nothing to pin, a recipe in a read-only folder needs no lock.
+            Err(_) if self.pins.is_empty() => false,
+            written => written.hint("name a writable place with `--lock FILE`")?,
+        };
+        if is_written {
+            progress.note(&format!("wrote {}", path.display()));
+        }
+        Ok(is_written)
+    }
+}
+
+struct Resolver<'a> {
+    lock: &'a Lock,
+    path: &'a Path,
+    policy: &'a LockPolicy,
+    session: Session<'a>,
+}
+
+impl Resolver<'_> {
+    fn pins(&self, plan: &Plan, sources: &[Source]) -> Result<BTreeMap<Key, Pin>> {
+        let pinned = parallel::map(sources, net::CONNECTIONS, |source| {
+            let mut slots = slots(plan, source, self.lock, self.session)?;
+            match self.policy {
+                LockPolicy::Locked => self.require_fresh(plan, &slots).at(&source.at)?,
+                LockPolicy::Resolve(update) => resolve(source, &mut slots, update)?,
+            }
+            Ok(slots)
+        })?;
+        Ok(pinned
+            .into_iter()
+            .flatten()
+            .filter_map(|slot| Some((slot.key, slot.pin?)))
+            .collect())
+    }
+
+    fn require_fresh(&self, plan: &Plan, slots: &[Slot<'_>]) -> Result<()> {
+        let Some(slot) = slots
+            .iter()
+            .find(|slot| slot.is_wanted && slot.pin.is_none())
+        else {
+            return Ok(());
+        };
+        let Key { source, arch, .. } = &slot.key;
+        Err(self.stale(
+            match self
+                .lock
+                .keys_of(&plan.recipe.name)
+                .any(|key| (&key.source, &key.arch) == (source, arch))
+            {
+                true => error!("source `{source}`, or what it takes from the base, has changed"),
+                false => error!("it lacks source `{source}` for {arch}"),
+            },
+        ))
+    }
+
+    fn stale(&self, reason: Error) -> Error {
+        reason
+            .context(format!("the lock {} is stale", self.path.display()))
+            .hint("run `nodegraft lock`, or build without `--locked`; recipes that share a lock need different names")
+    }
+}
+
+impl Update {
+    fn covers(&self, source: &SourceName) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Everything => true,
+            Self::Sources(names) => names.contains(source),
+        }
+    }
+
+    fn require_known<'a>(&self, sources: impl Iterator<Item = &'a Source>) -> Result<()> {
+        let Self::Sources(names) = self else {
+            return Ok(());
+        };
+        let known: Vec<_> = sources.map(|source| &source.name).collect();
+        match names.iter().find(|name| !known.contains(name)) {
+            Some(name) => Err(error!("the recipe has no source `{name}`")
+                .hint(format!("its sources are: {}", text::list(known)))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn slots<'a>(
+    plan: &'a Plan,
+    source: &'a Source,
+    lock: &Lock,
+    session: Session<'a>,
+) -> Result<Vec<Slot<'a>>> {
+    let mut slots = Vec::new();
+    for base in &plan.bases {
+        let Some(remote) = source
+            .definitions
+            .get(&base.arch)
+            .and_then(source::remote_of)
+        else {
+            continue;
+        };
+        let setting = plan.setting(base, session);
+        let definition = Sha256::of(remote.definition(setting).at(&source.at)?.to_string());
+        let key = Key {
+            source: source.name.clone(),
+            arch: base.arch,
+            definition,
+        };
+        let (pin, is_wanted) = (lock.pin(&key), plan.wanted.contains(&base.arch));
+        slots.push(Slot {
+            key,
+            remote,
+            setting,
+            is_wanted,
+            pin,
+        });
+    }
+    Ok(slots)
+}
+
+fn resolve(source: &Source, slots: &mut [Slot<'_>], update: &Update) -> Result<()> {
+    if update.covers(&source.name) {
+        slots.iter_mut().for_each(|slot| slot.pin = None);
+    }
+    if slots
+        .iter()
+        .all(|slot| slot.pin.is_some() || !slot.is_wanted)
+    {
+        return Ok(());
+    }
+    let (mut missing, kept): (Vec<_>, Vec<_>) =
+        slots.iter_mut().partition(|slot| slot.pin.is_none());
+    missing.sort_by_key(|slot| !slot.is_wanted);
+    missing
+        .iter_mut()
+        .try_for_each(|slot| slot.resolve(source))?;
+    // An architecture that is added later must not bring another version than the others have.
+    let version = |slot: &Slot<'_>| slot.pin.as_ref().map(|pin| pin.version.clone());
+    let newest = missing.first().and_then(|slot| version(slot));
+    kept.into_iter()
+        .filter(|slot| version(slot) != newest)
+        .try_for_each(|slot| slot.resolve(source))
+}
+
+impl Slot<'_> {
+    /// An architecture that is not being built is locked if it can be, and never fails a build.
+    fn resolve(&mut self, source: &Source) -> Result<()> {
+        let Key {
+            source: name, arch, ..
+        } = &self.key;
+        self.setting
+            .progress
+            .note(&format!("resolving {name} for {arch}"));
+        let pin = self.remote.resolve(self.setting);
+        match pin
+            .context(|| format!("cannot resolve source `{name}` for {arch}"))
+            .at(&source.at)
+        {
+            Ok(pin) => self.pin = Some(pin),
+            Err(error) if self.is_wanted => return Err(error),
+            Err(error) => {
+                let hint = format!(
+                    "{arch} is not being built, so it stays unlocked; `nodegraft lock` adds it"
+                );
+                self.setting.progress.warn(&error.replace_hint(hint));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! A source's `exclude` and `modes`: what they say of one entry.
+
+use crate::image::tree::{ImagePath, Mode, PathPattern};
+use crate::recipe::{Exclusion, SourceDefinition};
+use crate::support::error::{Located, Result, error};
+
+/// Whether `exclude` covers a path in the source.
+pub fn is_excluded(exclude: &[Exclusion], path: &ImagePath) -> bool {
+    (exclude.iter()).any(|exclusion| exclusion.pattern.covers(path))
+}
+
+/// The patterns of a source that name paths in the image.
+pub struct ImageFilter<'a> {
+    exclude: Vec<PathPattern>,
+    /// From the least to the most specific.
+    modes: Vec<ModeRule<'a>>,
+}
+
+struct ModeRule<'a> {
+    written: &'a Located<PathPattern>,
+    real: PathPattern,
+    mode: Mode,
+    is_used: bool,
+}
+
+impl<'a> ImageFilter<'a> {
+    /// `resolve` says where a directory leads on the node.
+    pub fn new(
+        definition: &'a SourceDefinition,
+        resolve: impl Fn(&ImagePath) -> Result<ImagePath>,
+    ) -> Self {
+        let exclude = (definition.exclude.iter())
+            .filter(|exclusion| exclusion.names_image_path || definition.lands_whole())
+            .map(|exclusion| exclusion.pattern.through_links(&resolve))
+            .collect();
+        let mut modes: Vec<_> = (definition.modes.iter())
+            .map(|(written, mode)| ModeRule {
+                written,
+                real: written.through_links(&resolve),
+                mode: *mode,
+                is_used: false,
+            })
+            .collect();
+        modes.sort_by_key(|rule| (rule.real.literal().is_some(), rule.real.to_string().len()));
+        Self { exclude, modes }
+    }
+
+    pub fn excludes(&self, path: &ImagePath) -> bool {
+        self.exclude.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// The mode that the recipe gives a regular file.
+    pub fn file_mode(&mut self, path: &ImagePath) -> Option<Mode> {
+        let matching = self.modes.iter_mut().filter(|rule| rule.real.matches(path));
+        matching.fold(None, |_, rule| {
+            rule.is_used = true;
+            Some(rule.mode)
+        })
+    }
+
+    /// The directories that `modes` names, once every file is placed. A glob never matches a
+    /// directory, since a file's mode would lock everyone out of it.
+    pub fn directory_modes(
+        &self,
+        is_directory: impl Fn(&ImagePath) -> bool,
+    ) -> Result<Vec<Located<(ImagePath, Mode)>>> {
+        let unused = self.modes.iter().filter(|rule| !rule.is_used);
+        let directory = |rule: &ModeRule<'_>| match rule.real.literal() {
+            Some(path) if is_directory(path) => Ok(Located {
+                value: (path.clone(), rule.mode),
+                at: rule.written.at.clone(),
+            }),
+            _ => Err(
+                error!("`{}` matches no file of this source", rule.written.value)
+                    .at(&rule.written.at)
+                    .hint("give the file's path in the image; a link has no mode of its own"),
+            ),
+        };
+        unused.map(directory).collect()
+    }
+}

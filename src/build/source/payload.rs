@@ -1,0 +1,106 @@
+//! What a source holds once it is read, before any of it is placed.
+
+use std::collections::BTreeMap;
+
+use sha2::Digest as _;
+
+use super::filter::is_excluded;
+use crate::extension::manifest;
+use crate::image::store::{Shape, Unit, UnitEntry, UnitKind};
+use crate::image::tree::{Content, ImagePath, Mode};
+use crate::recipe::Exclusion;
+use crate::support::digest::{Checksum, Sha256};
+use crate::support::error::Result;
+
+#[derive(Default)]
+pub struct Payload {
+    pub parts: Vec<Part>,
+    pub inputs: Vec<manifest::Input>,
+}
+
+/// One input's entries.
+pub struct Part {
+    pub shape: Shape,
+    pub entries: BTreeMap<ImagePath, UnitEntry>,
+    /// What the input also has: its excluded entries, and those of a folder that no rule takes.
+    pub passed_over: Vec<ImagePath>,
+}
+
+impl Part {
+    /// A unit knows neither the name nor the mode of a plain file, so they are given here.
+    /// Without a mode, programs and scripts are executable.
+    pub fn new(unit: Unit, name: &str, mode: Option<Mode>) -> Result<Self> {
+        let Unit { shape, mut entries } = unit;
+        if shape == Shape::Plain
+            && let Some((_, mut entry)) = entries.pop_first()
+        {
+            let is_program = entry.content().is_some_and(Content::is_program);
+            entry.mode = mode.unwrap_or(if is_program {
+                Mode::EXECUTABLE
+            } else {
+                Mode::FILE
+            });
+            entries.insert(
+                if name.is_empty() { "download" } else { name }.parse()?,
+                entry,
+            );
+        } else {
+            entries.retain(|path, entry| !is_litter(path, entry));
+        }
+        Ok(Self {
+            shape,
+            entries,
+            passed_over: Vec::new(),
+        })
+    }
+
+    pub fn exclude(&mut self, exclude: &[Exclusion]) {
+        let excluded = (self.entries).extract_if(.., |path, _| is_excluded(exclude, path));
+        self.passed_over.extend(excluded.map(|(path, _)| path));
+    }
+
+    pub fn into_paths(self) -> impl Iterator<Item = ImagePath> {
+        self.entries.into_keys().chain(self.passed_over)
+    }
+
+    /// Each entry that is not a directory.
+    pub fn leaves(&self) -> impl Iterator<Item = (&ImagePath, &UnitEntry)> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| !matches!(entry.kind, UnitKind::Directory))
+    }
+
+    /// A digest of the names, modes and contents, with the files' total size.
+    pub fn checksum(&self) -> Checksum {
+        let mut listing = sha2::Sha256::new();
+        for (path, UnitEntry { mode, kind }) in &self.entries {
+            listing.update(match kind {
+                UnitKind::File(content) => format!("{path}\0file {mode} {}\0", content.sha256()),
+                UnitKind::Symlink(target) => format!("{path}\0link {target}\0"),
+                UnitKind::Directory => format!("{path}\0folder\0"),
+                UnitKind::Special => format!("{path}\0special\0"),
+            });
+        }
+        Checksum {
+            size: self.unpacked_bytes(),
+            sha256: Sha256(listing.finalize().into()),
+        }
+    }
+
+    pub fn unpacked_bytes(&self) -> u64 {
+        self.entries
+            .values()
+            .filter_map(UnitEntry::content)
+            .map(Content::size)
+            .sum()
+    }
+}
+
+/// What macOS leaves in folders and archives.
+fn is_litter(path: &ImagePath, entry: &UnitEntry) -> bool {
+    const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
+    path.name() == ".DS_Store"
+        || (path.name().starts_with("._")
+            && entry.content().map(Content::magic) == Some(APPLE_DOUBLE))
+        || path.parts().any(|part| part == "__MACOSX")
+}

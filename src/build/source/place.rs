@@ -1,0 +1,250 @@
+//! Where an entry really lands: under /usr, through the base's links, or nowhere.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::filter::ImageFilter;
+use super::payload::Part;
+use crate::image::store::{Limits, UnitEntry, UnitKind};
+use crate::image::tree::view::follow;
+use crate::image::tree::{
+    Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Stray, StrayReason, Tree, View,
+};
+use crate::recipe::SourceDefinition;
+use crate::support::error::{Result, error};
+use crate::support::names::SourceName;
+use crate::target::Base;
+
+/// The top-level folders that are links into /usr on every system that merges extensions.
+const MOVED: [&str; 7] = [
+    "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/libexec",
+];
+
+/// How firmly the recipe asks for a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    /// Part of a package, which is left out if a sysext cannot hold it.
+    IfPossible,
+    Bulk,
+    /// Named in full, so it may replace what the same source placed in bulk.
+    Exact,
+}
+
+/// Places the entries of one source.
+pub struct Placer<'a> {
+    tree: &'a mut Tree,
+    base: &'a Base,
+    source: &'a SourceName,
+    origin: Origin,
+    filter: ImageFilter<'a>,
+    limits: Limits,
+    /// Entries and bytes so far, archives within archives included.
+    unpacked: (usize, u64),
+    exact: HashSet<ImagePath>,
+    /// Where folders lead. A new link may change that.
+    folders: HashMap<ImagePath, ImagePath>,
+    /// What should be in the image and cannot be.
+    pub strays: Vec<Stray>,
+    /// The strays, and what packages hold that a sysext cannot.
+    pub left_out: Vec<ImagePath>,
+    /// For each link that was placed, where it pointed in the source.
+    pub link_targets: BTreeMap<ImagePath, ImagePath>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(
+        tree: &'a mut Tree,
+        base: &'a Base,
+        source: &'a SourceName,
+        definition: &'a SourceDefinition,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            filter: ImageFilter::new(definition, |folder| resolve(tree, base, folder)),
+            tree,
+            base,
+            source,
+            origin: Origin::Source(source.clone()),
+            limits,
+            unpacked: (0, 0),
+            exact: HashSet::new(),
+            folders: HashMap::new(),
+            strays: Vec::new(),
+            left_out: Vec::new(),
+            link_targets: BTreeMap::new(),
+        }
+    }
+
+    /// Counts a part against the source's limits.
+    pub fn admit(&mut self, part: &Part) -> Result<()> {
+        self.unpacked.0 += part.entries.len();
+        self.unpacked.1 += part.unpacked_bytes();
+        self.limits.admit(self.unpacked.0, self.unpacked.1)
+    }
+
+    /// Like [`Self::place`], for an entry that the source has at `from`.
+    pub fn place_from(
+        &mut self,
+        from: &ImagePath,
+        asked: &ImagePath,
+        entry: &UnitEntry,
+        wish: Wish,
+    ) -> Result<()> {
+        if let UnitKind::Symlink(target) = &entry.kind {
+            let path = self.leaf(asked)?;
+            self.link_targets.insert(path, as_written(from, target)?);
+        }
+        self.place(asked, entry, wish)
+    }
+
+    pub fn place(&mut self, asked: &ImagePath, entry: &UnitEntry, wish: Wish) -> Result<()> {
+        let is_directory = matches!(entry.kind, UnitKind::Directory);
+        let path = if is_directory {
+            self.folder(asked)?
+        } else {
+            self.leaf(asked)?
+        };
+        if self.filter.excludes(&path) {
+            return Ok(());
+        }
+        let node = entry.to_node(&self.origin).ok_or(StrayReason::Special);
+        let mut node = match obstacle(&path).map_or(node, Err) {
+            Ok(node) => node,
+            Err(_) if is_directory => return Ok(()),
+            Err(reason) => {
+                if wish != Wish::IfPossible {
+                    let (path, source) = (path.clone(), self.source.clone());
+                    self.strays.push(Stray {
+                        path,
+                        source,
+                        reason,
+                    });
+                }
+                self.left_out.push(path);
+                return Ok(());
+            }
+        };
+        if let Kind::Symlink(target) = &mut node.kind {
+            let Some(adjusted) = self.adjust_link(asked, &path, target)? else {
+                return Ok(());
+            };
+            *target = adjusted;
+            self.folders.clear();
+        }
+        if node.content().is_some() {
+            node.mode = self.filter.file_mode(&path).unwrap_or(node.mode);
+        }
+        let is_own = self
+            .tree
+            .get(&path)
+            .is_some_and(|earlier| earlier.origin == self.origin);
+        if wish == Wish::Exact && self.exact.insert(path.clone()) && is_own {
+            self.tree.remove_leaf(&path);
+        }
+        self.tree.insert(path, node);
+        Ok(())
+    }
+
+    /// Gives directories their `modes`, and refuses an item there that has matched nothing.
+    pub fn finish(&mut self) -> Result<()> {
+        let is_directory = |path: &ImagePath| self.tree.get(path).is_some_and(Node::is_directory);
+        for named in self.filter.directory_modes(is_directory)? {
+            let (path, mode) = &named.value;
+            // A merged directory takes its mode from the image, for the node's files in it too.
+            if *mode != Mode::DIRECTORY && self.base.has_directory(path)? {
+                return Err(error!(
+                    "{path} is the node's own directory, and would get the mode {mode}"
+                )
+                .at(&named.at)
+                .hint("give the mode to the files in it, or to a directory of their own"));
+            }
+            self.tree.set_mode(path, *mode);
+        }
+        Ok(())
+    }
+
+    /// Where a folder leads on the node.
+    fn folder(&mut self, folder: &ImagePath) -> Result<ImagePath> {
+        if let Some(known) = self.folders.get(folder) {
+            return Ok(known.clone());
+        }
+        let real = resolve(self.tree, self.base, folder)?;
+        self.folders.insert(folder.clone(), real.clone());
+        Ok(real)
+    }
+
+    /// Where a path lies on the node. A link in its last part is not followed.
+    fn leaf(&mut self, path: &ImagePath) -> Result<ImagePath> {
+        let Some(parent) = path.parent() else {
+            return Ok(path.clone());
+        };
+        let real = self.folder(&parent)?.join(path.name())?;
+        match MOVED.contains(&real.as_str()) {
+            true => ImagePath::fixed("/usr").join(real.name()),
+            false => Ok(real),
+        }
+    }
+
+    /// The target that keeps a link's meaning at its real place, or `None` if the link is not needed there.
+    fn adjust_link(
+        &mut self,
+        asked: &ImagePath,
+        path: &ImagePath,
+        target: &LinkTarget,
+    ) -> Result<Option<LinkTarget>> {
+        let written = as_written(asked, target)?;
+        // A target that leads through a loop stays as it is, for the check of dangling links.
+        let Ok(meant) = self.leaf(&written) else {
+            return Ok(Some(target.clone()));
+        };
+        let is_same_folder = match self.base.entry(path)? {
+            Entry::Symlink(_) if self.tree.get(path).is_none() => self
+                .folder(path)
+                .ok()
+                .is_some_and(|real| self.folder(&meant).ok() == Some(real)),
+            _ => false,
+        };
+        if is_same_folder || (meant == *path && written != *asked) {
+            return Ok(None);
+        }
+        match self
+            .leaf(&as_written(path, target)?)
+            .is_ok_and(|reached| reached == meant)
+        {
+            true => Ok(Some(target.clone())),
+            false => meant.as_str().parse().map(Some),
+        }
+    }
+}
+
+/// Where a folder leads, through the links of the image and then of the base.
+fn resolve(tree: &Tree, base: &Base, folder: &ImagePath) -> Result<ImagePath> {
+    follow(&ImagePath::root(), folder.as_str(), |path| {
+        if MOVED.contains(&path.as_str()) {
+            return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
+        }
+        match tree.entry(path)? {
+            Entry::Absent => base.entry(path),
+            own => Ok(own),
+        }
+    })
+}
+
+/// The path that a link's target spells, with no other link followed.
+fn as_written(link: &ImagePath, target: &LinkTarget) -> Result<ImagePath> {
+    let folder = link.parent().unwrap_or_else(ImagePath::root);
+    follow(&folder, target.as_str(), |_| Ok(Entry::Absent))
+}
+
+/// Why a sysext cannot hold anything at `path`.
+fn obstacle(path: &ImagePath) -> Option<StrayReason> {
+    let is_inside = |top| path.below(top).is_some_and(|rest| !rest.is_empty());
+    if !is_inside("/usr") && !is_inside("/opt") {
+        Some(StrayReason::NotMerged)
+    } else if path.is_within("/usr/lib/os-release") {
+        Some(StrayReason::OsRelease)
+    } else {
+        path.parts()
+            .any(|part| part.starts_with(".wh."))
+            .then_some(StrayReason::Whiteout)
+    }
+}

@@ -1,0 +1,106 @@
+//! What each kind of remote source must be able to do.
+
+use url::Url;
+
+use crate::build::lock::{Pin, PinnedFile};
+use crate::image::store::{Blob, Store};
+use crate::recipe::Recipe;
+use crate::remote::net::{self, Expected, Fetcher, Request};
+use crate::remote::registry;
+use crate::support::arch::Arch;
+use crate::support::digest::{Digest, Sha256};
+use crate::support::error::Result;
+use crate::support::progress::Progress;
+use crate::target::Base;
+
+/// All that a source may consult while it is resolved or read for one architecture.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub recipe: &'a Recipe,
+    pub arch: Arch,
+    pub base: &'a Base,
+    pub fetcher: &'a Fetcher<'a>,
+    pub registry: &'a registry::Client<'a>,
+    pub shared_cache: Option<&'a registry::Cache<'a>>,
+    pub store: &'a Store,
+    pub progress: &'a dyn Progress,
+}
+
+impl Setting<'_> {
+    /// Downloads a file into the store, holds it to `digest` if there is one, and pins it.
+    pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
+        let blob = match digest {
+            Some(digest) => self.obtain(url, digest)?,
+            None => self
+                .fetcher
+                .download(&url.clone().into(), Expected { digest, size: None })?,
+        };
+        let sha512 = digest.and_then(|digest| match digest {
+            Digest::Sha512(sha512) => Some(sha512),
+            Digest::Sha256(_) => None,
+        });
+        Ok(PinnedFile {
+            sha512,
+            ..PinnedFile::new(net::public(url).into(), blob.checksum)
+        })
+    }
+
+    /// A recipe whose version changed and whose digest did not must fail with a warm cache too. So a
+    /// file that was last seen at another address is fetched again.
+    fn obtain(&self, url: &Url, digest: Digest) -> Result<Blob> {
+        let (request, expected) = (
+            url.clone().into(),
+            Expected {
+                digest: Some(digest),
+                size: None,
+            },
+        );
+        let (question, address) = (
+            format!("address of {digest}"),
+            Sha256::of(net::public(url).as_str()),
+        );
+        let is_online = !self.fetcher.settings.offline;
+        let has_moved = is_online
+            && self
+                .store
+                .recall(&question)
+                .is_some_and(|known| known != address);
+        let cached = match digest {
+            Digest::Sha256(sha256) if !has_moved => self.cached(sha256)?,
+            _ => None,
+        };
+        let blob = match cached {
+            Some(blob) => blob,
+            None if has_moved => self.fetcher.download(&request, expected)?,
+            None => self.fetcher.blob(&request, expected)?,
+        };
+        if is_online {
+            self.store.remember(&question, address)?;
+        }
+        Ok(blob)
+    }
+
+    /// A file that the store or the shared cache has.
+    pub fn cached(&self, sha256: Sha256) -> Result<Option<Blob>> {
+        match (self.store.blob(sha256), self.shared_cache) {
+            (Err(_), Some(cache)) => cache.get(sha256),
+            (stored, _) => Ok(stored.ok()),
+        }
+    }
+
+    /// A pinned file, from the first of these places that has it.
+    pub fn download(&self, file: &PinnedFile, places: &[Request]) -> Result<Blob> {
+        self.fetcher.blob_from_any(places, file.checksum().into())
+    }
+}
+
+pub trait Remote: Sync {
+    /// All that resolving depends on, found without the network: the lock is stale when this changes.
+    /// It holds no mirror, credential or local path.
+    fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value>;
+
+    fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;
+
+    /// A pinned file that the store lacks. It reads no index.
+    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob>;
+}

@@ -1,0 +1,155 @@
+//! A manifest as named values.
+
+use serde_json::{Value, json};
+
+use super::{Change, ChangeKind, Facts};
+use crate::extension::audit::Subject;
+use crate::extension::manifest::{Handler, Manifest};
+use crate::image::format::Raw;
+use crate::support::arch::Arch;
+use crate::support::error::Result;
+
+/// Adds each value below `value` under its dotted name. What is unset or empty is left out.
+fn flatten(facts: &mut Facts, name: &str, value: Value) {
+    match value {
+        Value::Null => {}
+        Value::Array(items) if items.is_empty() => {}
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                flatten(
+                    facts,
+                    format!("{name}.{key}").trim_start_matches('.'),
+                    value,
+                );
+            }
+        }
+        value => drop(facts.insert(name.to_owned(), value)),
+    }
+}
+
+/// The fields of an object, but for those that have a section of their own.
+fn without(mut object: Value, keys: &[&str]) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+    object
+}
+
+pub fn extension(subject: &Subject) -> Facts {
+    let fields = match subject {
+        Subject::Sysext(sysext) if sysext.manifest.is_none() => {
+            let version = sysext.release.get("SYSEXT_VERSION_ID");
+            json!({"name": sysext.name, "version": version, "base": {"matches": sysext.release.0}})
+        }
+        _ => without(
+            json!(subject.manifest()),
+            &["sources", "handlers", "labels", "artifacts"],
+        ),
+    };
+    let mut facts = Facts::new();
+    flatten(&mut facts, "", fields);
+    // `architectures` says the same, and only a single image has this.
+    facts.remove("base.matches.ARCHITECTURE");
+    facts
+}
+
+pub fn outputs(manifest: &Manifest) -> Facts {
+    let is_made = |kind: &&str| manifest.artifacts.iter().any(|it| it.kind == *kind);
+    let kinds = ["sysext", "oci"].into_iter().filter(is_made);
+    [("outputs".to_owned(), kinds.collect())].into()
+}
+
+/// How one architecture's sysext is made, if there is one.
+pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
+    let describe = |raw: &Raw| {
+        let verity = match raw.verity().map(|it| &it.signature) {
+            None => "none".to_owned(),
+            Some(None) => "unsigned".to_owned(),
+            Some(Some(signature)) => (signature.certificate)
+                .map_or_else(|| "signed".to_owned(), |it| format!("signed by {it:?}")),
+        };
+        let fields =
+            json!({"format": raw.format(), "compression": raw.compression(), "verity": verity});
+        let mut facts = Facts::new();
+        flatten(&mut facts, "sysext", fields);
+        facts
+    };
+    match subject {
+        Subject::Sysext(sysext) => Ok(Some(describe(&sysext.raw))),
+        Subject::Folder(folder) => (folder.manifest.artifacts.iter())
+            .find(|it| it.kind == "sysext" && it.arch() == arch)
+            .map(|it| Ok(describe(&Raw::open(&folder.file(&it.path)?)?)))
+            .transpose(),
+    }
+}
+
+/// Each source, and each of its inputs for these architectures.
+pub fn sources(subject: &Subject, architectures: &[Option<Arch>]) -> Facts {
+    let mut facts = Facts::new();
+    for source in subject.manifest().iter().flat_map(|it| &it.sources) {
+        let version = source.version.as_deref().unwrap_or_default();
+        let kind = format!("{} {version}", source.kind);
+        facts.insert(source.name.to_string(), kind.trim_end().into());
+        for input in &source.inputs {
+            if !architectures.contains(&Some(input.arch)) && !architectures.contains(&None) {
+                continue;
+            }
+            let siblings = source.inputs.iter().filter(|it| it.arch == input.arch);
+            let (part, origin) = match &input.package {
+                Some(package) => (&*package.name, &package.version),
+                None if siblings.count() == 1 => ("input", &input.address),
+                None => (
+                    input.address.rsplit('/').next().unwrap_or_default(),
+                    &input.address,
+                ),
+            };
+            facts.insert(
+                format!("{}: {part} for {}", source.name, input.arch),
+                format!("{origin} sha256:{}", input.sha256).into(),
+            );
+        }
+    }
+    facts
+}
+
+fn all_handlers(subject: &Subject) -> impl Iterator<Item = &Handler> {
+    subject.manifest().into_iter().flat_map(|it| &it.handlers)
+}
+
+pub fn handlers(subject: &Subject) -> Facts {
+    let mut facts = Facts::new();
+    for handler in all_handlers(subject) {
+        facts.insert(handler.name.to_string(), json!(handler.runtime_type));
+        let fields = without(json!(handler), &["name", "runtime_type", "flags", "labels"]);
+        flatten(&mut facts, &handler.name, fields);
+    }
+    facts
+}
+
+/// A handler that comes or goes is one change, not one for each of its fields.
+pub fn without_parts(mut changes: Vec<Change>) -> Vec<Change> {
+    let whole = changes.iter().filter(|it| it.change != ChangeKind::Changed);
+    let prefixes: Vec<_> = whole.map(|it| format!("{}.", it.name)).collect();
+    let is_handler = |prefix: &&String| prefix.matches('.').count() == 1;
+    let handlers: Vec<_> = prefixes.iter().filter(is_handler).collect();
+    changes.retain(|change| !handlers.iter().any(|it| change.name.starts_with(*it)));
+    changes
+}
+
+pub fn flags(subject: &Subject) -> Facts {
+    let mut facts = Facts::new();
+    for handler in all_handlers(subject) {
+        flatten(&mut facts, &handler.name, json!(handler.flags));
+    }
+    facts
+}
+
+pub fn labels(subject: &Subject) -> Facts {
+    let mut facts = Facts::new();
+    flatten(
+        &mut facts,
+        "",
+        json!(subject.manifest().map(|it| &it.labels)),
+    );
+    facts
+}

@@ -1,0 +1,166 @@
+//! What changes from one subject to another.
+
+mod facts;
+mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::files::Listing;
+use super::subject::Subject;
+use crate::support::arch::Arch;
+use crate::support::error::Result;
+
+/// Named values, which are compared name by name.
+type Facts = BTreeMap<String, Value>;
+
+#[derive(Default, Serialize)]
+pub struct Diff {
+    /// No section has a change.
+    pub identical: bool,
+    pub extension: Vec<Change>,
+    pub sources: Vec<Change>,
+    pub handlers: Vec<Change>,
+    pub flags: Vec<Change>,
+    pub labels: Vec<Change>,
+    /// What the drop-ins set in containerd's configuration.
+    pub settings: Vec<Change>,
+    pub files: Vec<Change>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Change {
+    pub change: ChangeKind,
+    pub name: String,
+    /// For a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arch: Option<Arch>,
+    pub from: Option<Value>,
+    pub to: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Added,
+    Removed,
+    Changed,
+}
+
+impl Change {
+    fn new(name: &str, from: Option<Value>, to: Option<Value>) -> Self {
+        let change = match (&from, &to) {
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Removed,
+            _ => ChangeKind::Changed,
+        };
+        Self {
+            change,
+            name: name.to_owned(),
+            arch: None,
+            from,
+            to,
+        }
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let arch = self.arch.map(|arch| format!(" for {arch}"));
+        let verb = match self.change {
+            ChangeKind::Added => "is new",
+            ChangeKind::Removed => "is missing",
+            ChangeKind::Changed => "differs",
+        };
+        format!("{}{} {verb}", self.name, arch.unwrap_or_default())
+    }
+}
+
+impl Diff {
+    pub fn sections(&self) -> [(&'static str, &[Change]); 7] {
+        [
+            ("extension", &self.extension),
+            ("sources", &self.sources),
+            ("handlers", &self.handlers),
+            ("flags", &self.flags),
+            ("labels", &self.labels),
+            ("settings", &self.settings),
+            ("files", &self.files),
+        ]
+    }
+}
+
+pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
+    let pairs = image_pairs(old, new);
+    let (old_archs, new_archs): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+    let of = |facts: fn(&Subject) -> Facts| changes(&facts(old), &facts(new));
+    let mut diff = Diff {
+        extension: of(facts::extension),
+        sources: changes(
+            &facts::sources(old, &old_archs),
+            &facts::sources(new, &new_archs),
+        ),
+        handlers: facts::without_parts(of(facts::handlers)),
+        flags: of(facts::flags),
+        labels: of(facts::labels),
+        ..Diff::default()
+    };
+    if let (Subject::Folder(old), Subject::Folder(new)) = (old, new) {
+        let [old, new] = [old, new].map(|it| facts::outputs(&it.manifest));
+        diff.extension.extend(changes(&old, &new));
+    }
+    for (old_arch, new_arch) in pairs {
+        if let (Some(old), Some(new)) =
+            (facts::sysext(old, old_arch)?, facts::sysext(new, new_arch)?)
+        {
+            let mut changes = changes(&old, &new);
+            changes.retain(|it| !diff.extension.contains(it));
+            diff.extension.extend(changes);
+        }
+        let old = Listing::of(old, old_arch, &settings::is_instructions)?;
+        let new = Listing::of(new, new_arch, &settings::is_instructions)?;
+        if diff.settings.is_empty() {
+            diff.settings = settings::changes(&old, &new);
+        }
+        diff.files
+            .extend(file_changes(&old, &new, new_arch.or(old_arch)));
+    }
+    diff.identical = diff.sections().iter().all(|(_, all)| all.is_empty());
+    Ok(diff)
+}
+
+/// The images to compare: those of the architectures that both have, or else the first of each.
+fn image_pairs(old: &Subject, new: &Subject) -> Vec<(Option<Arch>, Option<Arch>)> {
+    let (old, new) = (old.architectures(), new.architectures());
+    let shared = old.iter().filter(|arch| new.contains(arch));
+    let pairs: Vec<_> = shared.map(|&arch| (arch, arch)).collect();
+    match pairs.is_empty() {
+        true => old.into_iter().zip(new).take(1).collect(),
+        false => pairs,
+    }
+}
+
+fn changes(old: &Facts, new: &Facts) -> Vec<Change> {
+    let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
+    names
+        .filter(|name| old.get(*name) != new.get(*name))
+        .map(|name| Change::new(name, old.get(name).cloned(), new.get(name).cloned()))
+        .collect()
+}
+
+fn file_changes(old: &Listing, new: &Listing, arch: Option<Arch>) -> Vec<Change> {
+    let describe = |listing: &Listing, path| {
+        let (mode, kind) = listing.files.get(path)?;
+        let mut file = json!(kind);
+        file["mode"] = mode.to_string().into();
+        Some(file)
+    };
+    let paths = BTreeSet::from_iter(old.files.keys().chain(new.files.keys())).into_iter();
+    paths
+        .filter(|path| old.files.get(path) != new.files.get(path))
+        .map(|path| Change {
+            arch,
+            ..Change::new(path.as_str(), describe(old, path), describe(new, path))
+        })
+        .collect()
+}

@@ -1,0 +1,65 @@
+//! The drop-ins' settings, read back from the composer's instructions.
+
+use serde_json::Value;
+
+use super::{Change, Facts};
+use crate::extension::audit::files::Listing;
+use crate::extension::manifest::DATA_ROOT;
+use crate::image::tree::ImagePath;
+use crate::support::secrets::is_secret_parameter;
+use crate::wiring::keys::Schema;
+
+pub fn is_instructions(path: &ImagePath) -> bool {
+    path.is_within(DATA_ROOT) && path.name().starts_with("containerd.")
+}
+
+/// A setting has a name in each schema, and is shown under the oldest.
+pub fn changes(old: &Listing, new: &Listing) -> Vec<Change> {
+    let mut all: Vec<Change> = Vec::new();
+    for schema in Schema::ALL {
+        let mut changes = super::changes(&settings(old, schema), &settings(new, schema));
+        let is_same =
+            |a: &Change, b: &Change| (last_key(a), &a.from, &a.to) == (last_key(b), &b.from, &b.to);
+        changes.retain(|change| !all.iter().any(|known| is_same(known, change)));
+        all.extend(changes);
+    }
+    for change in all.iter_mut().filter(|change| is_secret(change)) {
+        for value in change.from.iter_mut().chain(&mut change.to) {
+            *value = "(hidden)".into();
+        }
+    }
+    all
+}
+
+fn last_key(change: &Change) -> &str {
+    change.name.rsplit('.').next().unwrap_or_default()
+}
+
+fn is_secret(change: &Change) -> bool {
+    is_secret_parameter(last_key(change)) || change.name.contains(".headers.")
+}
+
+fn settings(listing: &Listing, schema: Schema) -> Facts {
+    let name = format!("containerd.{schema}");
+    let mut facts = Facts::new();
+    for (_, bytes) in listing.kept.iter().filter(|(path, _)| path.name() == name) {
+        for line in String::from_utf8_lossy(bytes).lines() {
+            let Some((verb, pair)) = line.split_once(' ') else {
+                continue;
+            };
+            match (verb, pair.split_once(" = ")) {
+                ("set", Some((key, value))) => drop(facts.insert(key.to_owned(), value.into())),
+                ("append", Some((key, value))) => {
+                    let list = facts
+                        .entry(key.to_owned())
+                        .or_insert(Value::Array(Vec::new()));
+                    list.as_array_mut()
+                        .into_iter()
+                        .for_each(|it| it.push(value.into()));
+                }
+                _ => {}
+            }
+        }
+    }
+    facts
+}

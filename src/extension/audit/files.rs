@@ -1,0 +1,141 @@
+//! The files in a subject's images.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::subject::{OutputFolder, Subject};
+use crate::image::archive;
+use crate::image::format::{self, oci};
+use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
+use crate::support::arch::Arch;
+use crate::support::digest::Checksum;
+use crate::support::disk;
+use crate::support::error::{Context, Result, error};
+use crate::support::text;
+
+/// Of all the files that one listing keeps.
+const KEPT_LIMIT: u64 = 64 << 20;
+
+#[derive(Serialize)]
+pub struct ListedFile {
+    /// `None` in an image that serves every architecture, or one that nodegraft does not know.
+    pub arch: Option<Arch>,
+    pub path: ImagePath,
+    /// In octal.
+    pub mode: String,
+    #[serde(flatten)]
+    pub kind: FileKind,
+}
+
+/// Each name of a hard-linked file is a file.
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum FileKind {
+    Directory,
+    File(Checksum),
+    Symlink { target: LinkTarget },
+    Special,
+}
+
+/// What an image holds, but for its root.
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeMap<ImagePath, (Mode, FileKind)>,
+    /// The bytes of the few files that the caller asked for.
+    pub kept: BTreeMap<ImagePath, Vec<u8>>,
+}
+
+/// Says which files' bytes a [`Listing`] keeps.
+pub type Keep<'a> = &'a dyn Fn(&ImagePath) -> bool;
+
+impl Listing {
+    /// Reads every file of one of the subject's [`Subject::architectures`].
+    pub fn of(subject: &Subject, arch: Option<Arch>, keep: Keep<'_>) -> Result<Self> {
+        let mut listing = Self::default();
+        let visit = &mut |member: Member<'_>| listing.add(member, keep);
+        match subject {
+            Subject::Sysext(sysext) => format::walk(&sysext.path, visit)?,
+            Subject::Folder(folder) => {
+                let arch = arch.ok_or_else(|| error!("the manifest names no architecture"))?;
+                walk_folder(folder, arch, visit)?;
+            }
+        }
+        Ok(listing)
+    }
+
+    pub fn add(&mut self, Member { path, mode, kind }: Member<'_>, keep: Keep<'_>) -> Result<()> {
+        let cannot_read = || format!("cannot read {path}");
+        let kind = match kind {
+            MemberKind::Directory => FileKind::Directory,
+            MemberKind::Special => FileKind::Special,
+            MemberKind::Symlink(target) => FileKind::Symlink { target },
+            MemberKind::File(reader) if keep(&path) => {
+                let held: usize = self.kept.values().map(Vec::len).sum();
+                let bytes = text::read_limited(reader, KEPT_LIMIT.saturating_sub(held as u64));
+                let bytes = bytes.context(cannot_read)?;
+                let checksum = Checksum::of(&bytes);
+                self.kept.insert(path.clone(), bytes);
+                FileKind::File(checksum)
+            }
+            MemberKind::File(reader) => {
+                FileKind::File(Checksum::of_reader(reader).context(cannot_read)?)
+            }
+            MemberKind::HardLink(first) => match self.files.get(&first) {
+                Some((_, kind)) => kind.clone(),
+                None => return Err(error!("{path} is a hard link to no earlier file")),
+            },
+        };
+        if !path.is_root() {
+            self.files.insert(path, (mode, kind));
+        }
+        Ok(())
+    }
+}
+
+/// By architecture, and then in the order of a tree.
+pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
+    let mut all = Vec::new();
+    for arch in subject.architectures() {
+        let files = Listing::of(subject, arch, &|_| false)?.files.into_iter();
+        all.extend(files.map(|(path, (mode, kind))| ListedFile {
+            arch,
+            path,
+            mode: mode.to_string(),
+            kind,
+        }));
+    }
+    Ok(all)
+}
+
+/// Walks the sysext, or the OCI image of a folder that has none. Both hold the same tree.
+fn walk_folder(folder: &OutputFolder, arch: Arch, visit: &mut Visitor<'_>) -> Result<()> {
+    let artifact = |kind, arch| {
+        let mut artifacts = folder.manifest.artifacts.iter();
+        artifacts.find(|artifact| artifact.kind == kind && artifact.arch() == arch)
+    };
+    if let Some(sysext) = artifact("sysext", Some(arch)) {
+        return format::walk(&folder.file(&sysext.path)?, visit);
+    }
+    let index = artifact("oci", None).ok_or_else(|| {
+        let kinds = text::list(
+            folder
+                .manifest
+                .artifacts
+                .iter()
+                .map(|artifact| &artifact.kind),
+        );
+        error!(
+            "{} has no image for {arch}, only: {kinds}",
+            folder.path.display()
+        )
+    })?;
+    let index = folder.file(&index.path)?;
+    for layer in oci::Layout(disk::parent(&index)).layers(arch)? {
+        archive::decompress(disk::open(&layer)?)
+            .map_err(Into::into)
+            .and_then(|tar| archive::walk_tar(tar, visit))
+            .context(|| format!("cannot read {}", layer.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! Opens the images: a sysext and the layers hold one tree, and its manifest is the folder's.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use super::folder::Folder;
+use super::graph::{Graph, Layer};
+use crate::extension::audit::files::{Keep, Listing};
+use crate::extension::manifest::{self, Manifest};
+use crate::image::format::Raw;
+use crate::image::tree::ImagePath;
+use crate::image::{archive, format};
+use crate::remote::sign::pkcs7;
+use crate::support::arch::Arch;
+use crate::support::digest::Hashing;
+use crate::support::error::{Context, Error, Result, error};
+use crate::support::progress::Silent;
+use crate::support::{disk, parallel, text};
+
+/// How many differing paths a message names.
+const SHOWN_PATHS: usize = 5;
+
+/// One architecture's sysext or OCI image.
+enum Image<'a> {
+    Sysext(&'a str),
+    Layers(&'a [Layer]),
+}
+
+/// A failure, and the file that it is put down to.
+type Read<'a> = std::result::Result<Listing, (&'a str, Error)>;
+
+pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
+    let mut images = Vec::new();
+    for artifact in manifest.artifacts.iter().filter(|it| it.kind == "sysext") {
+        match artifact.arch() {
+            _ if folder.has_fault(&artifact.path) => {}
+            Some(arch) => images.push((arch, Image::Sysext(&artifact.path))),
+            None => folder.fault(&artifact.path, "has no platform in manifest.json"),
+        }
+    }
+    images.extend((graph.images.iter()).map(|(arch, layers)| (*arch, Image::Layers(layers))));
+
+    let own_manifest = format!("/nodegraft/v1/{}/{}", manifest.name, manifest::FILE_NAME);
+    let keep = |path: &ImagePath| path.as_str().ends_with(&own_manifest);
+    let read = |(_, image): &(Arch, _)| Ok(Image::read(image, folder, &keep));
+    let listings = parallel::map(&images, parallel::jobs(), read);
+    let listings = folder.blame(manifest::FILE_NAME, listings);
+
+    let mut trees: Vec<(Arch, &Image<'_>, Listing)> = Vec::new();
+    for ((arch, image), listing) in images.iter().zip(listings.into_iter().flatten()) {
+        match (listing, trees.iter().find(|(other, ..)| other == arch)) {
+            (Err((file, error)), _) => drop(folder.blame::<()>(file, Err(error))),
+            (Ok(listing), Some((_, first, tree))) => compare(folder, first, tree, &listing),
+            (Ok(listing), None) => trees.push((*arch, image, listing)),
+        }
+    }
+    if folder.is_sound() {
+        trees.sort_by_key(|(arch, ..)| *arch);
+        check_manifests(folder, manifest, &trees);
+        check_root_hashes(folder, manifest);
+    }
+}
+
+impl<'a> Image<'a> {
+    fn name(&self) -> &'a str {
+        match self {
+            Self::Sysext(file) => file,
+            Self::Layers(_) => "oci/index.json",
+        }
+    }
+
+    fn read(&self, folder: &Folder, keep: Keep<'_>) -> Read<'a> {
+        let mut listing = Listing::default();
+        match *self {
+            Self::Sysext(file) => {
+                read_sysext(&folder.path(file), &mut listing, keep).map_err(|it| (file, it))?;
+            }
+            Self::Layers(layers) => {
+                for layer in layers {
+                    read_layer(folder, layer, &mut listing, keep)
+                        .map_err(|it| (&*layer.file, it))?;
+                }
+            }
+        }
+        Ok(listing)
+    }
+}
+
+/// Reads every file of the image, and checks its hash tree if it has one.
+pub fn read_sysext(path: &Path, listing: &mut Listing, keep: Keep<'_>) -> Result<()> {
+    if let Some(verity) = Raw::open(path)?.verity() {
+        let checked = verity
+            .check(&Silent)
+            .and_then(|()| match &verity.signature {
+                Some(it) if pkcs7::is_intact(verity.root_hash, it) == Some(false) => {
+                    Err(error!("the signature of its root hash is damaged"))
+                }
+                _ => Ok(()),
+            });
+        checked.context(|| format!("cannot use {}", path.display()))?;
+    }
+    format::walk(path, &mut |member| listing.add(member, keep))
+}
+
+fn read_layer(folder: &Folder, layer: &Layer, listing: &mut Listing, keep: Keep<'_>) -> Result<()> {
+    let mut tar = Hashing::new(archive::decompress(disk::open(&folder.path(&layer.file))?)?);
+    archive::walk_tar(&mut tar, &mut |member| listing.add(member, keep))?;
+    io::copy(&mut tar, &mut io::sink())?;
+    match tar.checksum().sha256 == layer.diff_id {
+        true => Ok(()),
+        false => Err(error!("unpacked, it does not match its diff_id")),
+    }
+}
+
+fn compare(folder: &mut Folder, sysext: &Image<'_>, one: &Listing, other: &Listing) {
+    let paths = BTreeSet::from_iter(one.files.keys().chain(other.files.keys()));
+    let differing = paths
+        .iter()
+        .filter(|path| one.files.get(path) != other.files.get(path));
+    let differing: Vec<_> = differing.collect();
+    if !differing.is_empty() {
+        let mut paths = text::list(differing.iter().take(SHOWN_PATHS));
+        if differing.len() > SHOWN_PATHS {
+            paths += &format!(" and {} more", differing.len() - SHOWN_PATHS);
+        }
+        folder.fault(
+            sysext.name(),
+            format!("and the OCI layers differ in {paths}"),
+        );
+    }
+}
+
+fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image<'_>, Listing)]) {
+    if !trees.iter().map(|(arch, ..)| arch).eq(&outer.architectures) {
+        return folder.fault(
+            manifest::FILE_NAME,
+            "has other architectures than the images",
+        );
+    }
+    let mut inner = Vec::new();
+    for (arch, image, listing) in trees {
+        let own = outer
+            .data_folder()
+            .and_then(|it| it.join(manifest::FILE_NAME));
+        let at_home = own.ok().and_then(|path| listing.kept.get(&path));
+        // Talos takes files only in a few folders below `rootfs/`, and reads its own manifest.
+        let is_talos = outer.base.distro == "talos";
+        let bytes = at_home.or(listing.kept.values().next().filter(|_| is_talos));
+        match bytes.map(|bytes| folder.blame(image.name(), Manifest::parse(bytes))) {
+            Some(Some(own)) if own.architectures == [*arch] => inner.push(own),
+            Some(None) => {}
+            None if is_talos => {}
+            _ => folder.fault(image.name(), format!("holds no manifest for {arch}")),
+        }
+    }
+    let Some(inner) = inner
+        .into_iter()
+        .reduce(Manifest::combine)
+        .filter(|_| folder.is_sound())
+    else {
+        return;
+    };
+    let [inner, outer] = [&inner, outer].map(|manifest| serde_json::json!(manifest));
+    let fields = outer.as_object().into_iter().flatten();
+    let differing =
+        fields.filter(|(key, value)| *key != "artifacts" && inner.get(key) != Some(value));
+    let differing = text::list(differing.map(|(key, _)| format!("`{key}`")));
+    if !differing.is_empty() {
+        let what = format!("and the manifest in the images differ in {differing}");
+        folder.fault(manifest::FILE_NAME, what);
+    }
+}
+
+fn check_root_hashes(folder: &mut Folder, manifest: &Manifest) {
+    for artifact in manifest.artifacts.iter().filter(|it| it.kind == "roothash") {
+        let image = folder.path(&artifact.path).with_extension("raw");
+        folder.parse(&artifact.path, |bytes| {
+            let line = Raw::open(&image)?
+                .verity()
+                .map(|it| format!("{}\n", it.root_hash));
+            match line.is_some_and(|line| line.as_bytes() == bytes) {
+                true => Ok(()),
+                false => Err(error!("it is not the root hash of the image beside it")),
+            }
+        });
+    }
+}

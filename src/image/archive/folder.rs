@@ -1,0 +1,152 @@
+//! A local folder, read so that its owner, umask, times and hard links make no difference.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use crate::image::store::{Shape, Store, Unit, UnitKey};
+use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode};
+use crate::support::digest::{Checksum, Hashing, Sha256};
+use crate::support::disk;
+use crate::support::error::{Context, Result};
+use crate::support::progress::Progress;
+
+enum Listed {
+    Directory,
+    File,
+    Symlink(LinkTarget),
+    Special,
+}
+
+/// The mode and the checksum of a regular file.
+type FileFacts = Option<(Mode, Checksum)>;
+
+/// The unit of what `keep` selects in a folder.
+pub fn read_folder(
+    root: &Path,
+    keep: &dyn Fn(&ImagePath) -> bool,
+    store: &Store,
+    progress: &dyn Progress,
+) -> Result<Unit> {
+    let listing = list(root, keep, store).context(|| format!("cannot read {}", root.display()))?;
+    let key = |listing| UnitKey::new("Folder", listing);
+    // A folder that this cache has never seen is read only once.
+    let seen = format!("folder {}", std::path::absolute(root)?.display());
+    if store.recall(&seen).is_some() {
+        let hash = |(path, listed): &(ImagePath, Listed)| match listed {
+            Listed::File => {
+                let (file, mode) = open(root, path)?;
+                store.limits.admit(0, file.metadata()?.len())?;
+                Ok(Some((mode, Checksum::of_reader(file)?)))
+            }
+            _ => Ok(None),
+        };
+        let digest = summarize(
+            &listing,
+            &listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?,
+        )?;
+        if let Ok(unit) = store.unit(key(digest)) {
+            return Ok(unit);
+        }
+    }
+    let task = progress.task(&format!("reading {}", root.display()), None);
+    let mut writer = store.unit_writer()?;
+    let mut facts = Vec::with_capacity(listing.len());
+    for (path, listed) in &listing {
+        let mut add = |mode, kind| {
+            writer
+                .add(Member {
+                    path: path.clone(),
+                    mode,
+                    kind,
+                })
+                .map(|()| None)
+        };
+        facts.push(match listed {
+            Listed::Directory => add(Mode::DIRECTORY, MemberKind::Directory)?,
+            Listed::Symlink(target) => add(Mode::SYMLINK, MemberKind::Symlink(target.clone()))?,
+            Listed::Special => add(Mode::FILE, MemberKind::Special)?,
+            Listed::File => {
+                let (mut file, mode) = open(root, path)?;
+                store.limits.admit(0, file.metadata()?.len())?;
+                let checksum = writer.add_file(path.clone(), mode, &mut file)?;
+                task.advance(checksum.size);
+                Some((mode, checksum))
+            }
+        });
+    }
+    let digest = summarize(&listing, &facts)?;
+    store.remember(&seen, digest)?;
+    writer.finish(key(digest), Shape::Archive)
+}
+
+fn list(
+    root: &Path,
+    keep: &dyn Fn(&ImagePath) -> bool,
+    store: &Store,
+) -> Result<Vec<(ImagePath, Listed)>> {
+    let mut listing = Vec::new();
+    let mut folders = vec![ImagePath::root()];
+    while let Some(folder) = folders.pop() {
+        let place = root.join(folder.relative());
+        let cannot_list = |cause| disk::failure("list", &place, cause);
+        for entry in fs::read_dir(&place).map_err(cannot_list)? {
+            let entry = entry.map_err(cannot_list)?;
+            let name = entry.file_name();
+            let path = ImagePath::from_bytes(
+                &[folder.as_str().as_bytes(), b"/", name.as_bytes()].concat(),
+            )?;
+            let kind = entry.file_type().map_err(cannot_list)?;
+            let listed = if kind.is_dir() {
+                folders.push(path.clone());
+                Listed::Directory
+            } else if kind.is_symlink() {
+                let target = fs::read_link(entry.path()).map_err(cannot_list)?;
+                Listed::Symlink(LinkTarget::from_bytes(target.as_os_str().as_bytes())?)
+            } else if kind.is_file() {
+                Listed::File
+            } else {
+                Listed::Special
+            };
+            if keep(&path) {
+                listing.push((path, listed));
+                store.limits.admit(listing.len(), 0)?;
+            }
+        }
+    }
+    listing.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(listing)
+}
+
+fn open(root: &Path, path: &ImagePath) -> Result<(fs::File, Mode)> {
+    let file = disk::open(&root.join(path.relative()))?;
+    let mode = plain_mode(&file.metadata()?);
+    Ok((file, mode))
+}
+
+/// 0755 for what its owner may execute, and otherwise 0644.
+pub fn plain_mode(metadata: &fs::Metadata) -> Mode {
+    match metadata.permissions().mode() & 0o100 {
+        0 => Mode::FILE,
+        _ => Mode::EXECUTABLE,
+    }
+}
+
+fn summarize(listing: &[(ImagePath, Listed)], facts: &[FileFacts]) -> Result<Sha256> {
+    let mut text = Hashing::new(std::io::sink());
+    for ((path, listed), facts) in listing.iter().zip(facts) {
+        match (listed, facts) {
+            (_, Some((mode, checksum))) => {
+                write!(text, "{path}\0file {mode} {}\0", checksum.sha256)
+            }
+            (Listed::Symlink(target), _) => write!(text, "{path}\0link {target}\0"),
+            (Listed::Directory, _) => write!(text, "{path}\0folder\0"),
+            _ => write!(text, "{path}\0special\0"),
+        }?;
+    }
+    Ok(text.checksum().sha256)
+}

@@ -1,0 +1,120 @@
+//! tar, in its v7, ustar, GNU and PAX forms.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use tar::{Entry, EntryType, Header};
+
+use super::sparse::Sparse;
+use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
+use crate::support::error::{Context, Result, error};
+
+/// The most that may lie between two members' contents. The `tar` crate holds it in memory.
+const HEADER_LIMIT: u64 = 16 << 20;
+/// The type of a volume's label.
+const LABEL: u8 = b'V';
+const DAMAGED: &str = "the tar archive is damaged or cut short";
+
+/// Whether the block has the checksum of a tar header.
+pub fn is_header(block: &[u8]) -> bool {
+    let Ok(block) = <&[u8; 512]>::try_from(block) else {
+        return false;
+    };
+    let stated = Header::from_byte_slice(block);
+    let mut computed = stated.clone();
+    computed.set_cksum();
+    stated
+        .cksum()
+        .is_ok_and(|sum| computed.cksum().ok() == Some(sum))
+}
+
+/// Reads to the very end, so that joined archives are whole and a compressor's checksum counts.
+pub fn walk(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+    let mut first = Vec::new();
+    (input.by_ref().take(512).read_to_end(&mut first)).context(|| DAMAGED)?;
+    // GNU tar leaves the size of a label blank, which the crate refuses.
+    if is_header(&first) && Header::from_byte_slice(&first).entry_type().as_byte() == LABEL {
+        first.clear();
+    }
+    let allowance = Cell::new(HEADER_LIMIT);
+    let mut archive = tar::Archive::new(Rationed {
+        input: first.chain(input),
+        allowance: &allowance,
+    });
+    archive.set_ignore_zeros(true);
+    for entry in archive.entries()? {
+        let mut entry = entry.context(|| DAMAGED)?;
+        allowance.set(u64::MAX);
+        visit_entry(&mut entry, visit)?;
+        allowance.set(HEADER_LIMIT);
+    }
+    Ok(())
+}
+
+fn visit_entry(entry: &mut Entry<'_, impl Read>, visit: &mut Visitor<'_>) -> Result<()> {
+    let entry_type = entry.header().entry_type();
+    // A global header holds comments and times.
+    if entry_type.is_pax_global_extensions() || entry_type.as_byte() == LABEL {
+        return Ok(());
+    }
+    let sparse = Sparse::of(entry)?;
+    let name = sparse
+        .as_ref()
+        .and_then(Sparse::name)
+        .map_or_else(|| entry.path_bytes().into_owned(), Vec::from);
+    let path = ImagePath::from_bytes(&name)?;
+    let mode = Mode::new(
+        entry
+            .header()
+            .mode()
+            .context(|| format!("{path} has no valid mode"))?,
+    );
+    let link = entry.link_name_bytes().unwrap_or_default().into_owned();
+    let bad_link = || format!("the link {path} is not valid");
+    let mut expanded;
+    let kind = match entry_type {
+        EntryType::Directory => MemberKind::Directory,
+        EntryType::Regular if name.ends_with(b"/") => MemberKind::Directory,
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => match sparse {
+            Some(sparse) => {
+                expanded = sparse
+                    .expand(entry)
+                    .context(|| format!("the sparse file {path} is damaged"))?;
+                MemberKind::File(&mut expanded)
+            }
+            None => MemberKind::File(entry),
+        },
+        EntryType::Symlink => MemberKind::Symlink(LinkTarget::from_bytes(&link).context(bad_link)?),
+        EntryType::Link => MemberKind::HardLink(ImagePath::from_bytes(&link).context(bad_link)?),
+        EntryType::Char | EntryType::Block | EntryType::Fifo => MemberKind::Special,
+        other => {
+            let letter = other.as_byte().escape_ascii();
+            return Err(error!(
+                "{path} has the tar type `{letter}`, which nodegraft does not read"
+            )
+            .hint("make the archive again as a plain, complete tar"));
+        }
+    };
+    visit(Member { path, mode, kind })
+}
+
+/// A reader that fails once its allowance is spent.
+struct Rationed<'a, R> {
+    input: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        let left = self.allowance.get().checked_sub(count as u64);
+        let limit = || {
+            io::Error::other(format!(
+                "a header is past the limit of {}",
+                crate::support::text::size(HEADER_LIMIT)
+            ))
+        };
+        self.allowance.set(left.ok_or_else(limit)?);
+        Ok(count)
+    }
+}

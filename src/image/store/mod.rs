@@ -1,0 +1,203 @@
+//! The content-addressed cache: verified downloads, units made from them, and small memos.
+//!
+//! Entries appear by rename and are checked on every read, so processes may share a cache, and a
+//! damaged entry counts as a missing one.
+
+mod unit;
+mod upkeep;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind};
+
+pub use upkeep::{Overview, Retention};
+
+use crate::support::digest::{self, Checksum, Digest, Hashing, Sha256};
+use crate::support::disk;
+use crate::support::error::{Context, Error, Result, error};
+
+const BLOBS: &str = "blobs";
+const UNITS: &str = "units";
+const MEMOS: &str = "memos";
+const SCRATCH: &str = "tmp";
+
+/// How much one source may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub entries: usize,
+    pub unpacked_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            entries: 1_000_000,
+            unpacked_bytes: 16 << 30,
+        }
+    }
+}
+
+impl Limits {
+    pub fn admit(&self, entries: usize, unpacked_bytes: u64) -> Result<()> {
+        if entries > self.entries {
+            return Err(
+                error!("it has more than the limit of {} entries", self.entries)
+                    .hint("split it into smaller sources"),
+            );
+        }
+        if unpacked_bytes > self.unpacked_bytes {
+            let limit = crate::support::text::size(self.unpacked_bytes);
+            return Err(error!("it unpacks to more than the limit of {limit}")
+                .hint("if that is intended, raise the limit with `--max-unpacked`"));
+        }
+        Ok(())
+    }
+}
+
+pub struct Store {
+    root: PathBuf,
+    pub limits: Limits,
+    /// Shared by every process that uses the cache, so that none clears another's scratch files.
+    in_use: File,
+}
+
+/// A verified file in the cache.
+#[derive(Clone, Debug)]
+pub struct Blob {
+    pub path: PathBuf,
+    pub checksum: Checksum,
+}
+
+impl Store {
+    /// Opens or creates a cache, and clears what killed runs left in it.
+    pub fn open(folder: &Path, limits: Limits) -> Result<Self> {
+        let root = folder.join("v1");
+        for part in [BLOBS, UNITS, MEMOS, SCRATCH] {
+            disk::create_dir_all(&root.join(part))
+                .hint("name a writable folder with `--cache-dir`")?;
+        }
+        let scratch = root.join(SCRATCH);
+        let in_use = disk::open(&scratch)?;
+        if in_use.try_lock().is_ok() {
+            disk::list(&scratch)?
+                .iter()
+                .try_for_each(|litter| disk::remove(litter))?;
+        }
+        in_use
+            .lock_shared()
+            .map_err(|cause| disk::failure("lock", &scratch, cause))?;
+        Ok(Self {
+            root,
+            limits,
+            in_use,
+        })
+    }
+
+    /// Where temporary files go: on the cache's file system, and cleared after a crash.
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.root.join(SCRATCH)
+    }
+
+    pub fn scratch_file(&self) -> Result<NamedTempFile> {
+        use std::os::unix::fs::PermissionsExt;
+        tempfile::Builder::new()
+            .permissions(std::fs::Permissions::from_mode(0o666))
+            .tempfile_in(self.scratch_folder())
+            .map_err(|cause| self.write_failure(cause))
+    }
+
+    pub fn write_failure(&self, cause: std::io::Error) -> Error {
+        disk::failure("write to the cache", &self.root, cause)
+    }
+
+    fn path(&self, part: &str, key: Sha256) -> PathBuf {
+        self.root.join(part).join(key.to_string())
+    }
+
+    fn keep(&self, file: NamedTempFile, path: &Path) -> Result<File> {
+        file.persist(path)
+            .map_err(|fault| self.write_failure(fault.error))
+    }
+
+    /// The file with this digest. One that is missing or damaged is a "not found" error.
+    pub fn blob(&self, sha256: Sha256) -> Result<Blob> {
+        let path = self.path(BLOBS, sha256);
+        if !path.exists() {
+            return Err(error!("it is not in the cache").not_found());
+        }
+        upkeep::mark_used(&path);
+        let checksum = Checksum::of_file(&path)?;
+        match checksum.sha256 == sha256 {
+            true => Ok(Blob { path, checksum }),
+            false => Err(damaged(&path)),
+        }
+    }
+
+    /// Keeps a file from being pruned, although only what was made from it is read.
+    pub fn mark_blob_used(&self, sha256: Sha256) {
+        upkeep::mark_used(&self.path(BLOBS, sha256));
+    }
+
+    /// Keeps a scratch file that the caller has verified to have `checksum`.
+    pub fn add_blob(&self, file: NamedTempFile, checksum: Checksum) -> Result<Blob> {
+        let path = self.path(BLOBS, checksum.sha256);
+        self.keep(file, &path)?;
+        Ok(Blob { path, checksum })
+    }
+
+    /// Copies in what must have the digest `sha256`.
+    pub fn add_verified(&self, input: impl Read, sha256: Sha256) -> Result<Blob> {
+        let (file, checksum) = self.receive(input)?;
+        digest::check(io::empty(), checksum, Digest::Sha256(sha256))?;
+        self.add_blob(file, checksum)
+    }
+
+    /// Copies in a file of this machine, which needs nobody to vouch for it.
+    pub fn add_local(&self, input: impl Read) -> Result<Blob> {
+        let (file, checksum) = self.receive(input)?;
+        self.add_blob(file, checksum)
+    }
+
+    fn receive(&self, input: impl Read) -> Result<(NamedTempFile, Checksum)> {
+        let mut file = self.scratch_file()?;
+        let mut input = BufReader::with_capacity(128 << 10, Hashing::new(input));
+        while let bytes @ [_, ..] = input.fill_buf()? {
+            file.write_all(bytes)
+                .map_err(|cause| self.write_failure(cause))?;
+            let count = bytes.len();
+            input.consume(count);
+            self.limits.admit(0, input.get_ref().checksum().size)?;
+        }
+        Ok((file, input.get_ref().checksum()))
+    }
+
+    /// A digest that [`Store::remember`] kept as the answer to `question`.
+    pub fn recall(&self, question: &str) -> Option<Sha256> {
+        let path = self.path(MEMOS, Sha256::of(question));
+        let memo = std::fs::read_to_string(&path).ok()?;
+        upkeep::mark_used(&path);
+        let answer = memo.split(' ').next()?.parse().ok()?;
+        (memo == memo_text(question, answer)).then_some(answer)
+    }
+
+    /// Keeps a digest that was costly to compute. `question` must name all that it depends on.
+    pub fn remember(&self, question: &str, answer: Sha256) -> Result<()> {
+        let mut file = self.scratch_file()?;
+        file.write_all(memo_text(question, answer).as_bytes())
+            .map_err(|cause| self.write_failure(cause))?;
+        self.keep(file, &self.path(MEMOS, Sha256::of(question)))
+            .map(drop)
+    }
+}
+
+/// The answer, then a digest that ties it to the question.
+fn memo_text(question: &str, answer: Sha256) -> String {
+    format!("{answer} {}\n", Sha256::of(format!("{answer} {question}")))
+}
+
+fn damaged(path: &Path) -> Error {
+    error!("the cache entry {} is damaged", path.display()).not_found()
+}

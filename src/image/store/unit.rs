@@ -1,0 +1,324 @@
+//! A unit: what one pass over a source leaves behind for every later stage and build.
+//!
+//! Its file holds the contents, then one JSON record for each member, then a trailer: the records'
+//! offset, the shape, and a digest of the key and all that came before.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{Store, UNITS, damaged};
+use crate::image::tree::content::{Extent, compress_frame, is_hole, magic_of};
+use crate::image::tree::{
+    BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Node, Origin, Tree,
+};
+use crate::support::digest::{Checksum, Hashing, Sha256};
+use crate::support::disk;
+use crate::support::error::{Context, Result, error};
+use crate::support::parallel::Ordered;
+
+/// Raise this whenever the same input would give another unit.
+const FORMAT: u32 = 1;
+const TRAILER_SIZE: u64 = 8 + 1 + 32;
+
+/// Names a unit by its input and by the way that was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct UnitKey(Sha256);
+
+impl UnitKey {
+    pub fn new(reading: &str, input: Sha256) -> Self {
+        let version = env!("CARGO_PKG_VERSION");
+        let zstd = zstd::zstd_safe::version_number();
+        Self(Sha256::of(format!(
+            "{version} {FORMAT} {zstd} {reading} {input}"
+        )))
+    }
+
+    fn seal(self, body: Sha256) -> Sha256 {
+        Sha256::of([self.0.0, body.0].concat())
+    }
+}
+
+/// What the input was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// One file, which is the unit's only entry.
+    Plain = 0,
+    /// A folder, a tar or a zip.
+    Archive = 1,
+    /// A deb or an rpm.
+    Package = 2,
+}
+
+pub struct Unit {
+    pub shape: Shape,
+    /// Of two members with one name, the later. Parents may be missing.
+    pub entries: BTreeMap<ImagePath, UnitEntry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct UnitEntry {
+    pub mode: Mode,
+    pub kind: UnitKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum UnitKind {
+    Directory,
+    File(Content),
+    Symlink(LinkTarget),
+    Special,
+}
+
+impl UnitEntry {
+    pub fn content(&self) -> Option<&Content> {
+        match &self.kind {
+            UnitKind::File(content) => Some(content),
+            _ => None,
+        }
+    }
+
+    /// `None` for what no tree holds.
+    pub fn to_node(&self, origin: &Origin) -> Option<Node> {
+        match &self.kind {
+            UnitKind::Directory => Some(Node::directory(origin.clone())),
+            UnitKind::File(content) => Some(Node::file(content.clone(), self.mode, origin.clone())),
+            UnitKind::Symlink(target) => Some(Node::symlink(target.clone(), origin.clone())),
+            UnitKind::Special => None,
+        }
+    }
+}
+
+impl Unit {
+    /// The entries under their own names.
+    pub fn to_tree(&self, origin: &Origin) -> Tree {
+        let mut tree = Tree::new();
+        for (path, entry) in &self.entries {
+            if let Some(node) = entry.to_node(origin) {
+                tree.insert(path.clone(), node);
+            }
+        }
+        tree
+    }
+
+    fn from_records(
+        shape: Shape,
+        data: File,
+        records: impl Iterator<Item = Result<Record>>,
+    ) -> Result<Self> {
+        let data = Arc::new(data);
+        let mut entries = BTreeMap::<ImagePath, UnitEntry>::new();
+        for record in records {
+            let Record(path, mut mode, stored) = record?;
+            let kind = match stored {
+                Stored::Directory => UnitKind::Directory,
+                Stored::Symlink(target) => UnitKind::Symlink(target),
+                Stored::Special => UnitKind::Special,
+                Stored::File(checksum, magic, extent) => {
+                    UnitKind::File(Content::stored(checksum, magic, data.clone(), extent))
+                }
+                Stored::HardLink(target) => {
+                    let linked = entries
+                        .get(&target)
+                        .filter(|entry| !matches!(entry.kind, UnitKind::Directory));
+                    let linked = linked.ok_or_else(|| {
+                        error!("{path} is a hard link to {target}, which is no earlier file of the archive")
+                    })?;
+                    mode = linked.mode;
+                    linked.kind.clone()
+                }
+            };
+            entries.insert(path, UnitEntry { mode, kind });
+        }
+        Ok(Self { shape, entries })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record(ImagePath, Mode, Stored);
+
+#[derive(Serialize, Deserialize)]
+enum Stored {
+    Directory,
+    File(Checksum, [u8; 4], Extent),
+    Symlink(LinkTarget),
+    HardLink(ImagePath),
+    Special,
+}
+
+impl Store {
+    /// Reads and verifies a unit. One that is missing or damaged is a "not found" error.
+    pub fn unit(&self, key: UnitKey) -> Result<Unit> {
+        let path = self.path(UNITS, key.0);
+        let file = disk::open(&path)?;
+        super::upkeep::mark_used(&path);
+        read_unit(file, key).map_err(|_| damaged(&path))
+    }
+
+    pub fn unit_writer(&self) -> Result<UnitWriter<'_>> {
+        Ok(UnitWriter {
+            store: self,
+            out: Hashing::new(BufWriter::with_capacity(64 << 10, self.scratch_file()?)),
+            written: 0,
+            unpacked: 0,
+            records: Vec::new(),
+            compressing: Ordered::new(),
+        })
+    }
+}
+
+fn read_unit(mut file: File, key: UnitKey) -> Result<Unit> {
+    let unsound = || error!("the unit does not match its digest");
+    let trailer_at = file
+        .metadata()?
+        .len()
+        .checked_sub(TRAILER_SIZE)
+        .ok_or_else(unsound)?;
+    let (mut records_at, mut shape, mut seal) = ([0; 8], [0], [0; 32]);
+    file.read_exact_at(&mut records_at, trailer_at)?;
+    file.read_exact_at(&mut shape, trailer_at + 8)?;
+    file.read_exact_at(&mut seal, trailer_at + 9)?;
+    if key.seal(Checksum::of_reader((&file).take(trailer_at + 9))?.sha256) != Sha256(seal) {
+        return Err(unsound());
+    }
+    let shapes = [Shape::Plain, Shape::Archive, Shape::Package];
+    let shape = *shapes.get(usize::from(shape[0])).ok_or_else(unsound)?;
+    let records_at = file.seek(SeekFrom::Start(u64::from_le_bytes(records_at)))?;
+    let lines = BufReader::new(
+        file.try_clone()?
+            .take(trailer_at.saturating_sub(records_at)),
+    )
+    .lines();
+    Unit::from_records(
+        shape,
+        file,
+        lines.map(|line| Ok(serde_json::from_str(&line?)?)),
+    )
+}
+
+/// Hashes members as they stream in, while the shared pool compresses their blocks.
+pub struct UnitWriter<'a> {
+    store: &'a Store,
+    out: Hashing<BufWriter<NamedTempFile>>,
+    written: u64,
+    unpacked: u64,
+    records: Vec<Record>,
+    /// Each frame, with the number of its record.
+    compressing: Ordered<(usize, io::Result<Vec<u8>>)>,
+}
+
+impl UnitWriter<'_> {
+    pub fn add(&mut self, member: Member<'_>) -> Result<()> {
+        let Member { path, mode, kind } = member;
+        self.store
+            .limits
+            .admit(self.records.len() + 1, self.unpacked)?;
+        let stored = match kind {
+            MemberKind::Directory => Stored::Directory,
+            MemberKind::Symlink(target) => Stored::Symlink(target),
+            MemberKind::HardLink(target) => Stored::HardLink(target),
+            MemberKind::Special => Stored::Special,
+            MemberKind::File(reader) => return self.add_file(path, mode, reader).map(drop),
+        };
+        self.records.push(Record(path, mode, stored));
+        Ok(())
+    }
+
+    pub fn add_file(
+        &mut self,
+        path: ImagePath,
+        mode: Mode,
+        reader: &mut dyn Read,
+    ) -> Result<Checksum> {
+        let mut reader = Hashing::new(reader);
+        let mut block = self.read_block(&mut reader, &path)?;
+        let magic = magic_of(&block);
+        if block.len() < BLOCK_SIZE {
+            let extent = Extent::Plain {
+                offset: self.append(&block)?,
+            };
+            self.records.push(Record(
+                path,
+                mode,
+                Stored::File(reader.checksum(), magic, extent),
+            ));
+            return Ok(reader.checksum());
+        }
+        let number = self.records.len();
+        let pending = Stored::File(reader.checksum(), magic, Extent::Frames(Vec::new()));
+        self.records.push(Record(path.clone(), mode, pending));
+        while !block.is_empty() {
+            let compress = move || match is_hole(&block) {
+                true => (number, Ok(Vec::new())),
+                false => (number, compress_frame(&block)),
+            };
+            if let Some((number, frame)) = self.compressing.submit(compress) {
+                self.append_frame(number, &frame?)?;
+            }
+            block = self.read_block(&mut reader, &path)?;
+        }
+        if let Some(Record(_, _, Stored::File(checksum, ..))) = self.records.get_mut(number) {
+            *checksum = reader.checksum();
+        }
+        Ok(reader.checksum())
+    }
+
+    fn read_block(&mut self, reader: &mut impl Read, path: &ImagePath) -> Result<Vec<u8>> {
+        let mut block = Vec::with_capacity(BLOCK_SIZE);
+        let read = reader.take(BLOCK_SIZE as u64).read_to_end(&mut block);
+        self.unpacked += read.context(|| format!("cannot read `{}`", path.relative()))? as u64;
+        self.store.limits.admit(self.records.len(), self.unpacked)?;
+        Ok(block)
+    }
+
+    fn append_frame(&mut self, number: usize, frame: &[u8]) -> Result<()> {
+        let offset = self.append(frame)?;
+        if let Some(Record(_, _, Stored::File(_, _, Extent::Frames(frames)))) =
+            self.records.get_mut(number)
+        {
+            frames.push((offset, frame.len() as u32));
+        }
+        Ok(())
+    }
+
+    /// Returns where the bytes went.
+    fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+        self.out
+            .write_all(bytes)
+            .map_err(|cause| self.store.write_failure(cause))?;
+        let offset = self.written;
+        self.written += bytes.len() as u64;
+        Ok(offset)
+    }
+
+    /// Keeps the unit in the store. The caller has verified that it read the input which `key` names.
+    pub fn finish(mut self, key: UnitKey, shape: Shape) -> Result<Unit> {
+        while let Some((number, frame)) = self.compressing.next() {
+            self.append_frame(number, &frame?)?;
+        }
+        let records = std::mem::take(&mut self.records);
+        let records_at = self.written;
+        for record in &records {
+            let mut line = serde_json::to_vec(record)?;
+            line.push(b'\n');
+            self.append(&line)?;
+        }
+        self.append(&records_at.to_le_bytes())?;
+        self.append(&[shape as u8])?;
+        self.append(&key.seal(self.out.checksum().sha256).0)?;
+        let file = self.out.inner.into_inner();
+        let file = file.map_err(|fault| self.store.write_failure(fault.into_error()))?;
+        let unit = Unit::from_records(
+            shape,
+            file.as_file().try_clone()?,
+            records.into_iter().map(Ok),
+        )?;
+        self.store.keep(file, &self.store.path(UNITS, key.0))?;
+        Ok(unit)
+    }
+}

@@ -1,0 +1,203 @@
+//! A path inside an image.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::support::error::{Error, Result, error};
+use crate::support::text::serde_as_text;
+
+/// Linux's `NAME_MAX`.
+const MAX_NAME: usize = 255;
+/// Linux's `PATH_MAX`, less the closing NUL.
+pub const MAX_PATH: usize = 4095;
+
+/// An absolute path with no `.`, `..` or empty part, short enough for Linux.
+///
+/// Paths sort part by part, so a folder is followed by all that it holds, in bytewise order of names.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ImagePath(Box<str>);
+
+impl ImagePath {
+    pub fn root() -> Self {
+        Self("/".into())
+    }
+
+    /// A path that is written in nodegraft's own code, already in its normal form.
+    pub fn fixed(path: &'static str) -> Self {
+        debug_assert!(
+            path.parse::<Self>()
+                .is_ok_and(|parsed| parsed.as_str() == path)
+        );
+        Self(path.into())
+    }
+
+    /// Reads the name of an archive's member.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let text = str::from_utf8(bytes).map_err(|_| {
+            error!("the name `{}` is not UTF-8", bytes.escape_ascii()).hint("rename that file")
+        })?;
+        text.parse()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Without the leading `/`.
+    pub fn relative(&self) -> &str {
+        &self.0[1..]
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.len() == 1
+    }
+
+    /// The last part; empty for the root.
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(_, name)| name)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        match self.0.rsplit_once('/')? {
+            (_, "") => None,
+            ("", _) => Some(Self::root()),
+            (parent, _) => Some(Self(parent.into())),
+        }
+    }
+
+    /// From the parent up to the root.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(self.parent(), Self::parent)
+    }
+
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.split('/').filter(|part| !part.is_empty())
+    }
+
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        format!("{self}/{relative}").parse()
+    }
+
+    /// What follows `folder`, without a leading `/`, if this path is `folder` or lies in it.
+    pub fn below(&self, folder: impl AsRef<str>) -> Option<&str> {
+        match self.0.strip_prefix(folder.as_ref().trim_end_matches('/'))? {
+            "" => Some(""),
+            rest => rest.strip_prefix('/'),
+        }
+    }
+
+    /// Whether it lies in a directory of commands, such as `/usr/bin`.
+    pub fn is_command(&self) -> bool {
+        matches!(self.parts().nth_back(1), Some("bin" | "sbin"))
+    }
+
+    /// Whether this path is `folder` or lies in it.
+    pub fn is_within(&self, folder: impl AsRef<str>) -> bool {
+        self.below(folder).is_some()
+    }
+}
+
+/// Takes a relative path as one from the root.
+impl FromStr for ImagePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let shown = || text.escape_debug().take(200).collect::<String>();
+        let mut path = String::with_capacity(text.len() + 1);
+        for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            let fault = match part {
+                ".." => "has a `..`, which could leave the image".to_owned(),
+                _ if part.contains('\0') => "has a NUL character".to_owned(),
+                _ if part.len() > MAX_NAME => format!("has a name longer than {MAX_NAME} bytes"),
+                _ if path.len() + part.len() >= MAX_PATH => {
+                    format!("is longer than {MAX_PATH} bytes")
+                }
+                _ => {
+                    path.push('/');
+                    path.push_str(part);
+                    continue;
+                }
+            };
+            return Err(error!("the path `{}` {fault}", shown()));
+        }
+        Ok(if path.is_empty() {
+            Self::root()
+        } else {
+            Self(path.into())
+        })
+    }
+}
+
+impl Ord for ImagePath {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |byte: u8| if byte == b'/' { 0 } else { byte };
+        match self.0.bytes().zip(other.0.bytes()).find(|(a, b)| a != b) {
+            Some((a, b)) => rank(a).cmp(&rank(b)),
+            None => self.0.len().cmp(&other.0.len()),
+        }
+    }
+}
+
+impl PartialOrd for ImagePath {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl AsRef<str> for ImagePath {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for ImagePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for ImagePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+serde_as_text!(ImagePath);
+
+/// Where a symbolic link points, as written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LinkTarget(Box<str>);
+
+impl LinkTarget {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        str::from_utf8(bytes)
+            .map_err(|_| error!("the link target `{}` is not UTF-8", bytes.escape_ascii()))?
+            .parse()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for LinkTarget {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.is_empty() || text.len() > MAX_PATH || text.contains('\0') {
+            return Err(error!(
+                "a link's target must have 1 to {MAX_PATH} bytes, and no NUL"
+            ));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Display for LinkTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+serde_as_text!(LinkTarget);

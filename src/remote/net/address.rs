@@ -1,0 +1,154 @@
+//! Addresses without their credentials, and mirrors that stand in for them.
+
+use std::str::FromStr;
+
+use url::Url;
+
+use crate::support::error::{Error, Result, error};
+use crate::support::secrets::is_secret_parameter;
+
+/// The form of an address that messages, locks and outputs may show.
+pub fn public(url: &Url) -> Url {
+    let mut shown = url.clone();
+    // These fail only for an address that cannot have credentials.
+    let _ = shown.set_password(None).and(shown.set_username(""));
+    let is_plain = |pair: &&str| !is_secret_parameter(pair.split('=').next().unwrap_or(pair));
+    let query: Vec<_> = url
+        .query()
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .filter(is_plain)
+        .collect();
+    shown.set_query(
+        Some(query.join("&"))
+            .filter(|query| !query.is_empty())
+            .as_deref(),
+    );
+    shown
+}
+
+/// `base` with a relative path after it. Unlike [`Url::join`], it keeps the last part of `base`.
+pub fn append(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!(
+        "{}/{}",
+        base.path().trim_end_matches('/'),
+        path.trim_start_matches('/')
+    ));
+    url
+}
+
+/// The path of an address, with `%20` and the like decoded.
+pub fn decoded_path(url: &Url) -> String {
+    percent_encoding::percent_decode_str(url.path())
+        .decode_utf8_lossy()
+        .into_owned()
+}
+
+/// One `--mirror FROM=TO`.
+#[derive(Clone, Debug)]
+pub struct Mirror {
+    from: String,
+    /// FROM ends with a host or a `/`, so it matches only whole parts.
+    is_whole: bool,
+    to: Url,
+    to_as_written: String,
+}
+
+impl Mirror {
+    /// FROM and TO as text, since either may be a repository's name. TO may hold a password.
+    pub fn sides(&self) -> (&str, &str) {
+        (&self.from, &self.to_as_written)
+    }
+}
+
+impl FromStr for Mirror {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (from, to) = text
+            .split_once('=')
+            .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+            .ok_or_else(|| {
+                error!("write a mirror as FROM=TO, where TO is an address or a folder")
+            })?;
+        let to_as_written = to.to_owned();
+        let to = match to.contains("://") {
+            true => Url::parse(to)
+                .map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?,
+            false => Url::from_file_path(std::path::absolute(to)?)
+                .map_err(|()| error!("the mirror's TO is not a folder's name"))?,
+        };
+        let from = match Url::parse(from) {
+            Ok(url) if url.has_host() => public(&url).to_string(),
+            _ => from.to_owned(),
+        };
+        let is_whole = from.ends_with('/') || !from.contains('/');
+        let from = from.trim_end_matches('/').to_owned();
+        Ok(Self {
+            from,
+            is_whole,
+            to,
+            to_as_written,
+        })
+    }
+}
+
+/// `url` as the mirror with the longest matching prefix serves it. Its credentials stay behind.
+pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
+    let address = public(url);
+    let (mirror, rest) = mirrors
+        .iter()
+        .filter_map(|mirror| Some((mirror, address.as_str().strip_prefix(&mirror.from)?)))
+        .filter(|(mirror, rest)| rest.is_empty() || rest.starts_with('/') || !mirror.is_whole)
+        .max_by_key(|(mirror, _)| mirror.from.len())?;
+    let (path, query) = rest
+        .split_once('?')
+        .map_or((rest, None), |(path, query)| (path, Some(query)));
+    let mut url = mirror.to.clone();
+    match path.starts_with('/') {
+        true => url = append(&url, path),
+        false => url.set_path(&format!("{}{path}", mirror.to.path())),
+    }
+    url.set_query(mirror.to.query().or(query));
+    Some(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_dropped() {
+        let url = "https://me:pw@example.org/a?v=1&X-Amz-Signature=s&access_token=t"
+            .parse()
+            .unwrap();
+        assert_eq!(public(&url).as_str(), "https://example.org/a?v=1");
+    }
+
+    #[test]
+    fn the_longest_prefix_wins() {
+        let mirrors = [
+            "https://example.org/=http://127.0.0.1/all/",
+            "https://example.org/b=/srv/a b",
+            "https://example.org/c/=/srv/c",
+        ]
+        .map(|text| text.parse().unwrap());
+        for (address, expected) in [
+            (
+                "https://me:pw@example.org/a/x?v=1",
+                Some("http://127.0.0.1/all/a/x?v=1"),
+            ),
+            ("https://example.org/b/x", Some("file:///srv/a%20b/x")),
+            (
+                "https://example.org/c2/x",
+                Some("http://127.0.0.1/all/c2/x"),
+            ),
+            ("https://example.org.test/a", None),
+            ("https://example.org:8443/a", None),
+        ] {
+            let found = mirrored(&mirrors, &address.parse().unwrap());
+            assert_eq!(found.as_ref().map(Url::as_str), expected);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The HTTP client, and which failures are worth another try.
+
+use std::time::Duration;
+
+use reqwest::blocking::{ClientBuilder, Response};
+use reqwest::header::RETRY_AFTER;
+
+use super::{Settings, tls};
+use crate::support::error::{Error, Result, error};
+use crate::support::progress::Progress;
+
+const ATTEMPTS: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// A client that trusts the system's CAs and honours the proxy variables.
+/// The timeout bounds each silence of the server, not the whole transfer.
+pub fn client_builder(settings: &Settings) -> Result<ClientBuilder> {
+    Ok(ClientBuilder::new()
+        .tls_backend_preconfigured(tls::config(&settings.ca_files)?)
+        .user_agent(concat!("nodegraft/", env!("CARGO_PKG_VERSION")))
+        .referer(false)
+        .timeout(settings.timeout))
+}
+
+/// Why one attempt failed.
+pub enum Failure {
+    Final(Error),
+    /// It may pass, perhaps after the pause that the server asked for.
+    Passing(Error, Option<Duration>),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl Failure {
+    /// For a request that got no answer.
+    pub fn of_request(cause: reqwest::Error) -> Self {
+        if cause.is_timeout() {
+            let error =
+                error!("the server did not answer in time").hint("try again, or raise `--timeout`");
+            return Self::Passing(error, None);
+        }
+        let is_final = cause.is_builder() || cause.is_redirect();
+        // The address in reqwest's message may hold a credential.
+        let error = Error::from(cause.without_url());
+        if error.to_string().contains("certificate") {
+            Self::Final(
+                error.hint("add the server's CA to the system's, or name it with `--ca-file`"),
+            )
+        } else if is_final {
+            Self::Final(error)
+        } else {
+            Self::Passing(error, None)
+        }
+    }
+
+    /// For an answer with an unwanted status.
+    pub fn of_status(response: &Response) -> Self {
+        let error = error!("the server answered {}", response.status());
+        match response.status().as_u16() {
+            404 | 410 => Self::Final(error.not_found()),
+            401 | 403 | 407 => Self::Final(error.hint("check the credentials for that server")),
+            408 | 429 | 500 | 502..=504 => Self::Passing(error, retry_after(response)),
+            _ => Self::Final(error),
+        }
+    }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    value.parse().map(Duration::from_secs).ok().or_else(|| {
+        let then = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(value)
+            .ok()?;
+        then.duration_since(jiff::Timestamp::now()).try_into().ok()
+    })
+}
+
+/// Repeats `attempt` with growing pauses while its failures may pass. `what` holds no credential.
+pub fn with_retries<T>(
+    what: &str,
+    progress: &dyn Progress,
+    mut attempt: impl FnMut() -> Result<T, Failure>,
+) -> Result<T> {
+    let mut made = 0;
+    loop {
+        made += 1;
+        match attempt() {
+            Ok(value) => return Ok(value),
+            Err(Failure::Passing(error, asked)) if made < ATTEMPTS => {
+                progress.note(&format!("{what}: {error}; trying again"));
+                let pause = asked.unwrap_or(FIRST_PAUSE * 3_u32.pow(made - 1));
+                std::thread::sleep(pause.min(LONGEST_PAUSE));
+            }
+            Err(Failure::Passing(error, _) | Failure::Final(error)) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Moving the bytes at one address into a file, and resuming after a break.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+
+use reqwest::StatusCode;
+use reqwest::blocking::Response;
+use reqwest::header::{CONTENT_RANGE, HeaderMap, RANGE};
+use url::Url;
+
+use super::http::Failure;
+use crate::support::error::{Error, Result, error};
+use crate::support::progress::Progress;
+
+pub struct Transfer<'a> {
+    pub file: &'a mut File,
+    /// More bytes than this are not taken.
+    pub limit: u64,
+    pub label: &'a str,
+    pub write_failure: &'a dyn Fn(io::Error) -> Error,
+    pub progress: &'a dyn Progress,
+}
+
+impl Transfer<'_> {
+    pub fn copy_from(&mut self, url: &Url) -> Result<()> {
+        let path = url
+            .to_file_path()
+            .map_err(|()| error!("it names no file of this machine"))?;
+        let source = crate::support::disk::open(&path)?;
+        let size = source.metadata()?.len();
+        match self.receive(source, 0, Some(size)) {
+            Ok(()) => Ok(()),
+            Err(Failure::Final(error) | Failure::Passing(error, _)) => Err(error),
+        }
+    }
+
+    /// One attempt, which goes on from what earlier ones received.
+    /// `get` asks for the file with the headers that it is given.
+    pub fn download(
+        &mut self,
+        get: impl FnOnce(HeaderMap) -> Result<Response, Failure>,
+    ) -> Result<(), Failure> {
+        let mut received = self.file.stream_position().map_err(Error::from)?;
+        let mut headers = HeaderMap::new();
+        if received > 0 {
+            let range = format!("bytes={received}-").parse();
+            headers.insert(RANGE, range.map_err(Error::from)?);
+        }
+        let response = get(headers)?;
+        match response.status() {
+            StatusCode::PARTIAL_CONTENT if resumes_at(&response) == Some(received) => {}
+            StatusCode::OK => received = self.start_over()?,
+            StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+                self.start_over()?;
+                return Err(Failure::Passing(
+                    error!("the server sent another range"),
+                    None,
+                ));
+            }
+            _ => return Err(Failure::of_status(&response)),
+        }
+        let remaining = response.content_length();
+        self.receive(response, received, remaining)
+    }
+
+    fn start_over(&mut self) -> Result<u64> {
+        self.file.set_len(0)?;
+        Ok(self.file.seek(io::SeekFrom::Start(0))?)
+    }
+
+    /// Stops one byte past the limit, so that the caller sees the excess.
+    fn receive(
+        &mut self,
+        body: impl Read,
+        received: u64,
+        remaining: Option<u64>,
+    ) -> Result<(), Failure> {
+        let task = self.progress.task(self.label, remaining);
+        let mut body = body.take(self.limit.saturating_add(1).saturating_sub(received));
+        let mut buffer = vec![0; 128 << 10];
+        loop {
+            let count = match body.read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(count) => count,
+                Err(cause) => return Err(Failure::Passing(broken(cause), None)),
+            };
+            self.file
+                .write_all(&buffer[..count])
+                .map_err(self.write_failure)?;
+            task.advance(count as u64);
+        }
+    }
+}
+
+pub fn broken(cause: io::Error) -> Error {
+    match cause.downcast::<reqwest::Error>() {
+        Ok(cause) if cause.is_timeout() => error!("the server stalled, and the transfer timed out")
+            .hint("try again, or raise `--timeout`"),
+        Ok(cause) => Error::from(cause.without_url()).context("the transfer broke off"),
+        Err(cause) => cause.into(),
+    }
+}
+
+fn resumes_at(response: &Response) -> Option<u64> {
+    let range = response.headers().get(CONTENT_RANGE)?.to_str().ok()?;
+    range
+        .strip_prefix("bytes ")?
+        .split_once('-')?
+        .0
+        .parse()
+        .ok()
+}

@@ -1,0 +1,261 @@
+//! The files that tell each kind of node where the image is.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{build, built, publish, publish_at, yaml};
+use testkit::{Project, assert_contains, sha256};
+
+const LABELS: &str = "example.org/pool=on,runtime.feature.node.kubernetes.io/extra=true";
+
+/// What Butane makes of its own spellings.
+fn translate(butane: &mut Value) {
+    match butane {
+        Value::Array(items) => items.iter_mut().for_each(translate),
+        Value::Object(keys) => {
+            if let Some(Value::String(text)) = keys.remove("inline") {
+                let source = format!("data:;base64,{}", BASE64_STANDARD.encode(text));
+                keys.insert("source".into(), source.into());
+            }
+            keys.values_mut().for_each(translate);
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn butane_and_ignition_say_the_same_with_the_address_and_the_digest() {
+    let project = Project::new();
+    build(
+        &project,
+        "name: demo\nversion: 1+2\narch: arm64\nbase: {distro: flatcar}",
+    );
+    publish_at(&project, "https://example.org/a b/$x'", &[]).succeeds();
+    let mut ignition = project.json("site/demo_1+2_arm64.ign");
+    let stored = "/opt/extensions/demo/demo_1+2_arm64.raw";
+    assert_eq!(
+        ignition["storage"]["files"][0],
+        json!({"path": stored, "mode": 384, "overwrite": true, "contents": {
+            "source": "https://example.org/a%20b/$x'/demo_1%2B2_arm64.raw",
+            "verification": {"hash": format!("sha256-{}", sha256(project.bytes("site/demo_1+2_arm64.raw")))},
+        }})
+    );
+    assert_eq!(
+        ignition["storage"]["links"],
+        json!([{"path": "/etc/extensions/demo.raw", "target": stored, "overwrite": true}])
+    );
+    assert_eq!(ignition["ignition"].take(), json!({"version": "3.3.0"}));
+
+    let mut butane = yaml(&project, "demo_1+2_arm64.flatcar.bu");
+    assert_eq!(
+        [&butane["variant"], &butane["version"]],
+        ["flatcar", "1.0.0"]
+    );
+    assert_contains(
+        &butane.to_string(),
+        &[
+            LABELS,
+            "--register-with-taints=example.org/pool=on:NoSchedule",
+        ],
+    );
+    translate(&mut butane);
+    assert_eq!(butane["storage"], ignition["storage"]);
+    assert_contains(
+        &project.text("site/demo.transfer"),
+        &["Path=https://example.org/a%%20b/$x'/\n"],
+    );
+}
+
+#[test]
+fn eks_user_data_carries_the_handler_and_the_labels() {
+    let project = built();
+    publish_at(&project, "s3://bucket", &[]).succeeds();
+    let text = project.text("site/demo_1.0_x86-64.eks-user-data.txt");
+    assert!(text.len() < 4 << 10, "EC2 takes 16 KiB in all");
+    let parts: Vec<_> = text.split("\n--==nodegraft==").collect();
+    let digest = sha256(project.bytes("output/demo/amd64/demo.raw"));
+    let fetch = format!("fetch s3://bucket/demo_1.0_x86-64.raw {digest}");
+    assert_contains(parts[1], &["text/x-shellscript", "aws s3 cp", &fetch]);
+
+    let config: Value = serde_yaml::from_str(parts[2].split_once("\n\n").unwrap().1).unwrap();
+    assert_eq!(
+        config["spec"]["kubelet"]["flags"],
+        json!([
+            format!("--node-labels={LABELS}"),
+            "--register-with-taints=example.org/pool=on:NoSchedule"
+        ])
+    );
+    let containerd: Value =
+        toml::from_str(config["spec"]["containerd"]["config"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        containerd["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"],
+        json!({"extra": {"runtime_type": "io.containerd.runc.v2", "options": {"NoNewKeyring": true, "SystemdCgroup": true}}})
+    );
+}
+
+#[test]
+fn each_target_gets_the_files_that_it_takes() {
+    for (base, local, published) in [
+        (
+            "distro: any",
+            "install.sh butane kops packer containerfile",
+            "install.sh butane ignition cloud-init eks kops sysupdate",
+        ),
+        (
+            "distro: ubuntu, kubernetes: k3s",
+            "install.sh butane packer containerfile",
+            "install.sh butane ignition cloud-init sysupdate",
+        ),
+        (
+            "distro: amazon-linux",
+            "install.sh packer containerfile",
+            "install.sh cloud-init eks sysupdate",
+        ),
+        (
+            "distro: flatcar, kubernetes: kops",
+            "install.sh butane kops",
+            "install.sh butane ignition kops sysupdate",
+        ),
+        (
+            "distro: fedora-coreos",
+            "install.sh butane containerfile",
+            "install.sh butane ignition sysupdate",
+        ),
+        ("distro: talos", "talos", "talos"),
+        ("distro: kairos", "kairos", "kairos"),
+    ] {
+        let project = Project::new();
+        build(
+            &project,
+            &format!("name: demo\nversion: 1\narch: amd64\nbase: {{{base}}}"),
+        );
+        let kinds = |files: &Value, is_wanted: fn(&Value) -> bool| {
+            let files = files.as_array().unwrap().iter().filter(|it| is_wanted(it));
+            let mut kinds: Vec<_> = files.map(|it| it["kind"].as_str().unwrap()).collect();
+            kinds.dedup();
+            kinds.retain(|kind| !["sysext", "runtimeclasses", "node-labels"].contains(kind));
+            kinds.retain(|kind| !kind.starts_with("daemonset"));
+            kinds.join(" ")
+        };
+        let artifacts = &project.json("output/demo/manifest.json")["artifacts"];
+        let is_local = |it: &Value| it["path"].as_str().unwrap().starts_with("install/");
+        assert_eq!(kinds(artifacts, is_local), local, "{base}");
+        let report = publish(&project, &["--json"]).succeeds().json();
+        assert_eq!(kinds(&report["files"], |_| true), published, "{base}");
+    }
+}
+
+#[test]
+fn the_overlay_images_reference_reaches_bootc_and_talos() {
+    const IMAGE: &str = "registry.example.org/nodes/demo:1";
+    for (distro, file) in [("bootc", "Containerfile"), ("talos", "talos-imager.sh")] {
+        let project = Project::new();
+        build(
+            &project,
+            &format!("name: demo\nversion: 1\narch: amd64\nbase: {{distro: {distro}}}"),
+        );
+        publish(&project, &["--image", IMAGE]).succeeds();
+        assert_contains(
+            &project.text(&format!("site/demo_1.{file}")),
+            &[&format!("={IMAGE}\n")],
+        );
+    }
+}
+
+#[test]
+fn a_bare_repository_gets_the_tag_that_push_gave() {
+    let project = Project::new();
+    build(&project, "name: demo\nversion: 1.0\nbase: {distro: bootc}");
+    publish(&project, &["--image", "registry.example.org/demo"]).succeeds();
+    let text = project.text("site/demo_1.0.Containerfile");
+    assert!(
+        text.contains("OVERLAY=registry.example.org/demo:1.0\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn what_nodes_cannot_follow_or_others_could_read_is_pointed_out() {
+    let project = Project::new();
+    let head = "name: demo\nversion: 1.0\nbase: {distro: any}
+containerd: {dropins: [login.toml]}\noutputs: {sysext: {verity: true}}";
+    project.write(
+        "login.toml",
+        "plugins.cri.registry.configs.a.auth.password = 'b'",
+    );
+    build(&project, head);
+    let words = [
+        "a file for root alone",
+        "without its dm-verity root hash",
+        "no systemd-sysupdate file",
+    ];
+    publish(&project, &[]).succeeds().says(&words);
+    let said = publish(&built(), &[]).succeeds().stderr;
+    assert!(words.iter().all(|word| !said.contains(word)), "{said}");
+}
+
+#[test]
+fn labels_reach_k3s_kops_and_talos_in_their_own_forms() {
+    let published = |base: &str, name: &str| {
+        let project = Project::new();
+        build(
+            &project,
+            &format!("name: demo\nversion: 1\narch: amd64\nbase: {{{base}}}"),
+        );
+        publish(&project, &[]).succeeds();
+        yaml(&project, name)
+    };
+    let labels =
+        json!({"example.org/pool": "on", "runtime.feature.node.kubernetes.io/extra": "true"});
+    let taints = json!(["example.org/pool=on:NoSchedule"]);
+
+    let kops = published(
+        "distro: debian, kubernetes: kops",
+        "demo_1_x86-64.kops.yaml",
+    );
+    assert_eq!(
+        [&kops["spec"]["nodeLabels"], &kops["spec"]["taints"]],
+        [&labels, &taints]
+    );
+
+    let talos = published("distro: talos", "demo_1.talos-patch.yaml");
+    assert_eq!(talos["machine"]["nodeLabels"], labels);
+    assert_eq!(
+        talos["machine"]["kubelet"]["extraConfig"]["registerWithTaints"],
+        json!([{"key": "example.org/pool", "value": "on", "effect": "NoSchedule"}])
+    );
+
+    let project = Project::new();
+    build(
+        &project,
+        "name: demo\nversion: 1\narch: amd64\nbase: {distro: talos}",
+    );
+    let text = project.text("output/demo/install/talos-patch-1.14.yaml");
+    let documents = text
+        .split("---\n")
+        .map(|it| serde_yaml::from_str::<Value>(it).unwrap());
+    let kubelet = &talos["machine"]["kubelet"]["extraConfig"];
+    assert_eq!(
+        Vec::from_iter(documents),
+        [
+            json!({"machine": {"sysctls": talos["machine"]["sysctls"]}}),
+            json!({"apiVersion": "v1alpha1", "kind": "KubeNodeConfig", "labels": labels}),
+            json!({"apiVersion": "v1alpha1", "kind": "KubeletConfig", "config": kubelet}),
+        ]
+    );
+
+    let k3s = published(
+        "distro: flatcar, kubernetes: k3s",
+        "demo_1_x86-64.flatcar.bu",
+    );
+    let file = &k3s["storage"]["files"][1];
+    assert_eq!(
+        file["path"],
+        "/etc/rancher/k3s/config.yaml.d/90-nodegraft-demo.yaml"
+    );
+    let config: Value = serde_yaml::from_str(file["contents"]["inline"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        config,
+        json!({"node-label+": Vec::from_iter(LABELS.split(',')), "node-taint+": taints})
+    );
+}
