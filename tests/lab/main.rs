@@ -12,6 +12,7 @@ mod disks;
 mod guides;
 mod images;
 mod kubelet;
+mod long;
 mod node_commands;
 mod own_checks;
 mod pods;

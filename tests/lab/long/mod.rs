@@ -1,0 +1,1 @@
+//! Slow tests of breadth. `.ci/long` runs them, and `.ci/run` leaves them out.
