@@ -145,6 +145,8 @@ impl Context {
     }
 
     pub fn start_threads(&self) -> Result<()> {
+        // The umask is read while no other thread can create a file.
+        crate::support::disk::masked(0);
         let Some(jobs) = self.options.jobs else {
             return Ok(());
         };

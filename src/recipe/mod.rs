@@ -10,6 +10,7 @@ mod keys;
 mod local;
 mod model;
 mod node;
+mod redacted;
 #[cfg(test)]
 mod reference;
 pub mod runsc;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 pub use extends::MAX_FILE_SIZE;
 pub use model::*;
+pub use redacted::without_credentials;
 pub use schema::json_schema;
 
 use crate::support::arch::Arch;

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::support::error::{Error, Result};
 
@@ -38,9 +39,61 @@ pub fn refuse_irregular(path: &Path) -> Result<()> {
     }
 }
 
-/// Where a link at `path` leads, so that replacing the file leaves the link.
+/// Where a link at `path` leads, even if nothing is there yet, so that replacing it leaves the link.
 pub fn through_links(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    const MOST_LINKS: usize = 40;
+    let mut path: PathBuf = path.components().collect();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path = parent(&path).join(target).components().collect();
+    }
+    let in_real_parent = || Some(parent(&path).canonicalize().ok()?.join(path.file_name()?));
+    let real = path.canonicalize().ok().or_else(in_real_parent);
+    real.unwrap_or(path)
+}
+
+/// `mode` without the bits that the umask forbids.
+///
+/// Reading the umask changes it for a moment, so the first call comes before any thread starts.
+pub fn masked(mode: u32) -> u32 {
+    static UMASK: OnceLock<u32> = OnceLock::new();
+    let umask = UMASK.get_or_init(|| {
+        let umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+        rustix::process::umask(umask);
+        umask.as_raw_mode()
+    });
+    mode & !umask
+}
+
+/// Who may read a file that nodegraft writes for its user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    /// Those whom the umask allows.
+    Usual,
+    OwnerOnly,
+}
+
+impl Readers {
+    pub fn of(holds_secrets: bool) -> Self {
+        if holds_secrets {
+            Self::OwnerOnly
+        } else {
+            Self::Usual
+        }
+    }
+
+    pub fn file_mode(self) -> u32 {
+        self.folder_mode() & 0o666
+    }
+
+    pub fn folder_mode(self) -> u32 {
+        masked(match self {
+            Self::Usual => 0o777,
+            Self::OwnerOnly => 0o700,
+        })
+    }
 }
 
 pub fn create_dir_all(path: &Path) -> Result<()> {
@@ -90,28 +143,106 @@ pub fn partial(path: &Path) -> PathBuf {
     parent(path).join(format!(".{name}{PARTIAL}"))
 }
 
+/// The next version of a file, which takes its place on [`Replacement::commit`] or else is removed.
+/// Another process that wants to replace the same file waits until then.
+pub struct Replacement {
+    pub file: File,
+    path: PathBuf,
+    is_committed: bool,
+}
+
+impl Replacement {
+    /// The file gets exactly `mode`, whatever the umask.
+    pub fn with_mode(path: &Path, mode: u32) -> Result<Self> {
+        let cannot_write = |cause| failure("write", path, cause);
+        let replacement = Self {
+            file: claim(&partial(path)).map_err(cannot_write)?,
+            path: path.to_owned(),
+            is_committed: false,
+        };
+        let permissions = fs::Permissions::from_mode(mode);
+        let file = &replacement.file;
+        file.set_permissions(permissions).map_err(cannot_write)?;
+        Ok(replacement)
+    }
+
+    /// Writes through a link, and lets nobody read the new version who could not read the old one.
+    pub fn for_readers(path: &Path, readers: Readers) -> Result<Self> {
+        let earlier = fs::metadata(path).map_or(0o666, |found| found.permissions().mode());
+        let mode = readers.file_mode() & (earlier | 0o600);
+        Self::with_mode(&through_links(path), mode)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes the whole content to the disk, so that a full one shows before the commit.
+    pub fn fill(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = self.file.write_all(bytes);
+        written
+            .and_then(|()| self.file.sync_all())
+            .map_err(|cause| failure("write", &self.path, cause))
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        let synced = self.file.sync_all();
+        synced
+            .and_then(|()| fs::rename(partial(&self.path), &self.path))
+            .map_err(|cause| failure("write", &self.path, cause))?;
+        self.is_committed = true;
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        if !self.is_committed {
+            // The next run takes over a file that cannot be removed.
+            let _ = remove(&partial(&self.path));
+        }
+    }
+}
+
+/// Commits small files and then runs `last`. If any of that fails, the files get their old content back.
+pub fn commit_together(files: Vec<Replacement>, last: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut replaced = Vec::new();
+    let commit = |file: Replacement| {
+        let path = file.path.clone();
+        let earlier = match fs::read(&path) {
+            Ok(bytes) => Some(bytes),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+            Err(cause) => return Err(failure("read", &path, cause)),
+        };
+        file.commit()?;
+        replaced.push((path, earlier));
+        Ok(())
+    };
+    let committed = files.into_iter().try_for_each(commit).and_then(|()| last());
+    if committed.is_err() {
+        for (path, earlier) in replaced {
+            let Some(bytes) = earlier else {
+                remove(&path)?;
+                continue;
+            };
+            let mut restored = Replacement::for_readers(&path, Readers::Usual)?;
+            restored.fill(&bytes)?;
+            restored.commit()?;
+        }
+    }
+    committed
+}
+
 /// Replaces the file at `path` with what `fill` writes, or leaves it as it was.
 pub fn replace_with<T>(
     path: &Path,
     mode: u32,
     fill: impl FnOnce(&mut File) -> Result<T>,
 ) -> Result<T> {
-    let partial = partial(path);
-    let cannot_write = |cause| failure("write", path, cause);
-    let mut file = claim(&partial).map_err(cannot_write)?;
-    let written = file
-        .set_permissions(fs::Permissions::from_mode(mode))
-        .map_err(cannot_write)
-        .and_then(|()| fill(&mut file))
-        .and_then(|value| {
-            file.sync_all().map_err(cannot_write)?;
-            fs::rename(&partial, path).map_err(cannot_write)?;
-            Ok(value)
-        });
-    if written.is_err() {
-        remove(&partial)?;
-    }
-    written
+    let mut replacement = Replacement::with_mode(path, mode)?;
+    let value = fill(&mut replacement.file)?;
+    replacement.commit()?;
+    Ok(value)
 }
 
 /// Replaces the file at `path` with `bytes`, readable by all, or leaves it as it was.
@@ -131,6 +262,7 @@ fn claim(path: &Path) -> io::Result<File> {
             .write(true)
             .create(true)
             .truncate(false)
+            .mode(0o600)
             .custom_flags(rustix::fs::OFlags::NOFOLLOW.bits().cast_signed())
             .open(path)?;
         file.lock()?;

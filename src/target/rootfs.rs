@@ -20,14 +20,14 @@ pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<
     if metadata.is_dir() {
         return Ok(Arc::new(Folder(path.resolved.clone())));
     }
-    let (_, unit) = crate::image::archive::read_local(
+    let (_, prepared) = crate::image::archive::read_local(
         &path.resolved,
         crate::image::archive::Reading::Archive,
         store,
         progress,
     )?;
-    match unit.shape {
-        Shape::Archive => Ok(Arc::new(unit.to_tree(&Origin::Wiring))),
+    match prepared.shape {
+        Shape::Archive => Ok(Arc::new(prepared.to_tree(&Origin::Wiring))),
         Shape::Plain | Shape::Package => Err(error!("it is not a tar archive").hint(HINT)),
     }
 }

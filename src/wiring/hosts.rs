@@ -123,12 +123,9 @@ impl Wiring<'_> {
         Ok(())
     }
 
+    /// Any setting may hold a secret, and only root reads these files.
     fn configuration(&mut self, path: ImagePath, text: String) {
-        let mode = match self.settings.iter().any(Setting::is_secret) {
-            true => Mode::new(0o600),
-            false => Mode::FILE,
-        };
-        put_with_mode(self.tree, path, text, mode);
+        put_with_mode(self.tree, path, text, Mode::new(0o600));
     }
 
     /// Has the host's units run the scripts.

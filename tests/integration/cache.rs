@@ -20,9 +20,9 @@ fn pruning_removes_what_was_not_used() {
     };
     let size = || {
         let on_disk: usize = project
-            .digests("cache")
+            .digests("cache/v1")
             .keys()
-            .map(|name| project.bytes(&format!("cache/{name}")).len())
+            .map(|name| project.bytes(&format!("cache/v1/{name}")).len())
             .sum();
         assert_eq!(
             project.run(&["cache", "info", "--json"]).succeeds().json()["size"],
@@ -39,8 +39,8 @@ fn pruning_removes_what_was_not_used() {
         .succeeds()
         .prints(&["Removed 0 entries"]);
 
-    for name in project.digests("cache").keys() {
-        let file = std::fs::File::open(project.path(&format!("cache/{name}"))).unwrap();
+    for name in project.digests("cache/v1").keys() {
+        let file = std::fs::File::open(project.path(&format!("cache/v1/{name}"))).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_hours(24 * 31))
             .unwrap();
     }

@@ -32,7 +32,7 @@ fn a_wrong_digest_shows_the_address_and_both_digests_and_keeps_nothing() {
     project
         .build(&[])
         .fails(&[&url, &sha256(body()), &sha256("other"), "demo.yaml:6"]);
-    assert!(project.digests("cache").is_empty());
+    assert!(project.digests("cache/v1").is_empty());
     assert!(!project.path("demo.lock").exists() && !project.path("output/demo").exists());
 }
 

@@ -13,12 +13,11 @@ use crate::build::pipeline::{self, LockPolicy, Plan, Resolution, Session};
 use crate::build::source;
 use crate::extension::manifest::to_pretty_json;
 use crate::image::archive;
-use crate::recipe::{self, FileOrigin, LocalPath, Original, Recipe, SourceKind};
+use crate::recipe::{self, LocalPath, Original, SourceKind};
 use crate::remote::net;
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Result};
 use crate::support::names::ExtensionName;
-use crate::support::secrets::redact;
 use crate::support::{disk, parallel, text};
 
 #[derive(Serialize)]
@@ -102,7 +101,8 @@ fn gather(
     let mut files = Vec::new();
     for (number, path) in recipe.files.iter().enumerate() {
         let name = write::plain_name(&path.file_name().unwrap_or_default().to_string_lossy());
-        let text = without_credentials(&text::read_file(path, recipe::MAX_FILE_SIZE)?.text, recipe);
+        // A build from a bundle fetches nothing, so it needs no credentials.
+        let text = recipe::without_credentials(&*text::read_file(path, recipe::MAX_FILE_SIZE)?)?;
         files.push(members.add_text(format!("{folder}/{number}-{name}"), text.into_bytes()));
     }
     let mut lock = Lock::default();
@@ -175,51 +175,4 @@ fn gather_file(path: &LocalPath, members: &mut Members, session: Session<'_>) ->
         sha256: members.add_input(path.name(), session.store.add_local(file)?),
         original,
     })
-}
-
-/// A build from a bundle fetches nothing, so it needs no password. One that the recipe puts into
-/// the image on purpose must stay, or the bytes would differ.
-fn without_credentials(text: &str, recipe: &Recipe) -> String {
-    let definitions = recipe
-        .sources
-        .iter()
-        .flat_map(|source| source.definitions.values());
-    let contents = definitions
-        .flat_map(|definition| &definition.files)
-        .filter_map(|rule| match &rule.what {
-            FileOrigin::Content(content) => Some(content.clone()),
-            _ => None,
-        });
-    let settings = recipe.handlers.iter().flat_map(|handler| {
-        let tables = handler.options.values().chain(handler.containerd.values());
-        tables
-            .map(|value| value.to_string())
-            .chain(handler.flags.values().map(|flag| flag.value.clone()))
-    });
-    let shipped = contents.chain(settings).collect::<Vec<_>>().join("\n");
-    let clean = |word: &str| {
-        let hidden = redact(word);
-        let mut secrets = hidden
-            .bytes()
-            .zip(word.bytes())
-            .enumerate()
-            .filter(|(_, (shown, real))| shown != real);
-        let first = secrets.next().map(|(at, _)| at);
-        // With the character before it, so that a short password does not match by chance.
-        let secret = first.and_then(|first| {
-            let length = hidden[first..]
-                .bytes()
-                .take_while(|&byte| byte == b'*')
-                .count();
-            word.get(first.saturating_sub(1)..first + length)
-        });
-        if secret.is_some_and(|secret| shipped.contains(secret)) {
-            word.to_owned()
-        } else {
-            hidden
-        }
-    };
-    text.split_inclusive(char::is_whitespace)
-        .map(clean)
-        .collect()
 }

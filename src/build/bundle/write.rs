@@ -8,7 +8,7 @@ use tar::{EntryType, Header};
 
 use super::{INDEX, INPUTS};
 use crate::build::output::SUMS_FILE;
-use crate::image::store::{Blob, Store, UnitEntry, UnitKind};
+use crate::image::store::{Blob, PreparedEntry, PreparedKind, Store};
 use crate::image::tree::{ImagePath, Mode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::disk;
@@ -110,27 +110,27 @@ pub fn plain_name(name: &str) -> String {
 }
 
 /// A folder's entries as a tar archive in the store.
-pub fn pack_folder(entries: &BTreeMap<ImagePath, UnitEntry>, store: &Store) -> Result<Blob> {
+pub fn pack_folder(entries: &BTreeMap<ImagePath, PreparedEntry>, store: &Store) -> Result<Blob> {
     let mut file = store.scratch_file()?;
     let mut tar = tar::Builder::new(Hashing::new(BufWriter::new(file.as_file_mut())));
     for (path, entry) in entries {
         let name = path.relative();
         match &entry.kind {
-            UnitKind::File(content) => {
+            PreparedKind::File(content) => {
                 append_file(&mut tar, name, entry.mode, content.size(), content.reader())
             }
-            UnitKind::Directory => tar.append_data(
+            PreparedKind::Directory => tar.append_data(
                 &mut header(EntryType::Directory, entry.mode, 0),
                 name,
                 io::empty(),
             ),
-            UnitKind::Special => tar.append_data(
+            PreparedKind::Special => tar.append_data(
                 &mut header(EntryType::Fifo, entry.mode, 0),
                 name,
                 io::empty(),
             ),
             // The crate would tidy a target such as `a//b`, unless it is given as a PAX record.
-            UnitKind::Symlink(target) => tar
+            PreparedKind::Symlink(target) => tar
                 .append_pax_extensions([("linkpath", target.as_str().as_bytes())])
                 .and_then(|()| {
                     tar.append_link(

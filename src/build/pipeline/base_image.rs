@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Plan, Resolution, Session};
 use crate::build::source;
-use crate::image::store::{Shape, Unit};
+use crate::image::store::{PreparedSource, Shape};
 use crate::image::tree::Origin;
 use crate::recipe::{BaseKind, ImageSource, Recipe, Source, SourceDefinition, SourceKind};
 use crate::support::error::{Context, Result, error};
@@ -54,7 +54,7 @@ pub fn load(
             .pinned(source, unknown.arch)
             .ok_or_else(|| error!("it is not locked"))?;
         let entries = source::entries(&pinned, plan.setting(unknown, session))?;
-        let root = Unit {
+        let root = PreparedSource {
             shape: Shape::Archive,
             entries,
         }

@@ -1,4 +1,4 @@
-//! Sources: resolving them, reading them into units, and placing their files in the tree.
+//! Sources: resolving them, reading them into prepared sources, and placing their files in the tree.
 
 mod apt;
 mod filter;
@@ -8,6 +8,7 @@ mod path;
 mod payload;
 mod place;
 mod read;
+mod reading;
 mod remote;
 mod replace;
 mod rules;
@@ -22,7 +23,7 @@ pub use remote::{Remote, Setting};
 
 use crate::build::lock::PinnedFile;
 use crate::extension::manifest;
-use crate::image::store::{Blob, UnitEntry};
+use crate::image::store::{Blob, PreparedEntry};
 use crate::image::tree::{Holdings, ImagePath, Stray, Tree};
 use crate::recipe::{SourceDefinition, SourceKind};
 use crate::support::error::{Context, Result};
@@ -61,7 +62,7 @@ pub fn fetch(remote: &dyn Remote, file: &PinnedFile, setting: Setting<'_>) -> Re
 pub fn entries(
     source: &Pinned<'_>,
     setting: Setting<'_>,
-) -> Result<BTreeMap<ImagePath, UnitEntry>> {
+) -> Result<BTreeMap<ImagePath, PreparedEntry>> {
     let payloads = read::read_all(std::slice::from_ref(source), setting)?;
     Ok(payloads
         .into_iter()

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::Setting;
 use super::filter::is_excluded;
 use super::payload::Part;
 use super::select::Selector;
+use super::{Setting, reading};
 use crate::image::archive::{self, Reading};
-use crate::image::store::Unit;
+use crate::image::store::PreparedSource;
 use crate::image::tree::{ImagePath, Mode};
 use crate::recipe::{Original, PathSource, SourceDefinition};
 use crate::support::digest::{self, Checksum};
@@ -29,17 +29,17 @@ pub fn read(
         None if !metadata.is_dir() => archive::plain_mode(&metadata),
         None | Some(Original::Folder) => {
             let passed_over = RefCell::default();
-            let unit = read_folder(source, definition, &passed_over, setting)?;
+            let prepared = read_folder(source, definition, &passed_over, setting)?;
             let part = Part {
                 passed_over: passed_over.into_inner(),
-                ..Part::new(unit, name, None)?
+                ..Part::new(prepared, name, None)?
             };
             return Ok((part.checksum(), part));
         }
     };
-    let (checksum, unit) = archive::read_local(
+    let (checksum, prepared) = archive::read_local(
         path,
-        Reading::unpacking(definition.unpack),
+        reading::of_source(definition),
         setting.store,
         setting.progress,
     )?;
@@ -48,7 +48,7 @@ pub fn read(
             .context(|| format!("cannot use {}", path.display()))
             .hint("if the file was meant to change, correct the recipe's digest")?;
     }
-    Ok((checksum, Part::new(unit, name, Some(mode))?))
+    Ok((checksum, Part::new(prepared, name, Some(mode))?))
 }
 
 fn read_folder(
@@ -56,7 +56,7 @@ fn read_folder(
     definition: &SourceDefinition,
     passed_over: &RefCell<Vec<ImagePath>>,
     setting: Setting<'_>,
-) -> Result<Unit> {
+) -> Result<PreparedSource> {
     let path = &source.path.resolved;
     if source.digest.is_some() {
         return Err(error!(

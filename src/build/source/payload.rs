@@ -6,7 +6,7 @@ use sha2::Digest as _;
 
 use super::filter::is_excluded;
 use crate::extension::manifest;
-use crate::image::store::{Shape, Unit, UnitEntry, UnitKind};
+use crate::image::store::{PreparedEntry, PreparedKind, PreparedSource, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
 use crate::recipe::Exclusion;
 use crate::support::digest::{Checksum, Sha256};
@@ -21,16 +21,16 @@ pub struct Payload {
 /// One input's entries.
 pub struct Part {
     pub shape: Shape,
-    pub entries: BTreeMap<ImagePath, UnitEntry>,
+    pub entries: BTreeMap<ImagePath, PreparedEntry>,
     /// What the input also has: its excluded entries, and those of a folder that no rule takes.
     pub passed_over: Vec<ImagePath>,
 }
 
 impl Part {
-    /// A unit knows neither the name nor the mode of a plain file, so they are given here.
+    /// A prepared source knows neither the name nor the mode of a plain file, so they are given here.
     /// Without a mode, programs and scripts are executable.
-    pub fn new(unit: Unit, name: &str, mode: Option<Mode>) -> Result<Self> {
-        let Unit { shape, mut entries } = unit;
+    pub fn new(prepared: PreparedSource, name: &str, mode: Option<Mode>) -> Result<Self> {
+        let PreparedSource { shape, mut entries } = prepared;
         if shape == Shape::Plain
             && let Some((_, mut entry)) = entries.pop_first()
         {
@@ -64,21 +64,23 @@ impl Part {
     }
 
     /// Each entry that is not a directory.
-    pub fn leaves(&self) -> impl Iterator<Item = (&ImagePath, &UnitEntry)> {
+    pub fn leaves(&self) -> impl Iterator<Item = (&ImagePath, &PreparedEntry)> {
         self.entries
             .iter()
-            .filter(|(_, entry)| !matches!(entry.kind, UnitKind::Directory))
+            .filter(|(_, entry)| !matches!(entry.kind, PreparedKind::Directory))
     }
 
     /// A digest of the names, modes and contents, with the files' total size.
     pub fn checksum(&self) -> Checksum {
         let mut listing = sha2::Sha256::new();
-        for (path, UnitEntry { mode, kind }) in &self.entries {
+        for (path, PreparedEntry { mode, kind }) in &self.entries {
             listing.update(match kind {
-                UnitKind::File(content) => format!("{path}\0file {mode} {}\0", content.sha256()),
-                UnitKind::Symlink(target) => format!("{path}\0link {target}\0"),
-                UnitKind::Directory => format!("{path}\0folder\0"),
-                UnitKind::Special => format!("{path}\0special\0"),
+                PreparedKind::File(content) => {
+                    format!("{path}\0file {mode} {}\0", content.sha256())
+                }
+                PreparedKind::Symlink(target) => format!("{path}\0link {target}\0"),
+                PreparedKind::Directory => format!("{path}\0folder\0"),
+                PreparedKind::Special => format!("{path}\0special\0"),
             });
         }
         Checksum {
@@ -90,14 +92,14 @@ impl Part {
     pub fn unpacked_bytes(&self) -> u64 {
         self.entries
             .values()
-            .filter_map(UnitEntry::content)
+            .filter_map(PreparedEntry::content)
             .map(Content::size)
             .sum()
     }
 }
 
 /// What macOS leaves in folders and archives.
-fn is_litter(path: &ImagePath, entry: &UnitEntry) -> bool {
+fn is_litter(path: &ImagePath, entry: &PreparedEntry) -> bool {
     const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
     path.name() == ".DS_Store"
         || (path.name().starts_with("._")

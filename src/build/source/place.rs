@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::filter::ImageFilter;
 use super::payload::Part;
-use crate::image::store::{Limits, UnitEntry, UnitKind};
+use crate::image::store::{Limits, PreparedEntry, PreparedKind};
 use crate::image::tree::view::follow;
 use crate::image::tree::{
     Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Stray, StrayReason, Tree, View,
@@ -86,18 +86,18 @@ impl<'a> Placer<'a> {
         &mut self,
         from: &ImagePath,
         asked: &ImagePath,
-        entry: &UnitEntry,
+        entry: &PreparedEntry,
         wish: Wish,
     ) -> Result<()> {
-        if let UnitKind::Symlink(target) = &entry.kind {
+        if let PreparedKind::Symlink(target) = &entry.kind {
             let path = self.leaf(asked)?;
             self.link_targets.insert(path, as_written(from, target)?);
         }
         self.place(asked, entry, wish)
     }
 
-    pub fn place(&mut self, asked: &ImagePath, entry: &UnitEntry, wish: Wish) -> Result<()> {
-        let is_directory = matches!(entry.kind, UnitKind::Directory);
+    pub fn place(&mut self, asked: &ImagePath, entry: &PreparedEntry, wish: Wish) -> Result<()> {
+        let is_directory = matches!(entry.kind, PreparedKind::Directory);
         let path = if is_directory {
             self.folder(asked)?
         } else {

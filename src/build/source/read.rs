@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::payload::{Part, Payload};
-use super::{Remote, Setting, gvisor, image, path, remote_of};
+use super::{Remote, Setting, gvisor, image, path, reading, remote_of};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::extension::manifest::Input;
 use crate::image::archive::{self, Reading};
@@ -139,9 +139,9 @@ fn read_remote(
 ) -> Result<Part> {
     let reading = match definition.kind {
         SourceKind::Image(_) if file.title.is_none() => Reading::Tar,
-        _ => Reading::unpacking(definition.unpack),
+        _ => reading::of_source(definition),
     };
-    // A machine that has the unit already still fills a shared cache that lacks the file.
+    // A machine that has the prepared source already still fills a shared cache that lacks the file.
     if setting
         .shared_cache
         .is_some_and(|cache| !cache.has(file.sha256))
@@ -150,21 +150,24 @@ fn read_remote(
     }
     setting.store.mark_blob_used(file.sha256);
     let name = file.name();
-    let unit = setting.store.unit(reading.key(file.sha256)).or_else(|_| {
-        let blob = super::fetch(remote, file, setting)?;
-        decoders.pass(|| {
-            let task = setting
-                .progress
-                .task(&format!("reading {name}"), Some(file.size));
-            archive::read_verified(
-                disk::open(&blob.path)?,
-                file.sha256,
-                reading,
-                task,
-                setting.store,
-            )
-            .context(|| format!("cannot read {}", file.address))
-        })
-    })?;
-    Part::new(unit, &name, None)
+    let prepared = setting
+        .store
+        .prepared(reading.key(file.sha256))
+        .or_else(|_| {
+            let blob = super::fetch(remote, file, setting)?;
+            decoders.pass(|| {
+                let task = setting
+                    .progress
+                    .task(&format!("reading {name}"), Some(file.size));
+                archive::read_verified(
+                    disk::open(&blob.path)?,
+                    file.sha256,
+                    reading,
+                    task,
+                    setting.store,
+                )
+                .context(|| format!("cannot read {}", file.address))
+            })
+        })?;
+    Part::new(prepared, &name, None)
 }

@@ -57,7 +57,7 @@ impl Setting<'_> {
         );
         let (question, address) = (
             format!("address of {digest}"),
-            Sha256::of(net::public(url).as_str()),
+            Sha256::of(net::without_login(url).as_str()),
         );
         let is_online = !self.fetcher.settings.offline;
         let has_moved = is_online
@@ -96,8 +96,13 @@ impl Setting<'_> {
 
 pub trait Remote: Sync {
     /// All that resolving depends on, found without the network: the lock is stale when this changes.
-    /// It holds no mirror, credential or local path.
+    /// It holds no mirror, login or local path, and the lock keeps only its digest.
     fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value>;
+
+    /// What a lock of schema 1 took for the definition. `None` if no such lock can hold for this source.
+    fn definition_in_schema_1(&self, setting: Setting<'_>) -> Result<Option<serde_json::Value>> {
+        self.definition(setting).map(Some)
+    }
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::image::store::{UnitEntry, UnitKind};
+use crate::image::store::{PreparedEntry, PreparedKind};
 use crate::image::tree::{Content, LinkTarget};
 use crate::support::error::{Result, error};
 use crate::support::text;
@@ -11,19 +11,22 @@ use crate::support::text;
 const MAX_SIZE: u64 = 16 << 20;
 
 /// The entry with the replacements made; `None` if it has none of the texts, or is not text.
-pub fn apply(entry: &UnitEntry, replace: &BTreeMap<String, String>) -> Result<Option<UnitEntry>> {
+pub fn apply(
+    entry: &PreparedEntry,
+    replace: &BTreeMap<String, String>,
+) -> Result<Option<PreparedEntry>> {
     let kind = match &entry.kind {
         _ if replace.is_empty() => None,
-        UnitKind::File(content) => (read_text(content)?)
+        PreparedKind::File(content) => (read_text(content)?)
             .and_then(|text| rewrite(&text, replace))
-            .map(|text| UnitKind::File(Content::from_bytes(text))),
-        UnitKind::Symlink(target) => rewrite(target.as_str().as_bytes(), replace)
-            .map(|target| LinkTarget::from_bytes(&target).map(UnitKind::Symlink))
+            .map(|text| PreparedKind::File(Content::from_bytes(text))),
+        PreparedKind::Symlink(target) => rewrite(target.as_str().as_bytes(), replace)
+            .map(|target| LinkTarget::from_bytes(&target).map(PreparedKind::Symlink))
             .transpose()?,
         _ => None,
     };
     let mode = entry.mode;
-    Ok(kind.map(|kind| UnitEntry { mode, kind }))
+    Ok(kind.map(|kind| PreparedEntry { mode, kind }))
 }
 
 /// A text of another length would break a program or an image, and those have NUL bytes.

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::Setting;
 use super::payload::{Part, Payload};
 use super::place::{Placer, Wish};
 use super::replace;
 use super::select::Selector;
-use crate::image::archive::{self, Reading};
-use crate::image::store::{Shape, UnitEntry, UnitKind};
+use super::{Setting, reading};
+use crate::image::archive;
+use crate::image::store::{PreparedEntry, PreparedKind, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
-use crate::recipe::{Exclusion, FileOrigin, FileRule, SourceDefinition};
+use crate::recipe::{FileOrigin, FileRule, SourceDefinition};
 use crate::support::error::{Context, Error, Located, Result, error};
 use crate::support::text;
 
@@ -30,21 +30,21 @@ pub fn apply(
         place_under(part, &ImagePath::root(), None, placer)?;
     }
     for rule in &definition.files {
-        apply_rule(rule, &definition.exclude, payload, placer, setting).at(&rule.at)?;
+        apply_rule(rule, definition, payload, placer, setting).at(&rule.at)?;
     }
     placer.finish()
 }
 
 fn apply_rule(
     rule: &Located<FileRule>,
-    exclude: &[Exclusion],
+    definition: &SourceDefinition,
     payload: &Payload,
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
 ) -> Result<()> {
     let kind = match (&rule.what, Selector::of(rule)?) {
-        (FileOrigin::Content(text), _) => UnitKind::File(Content::from_bytes(text.as_str())),
-        (FileOrigin::Link(target), _) => UnitKind::Symlink(target.clone()),
+        (FileOrigin::Content(text), _) => PreparedKind::File(Content::from_bytes(text.as_str())),
+        (FileOrigin::Link(target), _) => PreparedKind::Symlink(target.clone()),
         (FileOrigin::Source { from, unpack }, selector) => {
             let taken = selector
                 .map(|selector| take(rule, &selector, payload))
@@ -57,7 +57,7 @@ fn apply_rule(
             for taken in taken {
                 match taken.entry.content() {
                     Some(content) if *unpack && (from.is_some() || taken.shape == Shape::Plain) => {
-                        open_inner(rule, exclude, taken.path, content, placer, setting)?;
+                        open_inner(rule, definition, taken.path, content, placer, setting)?;
                     }
                     _ => {
                         let replaced = replace::apply(taken.entry, &rule.replace)
@@ -76,7 +76,7 @@ fn apply_rule(
             return Ok(());
         }
     };
-    let entry = UnitEntry {
+    let entry = PreparedEntry {
         mode: rule.mode.unwrap_or(Mode::FILE),
         kind,
     };
@@ -86,7 +86,7 @@ fn apply_rule(
 /// An entry that a rule selected.
 struct Taken<'a> {
     path: &'a ImagePath,
-    entry: &'a UnitEntry,
+    entry: &'a PreparedEntry,
     shape: Shape,
     /// The part of `path` that goes after the rule's `to`.
     tail: &'a str,
@@ -104,7 +104,7 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
             };
             // With no `from`, a `to` that is no folder names the source's only file.
             if matched.is_empty() && !rule.into_folder && has_one_file {
-                if matches!(entry.kind, UnitKind::Directory) {
+                if matches!(entry.kind, PreparedKind::Directory) {
                     continue;
                 }
                 matched = path.relative();
@@ -152,15 +152,16 @@ impl Taken<'_> {
 /// Places what an archive inside the source holds.
 fn open_inner(
     rule: &FileRule,
-    exclude: &[Exclusion],
+    definition: &SourceDefinition,
     path: &ImagePath,
     content: &Content,
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
 ) -> Result<()> {
-    let unit = setting
+    let reading = reading::of_inner_archive(definition);
+    let prepared = setting
         .store
-        .unit(Reading::Unpack.key(content.sha256()))
+        .prepared(reading.key(content.sha256()))
         .or_else(|_| {
             let task = setting
                 .progress
@@ -168,18 +169,18 @@ fn open_inner(
             archive::read_verified(
                 content.reader(),
                 content.sha256(),
-                Reading::Unpack,
+                reading,
                 task,
                 setting.store,
             )
         });
-    let unit = unit.context(|| format!("cannot unpack `{}`", path.relative()))?;
+    let prepared = prepared.context(|| format!("cannot unpack `{}`", path.relative()))?;
     let stem = path
         .name()
         .rsplit_once('.')
         .map_or(path.name(), |(stem, _)| stem);
-    let mut part = Part::new(unit, stem, None)?;
-    part.exclude(exclude);
+    let mut part = Part::new(prepared, stem, None)?;
+    part.exclude(&definition.exclude);
     placer.admit(&part)?;
     match part.entries.values().next() {
         Some(only) if part.shape == Shape::Plain && !rule.into_folder => {
@@ -208,7 +209,12 @@ fn place_under(
 
 /// Zip files, CI artifacts and checkouts lose the execute bits, so a program that becomes a command
 /// gets them back. A package has the modes that it means.
-fn with_mode(entry: &UnitEntry, given: Option<Mode>, shape: Shape, to: &ImagePath) -> UnitEntry {
+fn with_mode(
+    entry: &PreparedEntry,
+    given: Option<Mode>,
+    shape: Shape,
+    to: &ImagePath,
+) -> PreparedEntry {
     let has_lost_its_bits = shape != Shape::Package
         && !entry.mode.is_executable()
         && entry.content().is_some_and(Content::is_program)
@@ -218,7 +224,7 @@ fn with_mode(entry: &UnitEntry, given: Option<Mode>, shape: Shape, to: &ImagePat
     } else {
         entry.mode
     };
-    UnitEntry {
+    PreparedEntry {
         mode: given.unwrap_or(own),
         kind: entry.kind.clone(),
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use crate::image::store::{Shape, Store, Unit, UnitKey};
+use crate::image::store::{PreparedKey, PreparedSource, Shape, Store};
 use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::disk;
@@ -25,15 +25,15 @@ enum Listed {
 /// The mode and the checksum of a regular file.
 type FileFacts = Option<(Mode, Checksum)>;
 
-/// The unit of what `keep` selects in a folder.
+/// The prepared source of what `keep` selects in a folder.
 pub fn read_folder(
     root: &Path,
     keep: &dyn Fn(&ImagePath) -> bool,
     store: &Store,
     progress: &dyn Progress,
-) -> Result<Unit> {
+) -> Result<PreparedSource> {
     let listing = list(root, keep, store).context(|| format!("cannot read {}", root.display()))?;
-    let key = |listing| UnitKey::new("Folder", listing);
+    let key = |listing| PreparedKey::new("Folder", listing);
     // A folder that this cache has never seen is read only once.
     let seen = format!("folder {}", std::path::absolute(root)?.display());
     if store.recall(&seen).is_some() {
@@ -49,12 +49,12 @@ pub fn read_folder(
             &listing,
             &listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?,
         )?;
-        if let Ok(unit) = store.unit(key(digest)) {
-            return Ok(unit);
+        if let Ok(prepared) = store.prepared(key(digest)) {
+            return Ok(prepared);
         }
     }
     let task = progress.task(&format!("reading {}", root.display()), None);
-    let mut writer = store.unit_writer()?;
+    let mut writer = store.prepared_writer()?;
     let mut facts = Vec::with_capacity(listing.len());
     for (path, listed) in &listing {
         let mut add = |mode, kind| {

@@ -1,4 +1,4 @@
-//! Archives, known by their content and streamed into units.
+//! Archives, known by their content and streamed into prepared sources.
 //!
 //! Nothing is unpacked onto this machine's file system, so no member can escape.
 
@@ -19,7 +19,7 @@ pub use compression::{Codec, decompress};
 pub use folder::{plain_mode, read_folder};
 pub use tar::walk as walk_tar;
 
-use crate::image::store::{Shape, Store, Unit, UnitKey};
+use crate::image::store::{PreparedKey, PreparedSource, Shape, Store};
 use crate::image::tree::view::ReadSeek;
 use crate::image::tree::{ImagePath, Member, MemberKind, Mode, Visitor};
 use crate::support::digest::{Checksum, Sha256};
@@ -35,30 +35,29 @@ pub enum Reading {
     Whole,
     /// An archive is opened, and anything else is kept whole.
     Archive,
+    /// Like `Archive`, for bytes that a digest vouches for: a tar may lack its end marker.
+    VouchedArchive,
     /// An archive is opened, a compressed file is decompressed, and anything else is an error.
     Unpack,
+    /// Like `Unpack`, within bytes that a digest vouches for.
+    VouchedUnpack,
     /// It must be a tar, which may be compressed or empty.
     Tar,
 }
 
 impl Reading {
-    /// What a source's `unpack` asks for.
-    pub fn unpacking(unpack: bool) -> Self {
-        if unpack { Self::Archive } else { Self::Whole }
-    }
-
-    pub fn key(self, input: Sha256) -> UnitKey {
-        UnitKey::new(&format!("{self:?}"), input)
+    pub fn key(self, input: Sha256) -> PreparedKey {
+        PreparedKey::new(&format!("{self:?}"), input)
     }
 }
 
-/// The unit of a local file, from the store if it is there.
+/// The prepared source of a local file, from the store if it is there.
 pub fn read_local(
     path: &Path,
     reading: Reading,
     store: &Store,
     progress: &dyn Progress,
-) -> Result<(Checksum, Unit)> {
+) -> Result<(Checksum, PreparedSource)> {
     disk::refuse_irregular(path)?;
     let file = disk::open(path)?;
     let stamp = || {
@@ -70,12 +69,12 @@ pub fn read_local(
     let read = || {
         let checksum = Checksum::of_reader(&file)?;
         let key = reading.key(checksum.sha256);
-        if let Ok(unit) = store.unit(key) {
-            return Ok((checksum, unit));
+        if let Ok(prepared) = store.prepared(key) {
+            return Ok((checksum, prepared));
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let task = progress.task(&format!("reading {name}"), Some(checksum.size));
-        let mut writer = store.unit_writer()?;
+        let mut writer = store.prepared_writer()?;
         let shape = walk(
             Box::new(Tracked(file.try_clone()?, task)),
             reading,
@@ -89,15 +88,15 @@ pub fn read_local(
     read().context(|| format!("cannot read {}", path.display()))
 }
 
-/// Makes the unit of an input that is known to have the digest `sha256`.
+/// Makes the prepared source of an input that is known to have the digest `sha256`.
 pub fn read_verified(
     input: impl ReadSeek + 'static,
     sha256: Sha256,
     reading: Reading,
     task: Box<dyn Task>,
     store: &Store,
-) -> Result<Unit> {
-    let mut writer = store.unit_writer()?;
+) -> Result<PreparedSource> {
+    let mut writer = store.prepared_writer()?;
     let shape = walk(Box::new(Tracked(input, task)), reading, &mut |member| {
         writer.add(member)
     })?;
@@ -121,9 +120,16 @@ fn walk(mut input: Box<dyn ReadSeek>, reading: Reading, visit: &mut Visitor<'_>)
     if start.starts_with(zip::MAGIC) && !tar::is_header(&start) {
         return zip::walk(input, visit).map(|()| Shape::Archive);
     }
+    let must_unpack = matches!(reading, Reading::Unpack | Reading::VouchedUnpack);
+    let mut walk_tar = |input: &mut dyn Read| {
+        match reading {
+            Reading::VouchedArchive | Reading::VouchedUnpack => tar::walk(input, visit),
+            _ => tar::walk_whole(input, visit),
+        }
+        .map(|()| Shape::Archive)
+    };
     if tar::is_header(&start) {
-        return tar::walk(BufReader::with_capacity(BUFFER_SIZE, input), visit)
-            .map(|()| Shape::Archive);
+        return walk_tar(&mut BufReader::with_capacity(BUFFER_SIZE, input));
     }
     if Codec::of(&start).is_some() {
         let mut decoded = decompress(&mut input)?;
@@ -135,13 +141,13 @@ fn walk(mut input: Box<dyn ReadSeek>, reading: Reading, visit: &mut Visitor<'_>)
             .context(|| "it is damaged")?;
         let mut decoded = start.chain(decoded);
         if tar::is_header(&start) {
-            return tar::walk(decoded, visit).map(|()| Shape::Archive);
+            return walk_tar(&mut decoded);
         }
-        if reading == Reading::Unpack {
+        if must_unpack {
             return plain(&mut decoded, visit);
         }
     }
-    if reading == Reading::Unpack {
+    if must_unpack {
         return Err(error!("it is no archive and is not compressed").hint("remove `unpack: true`"));
     }
     input.rewind()?;

@@ -11,6 +11,7 @@ use crate::support::error::{Context, Result, error};
 
 /// The most that may lie between two members' contents. The `tar` crate holds it in memory.
 const HEADER_LIMIT: u64 = 16 << 20;
+const BLOCK: u64 = 512;
 /// The type of a volume's label.
 const LABEL: u8 = b'V';
 const DAMAGED: &str = "the tar archive is damaged or cut short";
@@ -29,7 +30,24 @@ pub fn is_header(block: &[u8]) -> bool {
 }
 
 /// Reads to the very end, so that joined archives are whole and a compressor's checksum counts.
-pub fn walk(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+/// The end marker may be missing, so a digest has to vouch for the input.
+pub fn walk(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+    walk_to_end(input, visit).map(drop)
+}
+
+/// Like [`walk`], for an input that nothing vouches for. Only its end marker tells that no member is lost.
+pub fn walk_whole(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
+    if walk_to_end(input, visit)? < BLOCK {
+        return Err(
+            error!("the tar archive has no end marker, so it may be cut short")
+                .hint("get or make it again; if it is complete, give the source its `sha256`"),
+        );
+    }
+    Ok(())
+}
+
+/// Returns how many bytes follow the last member, which are its padding and the end marker.
+fn walk_to_end(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<u64> {
     let mut first = Vec::new();
     (input.by_ref().take(512).read_to_end(&mut first)).context(|| DAMAGED)?;
     // GNU tar leaves the size of a label blank, which the crate refuses.
@@ -40,15 +58,22 @@ pub fn walk(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
     let mut archive = tar::Archive::new(Rationed {
         input: first.chain(input),
         allowance: &allowance,
+        position: 0,
     });
     archive.set_ignore_zeros(true);
+    let mut members_end = 0;
     for entry in archive.entries()? {
         let mut entry = entry.context(|| DAMAGED)?;
+        let stored_size = match entry.header().entry_type() {
+            EntryType::GNUSparse => entry.header().entry_size()?,
+            _ => entry.size(),
+        };
+        members_end = entry.raw_file_position().saturating_add(stored_size);
         allowance.set(u64::MAX);
         visit_entry(&mut entry, visit)?;
         allowance.set(HEADER_LIMIT);
     }
-    Ok(())
+    Ok(archive.into_inner().position.saturating_sub(members_end))
 }
 
 fn visit_entry(entry: &mut Entry<'_, impl Read>, visit: &mut Visitor<'_>) -> Result<()> {
@@ -102,11 +127,13 @@ fn visit_entry(entry: &mut Entry<'_, impl Read>, visit: &mut Visitor<'_>) -> Res
 struct Rationed<'a, R> {
     input: R,
     allowance: &'a Cell<u64>,
+    position: u64,
 }
 
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
+        self.position += count as u64;
         let left = self.allowance.get().checked_sub(count as u64);
         let limit = || {
             io::Error::other(format!(

@@ -1,28 +1,33 @@
-//! The content-addressed cache: verified downloads, units made from them, and small memos.
+//! The content-addressed cache: verified downloads, prepared sources made from them, and small memos.
 //!
 //! Entries appear by rename and are checked on every read, so processes may share a cache, and a
 //! damaged entry counts as a missing one.
 
-mod unit;
+mod marker;
+mod prepared;
 mod upkeep;
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub use marker::is_part_of_cache;
+pub use prepared::{PreparedEntry, PreparedKey, PreparedKind, PreparedSource, Shape};
 use tempfile::NamedTempFile;
-pub use unit::{Shape, Unit, UnitEntry, UnitKey, UnitKind};
 
 pub use upkeep::{Overview, Retention};
 
 use crate::support::digest::{self, Checksum, Digest, Hashing, Sha256};
-use crate::support::disk;
+use crate::support::disk::{self, Readers};
 use crate::support::error::{Context, Error, Result, error};
 
+const LAYOUT: &str = "v1";
 const BLOBS: &str = "blobs";
-const UNITS: &str = "units";
+const PREPARED: &str = "units";
 const MEMOS: &str = "memos";
 const SCRATCH: &str = "tmp";
+const PARTS: [&str; 4] = [BLOBS, PREPARED, MEMOS, SCRATCH];
 
 /// How much one source may hold.
 #[derive(Clone, Copy, Debug)]
@@ -74,16 +79,17 @@ pub struct Blob {
 impl Store {
     /// Opens or creates a cache, and clears what killed runs left in it.
     pub fn open(folder: &Path, limits: Limits) -> Result<Self> {
-        let root = folder.join("v1");
-        for part in [BLOBS, UNITS, MEMOS, SCRATCH] {
-            disk::create_dir_all(&root.join(part))
-                .hint("name a writable folder with `--cache-dir`")?;
-        }
+        let root = folder.join(LAYOUT);
+        let create = |part| disk::create_dir_all(&root.join(part));
+        marker::claim(folder)
+            .and_then(|()| PARTS.into_iter().try_for_each(create))
+            .hint("name a writable directory with `--cache-dir`")?;
         let scratch = root.join(SCRATCH);
         let in_use = disk::open(&scratch)?;
         if in_use.try_lock().is_ok() {
             disk::list(&scratch)?
                 .iter()
+                .filter(|path| marker::is_scratch(path))
                 .try_for_each(|litter| disk::remove(litter))?;
         }
         in_use
@@ -101,12 +107,32 @@ impl Store {
         self.root.join(SCRATCH)
     }
 
+    /// A file for its owner alone: what is made from a user's files may hold secrets that no check has seen yet.
     pub fn scratch_file(&self) -> Result<NamedTempFile> {
-        use std::os::unix::fs::PermissionsExt;
+        self.temporary_file(Readers::OwnerOnly)
+    }
+
+    /// A file that other users of the cache may read, as they may read what upstream serves.
+    pub fn download_file(&self) -> Result<NamedTempFile> {
+        self.temporary_file(Readers::Usual)
+    }
+
+    fn temporary_file(&self, readers: Readers) -> Result<NamedTempFile> {
         tempfile::Builder::new()
-            .permissions(std::fs::Permissions::from_mode(0o666))
+            .permissions(Permissions::from_mode(readers.file_mode()))
             .tempfile_in(self.scratch_folder())
             .map_err(|cause| self.write_failure(cause))
+    }
+
+    /// Closes a download to other users, once it is known to hold a secret.
+    pub fn keep_private(&self, sha256: Sha256) -> Result<()> {
+        let path = self.path(BLOBS, sha256);
+        let is_open = |found: std::fs::Metadata| found.permissions().mode() & 0o077 != 0;
+        if !path.metadata().is_ok_and(is_open) {
+            return Ok(());
+        }
+        std::fs::set_permissions(&path, Permissions::from_mode(0o600))
+            .map_err(|cause| disk::failure("restrict", &path, cause))
     }
 
     pub fn write_failure(&self, cause: std::io::Error) -> Error {
@@ -185,7 +211,7 @@ impl Store {
 
     /// Keeps a digest that was costly to compute. `question` must name all that it depends on.
     pub fn remember(&self, question: &str, answer: Sha256) -> Result<()> {
-        let mut file = self.scratch_file()?;
+        let mut file = self.temporary_file(Readers::Usual)?;
         file.write_all(memo_text(question, answer).as_bytes())
             .map_err(|cause| self.write_failure(cause))?;
         self.keep(file, &self.path(MEMOS, Sha256::of(question)))

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{BLOBS, MEMOS, Store, UNITS};
+use super::{BLOBS, MEMOS, PREPARED, Store};
 use crate::support::disk;
 use crate::support::error::Result;
 
@@ -55,7 +55,7 @@ impl Store {
     pub fn overview(&self) -> Result<Overview> {
         let (downloads, prepared) = (
             usage(&self.entries(&[BLOBS])?),
-            usage(&self.entries(&[UNITS, MEMOS])?),
+            usage(&self.entries(&[PREPARED, MEMOS])?),
         );
         let folder = disk::parent(&self.root).to_owned();
         Ok(Overview {
@@ -74,7 +74,7 @@ impl Store {
                 .lock()
                 .map_err(|cause| disk::failure("lock", &self.root, cause))?;
         }
-        let mut entries = self.entries(&[BLOBS, UNITS, MEMOS])?;
+        let mut entries = self.entries(&[BLOBS, PREPARED, MEMOS])?;
         entries.sort_by_key(|entry| Reverse(entry.used));
         let mut newer = 0;
         entries.retain(|entry| {
@@ -93,6 +93,7 @@ impl Store {
             entries.extend(
                 disk::list(&self.root.join(part))?
                     .into_iter()
+                    .filter(|path| super::marker::is_entry(path))
                     .filter_map(|path| {
                         let metadata = path.metadata().ok()?;
                         Some(Entry {

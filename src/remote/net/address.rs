@@ -2,16 +2,38 @@
 
 use std::str::FromStr;
 
-use url::Url;
+use url::{Host, Url};
 
 use crate::support::error::{Error, Result, error};
 use crate::support::secrets::is_secret_parameter;
 
-/// The form of an address that messages, locks and outputs may show.
+/// The form of an address that messages, locks and outputs may show. Any value of a query may be a
+/// credential, so none of it is kept.
 pub fn public(url: &Url) -> Url {
+    let mut shown = without_login(url);
+    shown.set_query(None);
+    shown.set_fragment(None);
+    shown
+}
+
+/// [`public`] for a recorded address, which may also be a path.
+pub fn public_text(address: &str) -> String {
+    match Url::parse(address) {
+        Ok(url) if address.contains("://") => public(&url).into(),
+        _ => address.to_owned(),
+    }
+}
+
+pub fn without_login(url: &Url) -> Url {
     let mut shown = url.clone();
     // These fail only for an address that cannot have credentials.
     let _ = shown.set_password(None).and(shown.set_username(""));
+    shown
+}
+
+/// The address without a login, and without the parameters whose names suggest a credential.
+pub fn without_named_secrets(url: &Url) -> Url {
+    let mut shown = without_login(url);
     let is_plain = |pair: &&str| !is_secret_parameter(pair.split('=').next().unwrap_or(pair));
     let query: Vec<_> = url
         .query()
@@ -25,6 +47,29 @@ pub fn public(url: &Url) -> Url {
             .as_deref(),
     );
     shown
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Whether anyone on the network could change what this address serves.
+pub fn is_open_to_tampering(url: &Url) -> bool {
+    url.scheme() == "http" && !is_loopback(url)
+}
+
+/// Refuses a redirect that gives up the protection which the first address had.
+pub fn refuse_downgrade(first: &Url, next: &Url) -> Result<()> {
+    if is_open_to_tampering(next) && !is_open_to_tampering(first) {
+        let origin = next.origin().ascii_serialization();
+        return Err(error!("the server redirects to {origin}, which has no TLS"));
+    }
+    Ok(())
 }
 
 /// `base` with a relative path after it. Unlike [`Url::join`], it keeps the last part of `base`.
@@ -80,7 +125,7 @@ impl FromStr for Mirror {
                 .map_err(|()| error!("the mirror's TO is not a folder's name"))?,
         };
         let from = match Url::parse(from) {
-            Ok(url) if url.has_host() => public(&url).to_string(),
+            Ok(url) if url.has_host() => without_named_secrets(&url).to_string(),
             _ => from.to_owned(),
         };
         let is_whole = from.ends_with('/') || !from.contains('/');
@@ -96,7 +141,7 @@ impl FromStr for Mirror {
 
 /// `url` as the mirror with the longest matching prefix serves it. Its credentials stay behind.
 pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
-    let address = public(url);
+    let address = without_named_secrets(url);
     let (mirror, rest) = mirrors
         .iter()
         .filter_map(|mirror| Some((mirror, address.as_str().strip_prefix(&mirror.from)?)))
@@ -123,7 +168,22 @@ mod tests {
         let url = "https://me:pw@example.org/a?v=1&X-Amz-Signature=s&access_token=t"
             .parse()
             .unwrap();
-        assert_eq!(public(&url).as_str(), "https://example.org/a?v=1");
+        assert_eq!(public(&url).as_str(), "https://example.org/a");
+    }
+
+    #[test]
+    fn a_redirect_may_not_give_up_tls() {
+        for (first, next, is_allowed) in [
+            ("https://a.test", "http://a.test", false),
+            ("https://a.test", "http://127.0.0.1.b.test", false),
+            ("http://127.0.0.1", "http://a.test", false),
+            ("https://a.test", "https://b.test", true),
+            ("https://a.test", "http://[::1]:8", true),
+            ("http://a.test", "http://b.test", true),
+        ] {
+            let verdict = refuse_downgrade(&first.parse().unwrap(), &next.parse().unwrap());
+            assert_eq!(verdict.is_ok(), is_allowed, "{first} {next}");
+        }
     }
 
     #[test]

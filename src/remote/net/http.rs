@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::blocking::{ClientBuilder, Response};
 use reqwest::header::RETRY_AFTER;
+use reqwest::redirect::Policy;
 
 use super::{Settings, tls};
 use crate::support::error::{Error, Result, error};
@@ -23,11 +24,21 @@ pub fn client_builder(settings: &Settings) -> Result<ClientBuilder> {
         .timeout(settings.timeout))
 }
 
+pub fn redirect_policy() -> Policy {
+    Policy::custom(|attempt| {
+        let first = attempt.previous().first().unwrap_or(attempt.url());
+        match super::refuse_downgrade(first, attempt.url()) {
+            Ok(()) => Policy::default().redirect(attempt),
+            Err(refusal) => attempt.error(refusal.to_string()),
+        }
+    })
+}
+
 /// Why one attempt failed.
 pub enum Failure {
     Final(Error),
     /// It may pass, perhaps after the pause that the server asked for.
-    Passing(Error, Option<Duration>),
+    Transient(Error, Option<Duration>),
 }
 
 impl From<Error> for Failure {
@@ -42,7 +53,7 @@ impl Failure {
         if cause.is_timeout() {
             let error =
                 error!("the server did not answer in time").hint("try again, or raise `--timeout`");
-            return Self::Passing(error, None);
+            return Self::Transient(error, None);
         }
         let is_final = cause.is_builder() || cause.is_redirect();
         // The address in reqwest's message may hold a credential.
@@ -54,7 +65,7 @@ impl Failure {
         } else if is_final {
             Self::Final(error)
         } else {
-            Self::Passing(error, None)
+            Self::Transient(error, None)
         }
     }
 
@@ -64,7 +75,7 @@ impl Failure {
         match response.status().as_u16() {
             404 | 410 => Self::Final(error.not_found()),
             401 | 403 | 407 => Self::Final(error.hint("check the credentials for that server")),
-            408 | 429 | 500 | 502..=504 => Self::Passing(error, retry_after(response)),
+            408 | 429 | 500 | 502..=504 => Self::Transient(error, retry_after(response)),
             _ => Self::Final(error),
         }
     }
@@ -91,12 +102,12 @@ pub fn with_retries<T>(
         made += 1;
         match attempt() {
             Ok(value) => return Ok(value),
-            Err(Failure::Passing(error, asked)) if made < ATTEMPTS => {
+            Err(Failure::Transient(error, asked)) if made < ATTEMPTS => {
                 progress.note(&format!("{what}: {error}; trying again"));
                 let pause = asked.unwrap_or(FIRST_PAUSE * 3_u32.pow(made - 1));
                 std::thread::sleep(pause.min(LONGEST_PAUSE));
             }
-            Err(Failure::Passing(error, _) | Failure::Final(error)) => return Err(error),
+            Err(Failure::Transient(error, _) | Failure::Final(error)) => return Err(error),
         }
     }
 }

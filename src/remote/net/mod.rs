@@ -12,9 +12,13 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-pub use address::{Mirror, append, decoded_path, public};
+pub use address::{
+    Mirror, append, decoded_path, is_loopback, is_open_to_tampering, public, public_text,
+    refuse_downgrade, without_login, without_named_secrets,
+};
 use reqwest::blocking::Client;
 use tempfile::NamedTempFile;
+use transfer::Resume;
 use url::Url;
 
 use crate::image::store::{Blob, Store};
@@ -112,14 +116,14 @@ impl<'a> Fetcher<'a> {
 
     /// A small file that the caller verifies, such as a signature or a sums file. It is not cached.
     pub fn get(&self, request: &Request, limit: u64) -> Result<Vec<u8>> {
-        self.fetch(request, limit)
+        self.fetch(request, limit, Resume::IfSameTag)
             .and_then(|file| text::read_limited(file, limit))
             .context(|| format!("cannot fetch {}", self.describe(&request.url)))
     }
 
     /// Whether there is a file at the address.
     pub fn exists(&self, request: &Request) -> Result<bool> {
-        let found = optional(self.fetch(request, 0));
+        let found = optional(self.fetch(request, 0, Resume::IfSameTag));
         Ok(found
             .context(|| format!("cannot fetch {}", self.describe(&request.url)))?
             .is_some())
@@ -144,7 +148,11 @@ impl<'a> Fetcher<'a> {
         let shown = self.describe(&request.url);
         let cannot_fetch = || format!("cannot fetch {shown}");
         let limit = expected.size.unwrap_or(self.store.limits.unpacked_bytes);
-        let mut file = self.fetch(request, limit).context(cannot_fetch)?;
+        let resume = match expected.digest {
+            Some(_) => Resume::UnlessChanged,
+            None => Resume::IfSameTag,
+        };
+        let mut file = self.fetch(request, limit, resume).context(cannot_fetch)?;
         let checksum =
             verify(&mut file, expected, limit).context(|| format!("cannot use {shown}"))?;
         if let Some(digest @ Digest::Sha512(_)) = expected.digest {
@@ -192,7 +200,7 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    fn fetch(&self, request: &Request, limit: u64) -> Result<NamedTempFile> {
+    fn fetch(&self, request: &Request, limit: u64, resume: Resume) -> Result<NamedTempFile> {
         if self.is_barred(&request.url) {
             return Err(offline());
         }
@@ -207,10 +215,12 @@ impl<'a> Fetcher<'a> {
             None => url.path().rsplit('/').next(),
         };
         let name = name.unwrap_or_default();
-        let mut file = self.store.scratch_file()?;
+        let mut file = self.store.download_file()?;
         let mut transfer = transfer::Transfer {
             file: file.as_file_mut(),
             limit,
+            resume,
+            tag: None,
             label: &format!("fetching {name}"),
             write_failure: &|cause| self.store.write_failure(cause),
             progress: self.progress,
@@ -241,7 +251,7 @@ impl<'a> Fetcher<'a> {
             Entry::Occupied(known) => return Ok(known.get().clone()),
             Entry::Vacant(slot) => slot,
         };
-        let builder = http::client_builder(&self.settings)?;
+        let builder = http::client_builder(&self.settings)?.redirect(http::redirect_policy());
         let builder = match proxy {
             Proxy::Environment => builder,
             Proxy::Direct => builder.no_proxy(),

@@ -5,17 +5,29 @@ use std::io::{self, Read, Seek, Write};
 
 use reqwest::StatusCode;
 use reqwest::blocking::Response;
-use reqwest::header::{CONTENT_RANGE, HeaderMap, RANGE};
+use reqwest::header::{CONTENT_RANGE, ETAG, HeaderMap, HeaderValue, IF_RANGE, RANGE};
 use url::Url;
 
 use super::http::Failure;
 use crate::support::error::{Error, Result, error};
 use crate::support::progress::Progress;
 
+/// When a broken transfer goes on where it stopped. Otherwise it starts again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resume {
+    /// A digest follows, which would show two files that were joined.
+    UnlessChanged,
+    /// Only a strong `ETag` can tell that the rest belongs to the same file.
+    IfSameTag,
+}
+
 pub struct Transfer<'a> {
     pub file: &'a mut File,
     /// More bytes than this are not taken.
     pub limit: u64,
+    pub resume: Resume,
+    /// The strong `ETag` of the answer that gave the first bytes.
+    pub tag: Option<HeaderValue>,
     pub label: &'a str,
     pub write_failure: &'a dyn Fn(io::Error) -> Error,
     pub progress: &'a dyn Progress,
@@ -30,7 +42,7 @@ impl Transfer<'_> {
         let size = source.metadata()?.len();
         match self.receive(source, 0, Some(size)) {
             Ok(()) => Ok(()),
-            Err(Failure::Final(error) | Failure::Passing(error, _)) => Err(error),
+            Err(Failure::Final(error) | Failure::Transient(error, _)) => Err(error),
         }
     }
 
@@ -41,19 +53,30 @@ impl Transfer<'_> {
         get: impl FnOnce(HeaderMap) -> Result<Response, Failure>,
     ) -> Result<(), Failure> {
         let mut received = self.file.stream_position().map_err(Error::from)?;
+        if self.resume == Resume::IfSameTag && self.tag.is_none() {
+            received = self.start_over()?;
+        }
         let mut headers = HeaderMap::new();
         if received > 0 {
             let range = format!("bytes={received}-").parse();
             headers.insert(RANGE, range.map_err(Error::from)?);
+            headers.extend(self.tag.clone().map(|tag| (IF_RANGE, tag)));
         }
         let response = get(headers)?;
+        let tag = strong_tag(&response);
+        let is_same_file =
+            tag == self.tag || (self.resume == Resume::UnlessChanged && tag.is_none());
         match response.status() {
-            StatusCode::PARTIAL_CONTENT if resumes_at(&response) == Some(received) => {}
-            StatusCode::OK => received = self.start_over()?,
+            StatusCode::PARTIAL_CONTENT
+                if is_same_file && rest_from(&response) == Some(received) => {}
+            StatusCode::OK => {
+                received = self.start_over()?;
+                self.tag = tag;
+            }
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
                 self.start_over()?;
-                return Err(Failure::Passing(
-                    error!("the server sent another range"),
+                return Err(Failure::Transient(
+                    error!("the server sent another range, or the file has changed"),
                     None,
                 ));
             }
@@ -82,7 +105,7 @@ impl Transfer<'_> {
             let count = match body.read(&mut buffer) {
                 Ok(0) => return Ok(()),
                 Ok(count) => count,
-                Err(cause) => return Err(Failure::Passing(broken(cause), None)),
+                Err(cause) => return Err(Failure::Transient(broken(cause), None)),
             };
             self.file
                 .write_all(&buffer[..count])
@@ -101,12 +124,17 @@ pub fn broken(cause: io::Error) -> Error {
     }
 }
 
-fn resumes_at(response: &Response) -> Option<u64> {
+fn strong_tag(response: &Response) -> Option<HeaderValue> {
+    let tag = response.headers().get(ETAG)?;
+    (!tag.as_bytes().starts_with(b"W/")).then(|| tag.clone())
+}
+
+/// Where the answer's range starts, unless it stops short of the file's end.
+fn rest_from(response: &Response) -> Option<u64> {
     let range = response.headers().get(CONTENT_RANGE)?.to_str().ok()?;
-    range
-        .strip_prefix("bytes ")?
-        .split_once('-')?
-        .0
-        .parse()
-        .ok()
+    let (first, rest) = range.strip_prefix("bytes ")?.split_once('-')?;
+    let (last, size) = rest.split_once('/')?;
+    let end = last.parse::<u64>().ok()?.checked_add(1)?;
+    let is_whole_rest = size == "*" || size.parse() == Ok(end);
+    first.parse().ok().filter(|_| is_whole_rest)
 }

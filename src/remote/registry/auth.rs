@@ -153,7 +153,7 @@ impl Login<'_> {
             // A 404 here must not pass for a missing image.
             let refused = error!("its token service answered {}", response.status());
             return Err(match Failure::of_status(&response) {
-                Failure::Passing(_, pause) => Failure::Passing(refused, pause),
+                Failure::Transient(_, pause) => Failure::Transient(refused, pause),
                 Failure::Final(_) => Failure::Final(refused),
             });
         }

@@ -37,7 +37,7 @@ impl<'a> Cache<'a> {
             return Ok(None);
         }
         let store = self.client.store;
-        let mut file = store.scratch_file()?;
+        let mut file = store.download_file()?;
         let name = self.repository.name();
         let fetched = self.client.reader(&self.repository).and_then(|reader| {
             let label = format!("{:.12} from {name}", sha256.to_string());

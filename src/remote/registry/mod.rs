@@ -79,7 +79,7 @@ impl<'a> Client<'a> {
             if self.fetcher.settings.offline {
                 return Err(wire::offline().context(miss.to_string()));
             }
-            let mut file = self.store.scratch_file()?;
+            let mut file = self.store.download_file()?;
             let name = format!("{:.12} of {}", sha256.to_string(), reference.repository);
             let write_failure = |cause| self.store.write_failure(cause);
             let reader = self.reader(reference)?;
@@ -150,7 +150,7 @@ impl<'a> Client<'a> {
     /// One with a certificate that is not trusted does not.
     fn has_tls(&self, endpoint: &Endpoint) -> Result<bool> {
         let is_plain = self.fetcher.settings.plain_http;
-        if is_plain || !wire::is_loopback(&endpoint.url) {
+        if is_plain || !crate::remote::net::is_loopback(&endpoint.url) {
             return Ok(!is_plain);
         }
         let root = endpoint.join("").join("/v2/")?;
@@ -160,7 +160,7 @@ impl<'a> Client<'a> {
                 .send(&Call::new(reqwest::Method::GET, root.clone()), &root, None)
             {
                 Ok(_) => true,
-                Err(Failure::Final(error) | Failure::Passing(error, _)) => {
+                Err(Failure::Final(error) | Failure::Transient(error, _)) => {
                     error.to_string().contains("certificate")
                 }
             };

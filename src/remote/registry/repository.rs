@@ -18,7 +18,7 @@ use super::{Client, crashed};
 use crate::image::format::oci::DOCUMENT_LIMIT;
 use crate::remote::net;
 use crate::remote::net::http::{Failure, with_retries};
-use crate::remote::net::transfer::Transfer;
+use crate::remote::net::transfer::{Resume, Transfer};
 use crate::support::digest::{self, Checksum, Digest, Sha256};
 use crate::support::error::{Context, Error, Result, error};
 
@@ -190,6 +190,8 @@ impl Repository<'_> {
         let mut transfer = Transfer {
             file,
             limit: size.unwrap_or(limits.unpacked_bytes),
+            resume: Resume::UnlessChanged,
+            tag: None,
             label: &format!("fetching {name}"),
             write_failure,
             progress: self.client.progress,

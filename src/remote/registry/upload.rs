@@ -56,7 +56,7 @@ impl Repository<'_> {
             match self.attempt(&call) {
                 // The registry has forgotten the upload.
                 Err(Failure::Final(error)) if error.is_not_found() => {
-                    Err(Failure::Passing(error, None))
+                    Err(Failure::Transient(error, None))
                 }
                 answer => answer.map(drop),
             }

@@ -10,7 +10,7 @@ use reqwest::blocking::{self, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, StatusCode, redirect};
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
 use crate::remote::net::http::{self, Failure};
 use crate::remote::net::{self, Settings};
@@ -80,7 +80,7 @@ impl<'a> Wire<'a> {
         if self.settings.offline {
             return Err(offline());
         }
-        let is_near = is_loopback(url);
+        let is_near = net::is_loopback(url);
         let build = || {
             let builder = http::client_builder(self.settings)?.redirect(redirect::Policy::none());
             let builder = if is_near { builder.no_proxy() } else { builder };
@@ -122,6 +122,10 @@ impl<'a> Wire<'a> {
                 return Ok(response);
             }
             url = location(&response)?;
+            // A blob is verified against its digest, wherever it is stored.
+            if !call.url.path().contains("/blobs/") {
+                net::refuse_downgrade(&call.url, &url)?;
+            }
         }
         Err(error!("the server redirects more than {REDIRECTS} times").into())
     }
@@ -146,7 +150,7 @@ impl<'a> Wire<'a> {
                 Ok(Event::Ended(answer)) => return answer.map_err(unanswered),
                 Err(_) => {
                     let error = error!("the server stalled, and the upload timed out");
-                    return Err(Failure::Passing(
+                    return Err(Failure::Transient(
                         error.hint("try again, or raise `--timeout`"),
                         None,
                     ));
@@ -179,23 +183,14 @@ pub fn offline() -> Error {
 fn unanswered(cause: reqwest::Error) -> Failure {
     match Failure::of_request(cause) {
         // This is how rustls words an answer in plain HTTP.
-        Failure::Passing(error, _) if error.to_string().contains("corrupt message") => {
+        Failure::Transient(error, _) if error.to_string().contains("corrupt message") => {
             Failure::Final(error.hint("if the registry has no TLS, add `--plain-http`"))
         }
-        Failure::Passing(error, pause) => Failure::Passing(
+        Failure::Transient(error, pause) => Failure::Transient(
             error.hint("check the registry's name and the network"),
             pause,
         ),
         failure => failure,
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 
@@ -217,7 +212,7 @@ pub fn location(response: &Response) -> Result<Url> {
 pub fn read(response: Response, limit: u64) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     if let Err(cause) = response.take(limit + 1).read_to_end(&mut bytes) {
-        return Err(Failure::Passing(net::transfer::broken(cause), None));
+        return Err(Failure::Transient(net::transfer::broken(cause), None));
     }
     match bytes.len() as u64 > limit {
         true => Err(error!(
@@ -255,6 +250,6 @@ pub fn refusal(response: Response) -> Failure {
     };
     match failure {
         Failure::Final(error) => Failure::Final(explain(error)),
-        Failure::Passing(error, pause) => Failure::Passing(explain(error), pause),
+        Failure::Transient(error, pause) => Failure::Transient(explain(error), pause),
     }
 }

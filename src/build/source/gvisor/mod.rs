@@ -8,7 +8,7 @@ use super::payload::{Part, Payload};
 use super::{Remote, Setting, sums};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::archive::Codec;
-use crate::image::store::{Blob, Shape, UnitKind};
+use crate::image::store::{Blob, PreparedKind, Shape};
 use crate::image::tree::{ImagePath, Mode};
 use crate::recipe::GvisorSource;
 use crate::remote::net;
@@ -146,7 +146,7 @@ pub fn arrange(source: &GvisorSource, payload: &mut Payload) -> Result<()> {
             }
             match inside {
                 Some(inside) => drop(entries.insert(source.prefix.join(inside)?, entry)),
-                None if matches!(entry.kind, UnitKind::Directory) => {}
+                None if matches!(entry.kind, PreparedKind::Directory) => {}
                 None => drop(entries.insert(path, entry)),
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use crate::build::source::payload::{Part, Payload};
-use crate::image::store::{Shape, UnitEntry, UnitKind};
+use crate::image::store::{PreparedEntry, PreparedKind, Shape};
 use crate::image::tree::view::follow;
 use crate::image::tree::{Entry, ImagePath};
 use crate::support::error::Result;
@@ -13,7 +13,7 @@ const WHITEOUT: &str = ".wh.";
 /// What follows [`WHITEOUT`] in the name that empties a folder.
 const OPAQUE: &str = ".wh..opq";
 
-type Entries = BTreeMap<ImagePath, UnitEntry>;
+type Entries = BTreeMap<ImagePath, PreparedEntry>;
 
 /// Leaves one part for all tar layers, before those that are single files.
 pub fn flatten(payload: &mut Payload) -> Result<()> {
@@ -78,14 +78,14 @@ fn apply(lower: &mut Entries, layer: Entries) -> Result<()> {
     Ok(())
 }
 
-fn is_directory(entry: &UnitEntry) -> bool {
-    matches!(entry.kind, UnitKind::Directory)
+fn is_directory(entry: &PreparedEntry) -> bool {
+    matches!(entry.kind, PreparedKind::Directory)
 }
 
 fn real_folder(entries: &Entries, folder: &ImagePath) -> Result<ImagePath> {
     follow(&ImagePath::root(), folder.as_str(), |path| {
         Ok(match entries.get(path).map(|entry| &entry.kind) {
-            Some(UnitKind::Symlink(target)) => Entry::Symlink(target.clone()),
+            Some(PreparedKind::Symlink(target)) => Entry::Symlink(target.clone()),
             _ => Entry::Absent,
         })
     })

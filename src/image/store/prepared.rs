@@ -1,4 +1,4 @@
-//! A unit: what one pass over a source leaves behind for every later stage and build.
+//! A prepared source: what one pass over a source leaves behind for every later stage and build.
 //!
 //! Its file holds the contents, then one JSON record for each member, then a trailer: the records'
 //! offset, the shape, and a digest of the key and all that came before.
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::{Store, UNITS, damaged};
+use super::{PREPARED, Store, damaged};
 use crate::image::tree::content::{Extent, compress_frame, is_hole, magic_of};
 use crate::image::tree::{
     BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Node, Origin, Tree,
@@ -22,15 +22,15 @@ use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 use crate::support::parallel::Ordered;
 
-/// Raise this whenever the same input would give another unit.
+/// Raise this whenever the same input would give another prepared source.
 const FORMAT: u32 = 1;
 const TRAILER_SIZE: u64 = 8 + 1 + 32;
 
-/// Names a unit by its input and by the way that was read.
+/// Names a prepared source by its input and by the way that was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct UnitKey(Sha256);
+pub struct PreparedKey(Sha256);
 
-impl UnitKey {
+impl PreparedKey {
     pub fn new(reading: &str, input: Sha256) -> Self {
         let version = env!("CARGO_PKG_VERSION");
         let zstd = zstd::zstd_safe::version_number();
@@ -47,7 +47,7 @@ impl UnitKey {
 /// What the input was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
-    /// One file, which is the unit's only entry.
+    /// One file, which is the prepared source's only entry.
     Plain = 0,
     /// A folder, a tar or a zip.
     Archive = 1,
@@ -55,30 +55,30 @@ pub enum Shape {
     Package = 2,
 }
 
-pub struct Unit {
+pub struct PreparedSource {
     pub shape: Shape,
     /// Of two members with one name, the later. Parents may be missing.
-    pub entries: BTreeMap<ImagePath, UnitEntry>,
+    pub entries: BTreeMap<ImagePath, PreparedEntry>,
 }
 
 #[derive(Clone, Debug)]
-pub struct UnitEntry {
+pub struct PreparedEntry {
     pub mode: Mode,
-    pub kind: UnitKind,
+    pub kind: PreparedKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum UnitKind {
+pub enum PreparedKind {
     Directory,
     File(Content),
     Symlink(LinkTarget),
     Special,
 }
 
-impl UnitEntry {
+impl PreparedEntry {
     pub fn content(&self) -> Option<&Content> {
         match &self.kind {
-            UnitKind::File(content) => Some(content),
+            PreparedKind::File(content) => Some(content),
             _ => None,
         }
     }
@@ -86,15 +86,17 @@ impl UnitEntry {
     /// `None` for what no tree holds.
     pub fn to_node(&self, origin: &Origin) -> Option<Node> {
         match &self.kind {
-            UnitKind::Directory => Some(Node::directory(origin.clone())),
-            UnitKind::File(content) => Some(Node::file(content.clone(), self.mode, origin.clone())),
-            UnitKind::Symlink(target) => Some(Node::symlink(target.clone(), origin.clone())),
-            UnitKind::Special => None,
+            PreparedKind::Directory => Some(Node::directory(origin.clone())),
+            PreparedKind::File(content) => {
+                Some(Node::file(content.clone(), self.mode, origin.clone()))
+            }
+            PreparedKind::Symlink(target) => Some(Node::symlink(target.clone(), origin.clone())),
+            PreparedKind::Special => None,
         }
     }
 }
 
-impl Unit {
+impl PreparedSource {
     /// The entries under their own names.
     pub fn to_tree(&self, origin: &Origin) -> Tree {
         let mut tree = Tree::new();
@@ -112,20 +114,20 @@ impl Unit {
         records: impl Iterator<Item = Result<Record>>,
     ) -> Result<Self> {
         let data = Arc::new(data);
-        let mut entries = BTreeMap::<ImagePath, UnitEntry>::new();
+        let mut entries = BTreeMap::<ImagePath, PreparedEntry>::new();
         for record in records {
             let Record(path, mut mode, stored) = record?;
             let kind = match stored {
-                Stored::Directory => UnitKind::Directory,
-                Stored::Symlink(target) => UnitKind::Symlink(target),
-                Stored::Special => UnitKind::Special,
+                Stored::Directory => PreparedKind::Directory,
+                Stored::Symlink(target) => PreparedKind::Symlink(target),
+                Stored::Special => PreparedKind::Special,
                 Stored::File(checksum, magic, extent) => {
-                    UnitKind::File(Content::stored(checksum, magic, data.clone(), extent))
+                    PreparedKind::File(Content::stored(checksum, magic, data.clone(), extent))
                 }
                 Stored::HardLink(target) => {
                     let linked = entries
                         .get(&target)
-                        .filter(|entry| !matches!(entry.kind, UnitKind::Directory));
+                        .filter(|entry| !matches!(entry.kind, PreparedKind::Directory));
                     let linked = linked.ok_or_else(|| {
                         error!("{path} is a hard link to {target}, which is no earlier file of the archive")
                     })?;
@@ -133,7 +135,7 @@ impl Unit {
                     linked.kind.clone()
                 }
             };
-            entries.insert(path, UnitEntry { mode, kind });
+            entries.insert(path, PreparedEntry { mode, kind });
         }
         Ok(Self { shape, entries })
     }
@@ -152,16 +154,16 @@ enum Stored {
 }
 
 impl Store {
-    /// Reads and verifies a unit. One that is missing or damaged is a "not found" error.
-    pub fn unit(&self, key: UnitKey) -> Result<Unit> {
-        let path = self.path(UNITS, key.0);
+    /// Reads and verifies a prepared source. One that is missing or damaged is a "not found" error.
+    pub fn prepared(&self, key: PreparedKey) -> Result<PreparedSource> {
+        let path = self.path(PREPARED, key.0);
         let file = disk::open(&path)?;
         super::upkeep::mark_used(&path);
         read_unit(file, key).map_err(|_| damaged(&path))
     }
 
-    pub fn unit_writer(&self) -> Result<UnitWriter<'_>> {
-        Ok(UnitWriter {
+    pub fn prepared_writer(&self) -> Result<PreparedWriter<'_>> {
+        Ok(PreparedWriter {
             store: self,
             out: Hashing::new(BufWriter::with_capacity(64 << 10, self.scratch_file()?)),
             written: 0,
@@ -172,8 +174,8 @@ impl Store {
     }
 }
 
-fn read_unit(mut file: File, key: UnitKey) -> Result<Unit> {
-    let unsound = || error!("the unit does not match its digest");
+fn read_unit(mut file: File, key: PreparedKey) -> Result<PreparedSource> {
+    let unsound = || error!("the prepared source does not match its digest");
     let trailer_at = file
         .metadata()?
         .len()
@@ -194,7 +196,7 @@ fn read_unit(mut file: File, key: UnitKey) -> Result<Unit> {
             .take(trailer_at.saturating_sub(records_at)),
     )
     .lines();
-    Unit::from_records(
+    PreparedSource::from_records(
         shape,
         file,
         lines.map(|line| Ok(serde_json::from_str(&line?)?)),
@@ -202,7 +204,7 @@ fn read_unit(mut file: File, key: UnitKey) -> Result<Unit> {
 }
 
 /// Hashes members as they stream in, while the shared pool compresses their blocks.
-pub struct UnitWriter<'a> {
+pub struct PreparedWriter<'a> {
     store: &'a Store,
     out: Hashing<BufWriter<NamedTempFile>>,
     written: u64,
@@ -212,7 +214,7 @@ pub struct UnitWriter<'a> {
     compressing: Ordered<(usize, io::Result<Vec<u8>>)>,
 }
 
-impl UnitWriter<'_> {
+impl PreparedWriter<'_> {
     pub fn add(&mut self, member: Member<'_>) -> Result<()> {
         let Member { path, mode, kind } = member;
         self.store
@@ -296,8 +298,8 @@ impl UnitWriter<'_> {
         Ok(offset)
     }
 
-    /// Keeps the unit in the store. The caller has verified that it read the input which `key` names.
-    pub fn finish(mut self, key: UnitKey, shape: Shape) -> Result<Unit> {
+    /// Keeps the prepared source in the store. The caller has verified that it read the input which `key` names.
+    pub fn finish(mut self, key: PreparedKey, shape: Shape) -> Result<PreparedSource> {
         while let Some((number, frame)) = self.compressing.next() {
             self.append_frame(number, &frame?)?;
         }
@@ -313,12 +315,12 @@ impl UnitWriter<'_> {
         self.append(&key.seal(self.out.checksum().sha256).0)?;
         let file = self.out.inner.into_inner();
         let file = file.map_err(|fault| self.store.write_failure(fault.into_error()))?;
-        let unit = Unit::from_records(
+        let prepared = PreparedSource::from_records(
             shape,
             file.as_file().try_clone()?,
             records.into_iter().map(Ok),
         )?;
-        self.store.keep(file, &self.store.path(UNITS, key.0))?;
-        Ok(unit)
+        self.store.keep(file, &self.store.path(PREPARED, key.0))?;
+        Ok(prepared)
     }
 }
