@@ -1,22 +1,29 @@
-set -u
-PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin
-export LC_ALL=C
-umask 022
+# The command line.
+check_names='foreign-extension
+handler-conflict
+hides-mount
+lost-at-reboot
+shadows-base-file'
 
 usage() {
 	cat <<END
-Installs the system extension $title on this node.
+Installs the system extension $name on this node.
 
-usage: install.sh [install] [IMAGE]   check, install, merge and confirm, or put back what was there
+usage: install.sh [install] [IMAGE]   check, install and prove it, or put back what was there
        install.sh check [IMAGE]       only the checks that come before any change
-       install.sh status              whether this image is installed and works
+       install.sh status [--probe]    whether this image is installed and works; --probe proves it again
+       install.sh labels              print the labels that are true of the version that runs
+       install.sh rollback            return to the version that the last upgrade replaced
        install.sh remove              undo the installation, of whatever version
 
 IMAGE is the .raw file. Without it, the one that came with this script is used.
 
-  --root DIR   change the files of an image that is being baked, and run nothing; DIR may be /
-  --arch A     the architecture of DIR, where its programs do not tell
-  --force      upgrade or remove although pods use the handlers
+  --root DIR      change the files of an image that is being baked, and run nothing; DIR may be /
+  --arch A        the architecture of DIR, where its programs do not tell
+  --socket PATH   the container runtime's CRI socket, where it is not found
+  --force         go on although running pods would suffer
+  --allow CHECK   waive a check, or with CHECK=GLOB waive it for some paths; the checks are
+                  $(joined "$check_names")
 
 exit status:
   0  done; for status, this image is installed and works
@@ -24,55 +31,52 @@ exit status:
   2  wrong command line
   3  for status, the extension is not installed
   4  for status, another image of this name is installed
-  5  the image is not for this node: its architecture, system, role, certificates or kernel
-  6  pods use the handlers
+  5  the image is not for this node, or a named check refuses it
+  6  running pods would suffer
 END
 }
 
-failed=1 misused=2 absent=3 other_image=4 unfit=5 in_use=6
-
-say() {
-	printf 'install.sh: %s\n' "$*" >&2
-}
-
-# die STATUS MESSAGE [HINT]
-die() {
-	say "error: $2"
-	[ $# -lt 3 ] || say "hint: $3"
-	exit "$1"
-}
-
-mode='' image='' root='' baking='' arch='' force=''
-while [ $# -gt 0 ]; do
+# take_option OPTION VALUE
+take_option() {
+	[ -n "$2" ] || die $misused "$1 needs a value"
 	case $1 in
-	--root=* | --arch=*)
-		option=$1
-		shift
-		set -- "${option%%=*}" "${option#*=}" "$@"
-		continue
-		;;
-	--root | --arch)
-		[ -n "${2-}" ] || die $misused "$1 needs a value"
-		if [ "$1" = --root ]; then root=$2 baking=yes; else arch=$2; fi
-		shift
-		;;
-	--force) force=yes ;;
-	-h | --help) usage && exit ;;
-	-*) die $misused "there is no option $1" "see install.sh --help" ;;
-	*)
-		case $mode:$image:$1 in
-		::install | ::check | ::status | ::remove) mode=$1 ;;
-		::?* | install::?* | check::?*) image=$1 ;;
-		*) die $misused "unexpected argument '$1'" "see install.sh --help" ;;
-		esac
+	--root) root=$2 baking=yes ;;
+	--arch) arch=$2 ;;
+	--socket) named_socket=${2#unix://} ;;
+	--allow)
+		is_among "${2%%=*}" "$check_names" || die $misused "there is no check '${2%%=*}'" "the checks are $(joined "$check_names")"
+		waivers=$waivers$2$newline
 		;;
 	esac
-	shift
-done
-[ -z "$arch" ] || [ -n "$baking" ] || die $misused "--arch needs --root"
-if [ -n "$baking" ]; then
-	case $root in /*) ;; *) root=./$root ;; esac
-	[ -d "$root" ] || die $failed "$root is not a folder"
-	root=$(cd -P "$root" && pwd -P) || exit $failed
-	root=${root%/}
-fi
+}
+
+read_arguments() {
+	mode='' image='' root='' baking='' arch='' named_socket='' waivers='' force='' probes=''
+	while [ $# -gt 0 ]; do
+		case $1 in
+		--root=* | --arch=* | --socket=* | --allow=*) take_option "${1%%=*}" "${1#*=}" ;;
+		--root | --arch | --socket | --allow) take_option "$1" "${2-}" && shift ;;
+		--force) force=yes ;;
+		--probe) probes=yes ;;
+		-h | --help) usage && exit ;;
+		-*) die $misused "there is no option $1" "see install.sh --help" ;;
+		*)
+			case $mode:$image:$1 in
+			::install | ::check | ::status | ::rollback | ::remove | ::labels | ::prove-all | ::renew-labels) mode=$1 ;;
+			::?* | install::?* | check::?*) image=$1 ;;
+			*) die $misused "unexpected argument '$1'" "see install.sh --help" ;;
+			esac
+			;;
+		esac
+		shift
+	done
+	[ -z "$arch" ] || [ -n "$baking" ] || die $misused "--arch needs --root"
+	[ -z "$probes" ] || [ "$mode" = status ] || die $misused "--probe goes with status"
+	[ -z "$baking" ] || [ -z "$probes$named_socket" ] || die $misused "--probe and --socket need a running node, not --root"
+	if [ -n "$baking" ]; then
+		case $root in /*) ;; *) root=./$root ;; esac
+		[ -d "$root" ] || die $failed "$root is not a directory"
+		root=$(cd -P "$root" && pwd -P) || exit $failed
+		root=${root%/}
+	fi
+}

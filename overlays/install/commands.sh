@@ -1,169 +1,201 @@
-# Beside an image, under a name that systemd passes over.
-previous() {
-	printf '%s\n' "${1%/*}/.${1##*/}.previous"
+# The commands. `manifest` is the table of the version that is to be installed, and `old_manifest`
+# that of the version which the node has.
+
+find_old_version() {
+	find_installed
+	installed_sha256=''
+	[ -z "$installed" ] || [ ! -f "$root$installed" ] || installed_sha256=$(sha256_of "$root$installed")
+	old_manifest=$({ active_manifest "$name" || [ -z "$places" ] || manifest_in "${places%%"$newline"*}" "$name"; } | read_manifest)
 }
 
-# What a run that was killed set aside is the last image known to work, and stays.
-set_aside() {
-	exists "$1" && ! exists "$(previous "$1")" || return 0
-	if [ -h "$1" ]; then cp -P "$1" "$(previous "$1")"; else ln "$1" "$(previous "$1")"; fi
+is_this_version_merged() {
+	is_merged "$name" && [ "$(active_manifest "$name")" = "$manifest_text" ]
 }
 
-bring_back() {
-	if exists "$(previous "$1")"; then mv -f "$(previous "$1")" "$1" 2>/dev/null; else withdraw "$1"; fi
-	forget "$1"
-}
-
-withdraw() {
-	! exists "$1" || rm -f "$1"
-}
-
-forget() {
-	withdraw "$(previous "$1")"
-}
-
-is_settled() {
-	! exists "$(previous "$1")"
-}
-
-# roll_back REASON
-roll_back() {
-	trap '' HUP INT TERM
-	say "error: $1"
-	rm -f "$partial"
-	each_file bring_back
-	[ -z "$adds_reload_unit" ] || remove_reload_unit
-	if [ -z "$baking" ] && ! { merge && { [ -z "$restarted" ] || restart_runtime; }; }; then
-		die $failed "the files are back, but the node could not be brought back to how it ran" "see journalctl -b"
+# report ACTION SENTENCE: `nodegraft node` makes its own output of the result.
+report() {
+	if [ -z "$is_driven" ]; then
+		echo "$2"
+		return
 	fi
-	[ -n "$baking" ] || control_units start
-	say "the node is as it was"
-	exit $failed
+	say action "$1"
+	say version "$(value_of version "$manifest")"
+	say previous-version "$(value_of version "$old_manifest")"
+	for handler in $(handlers_in "${manifest:-$old_manifest}"); do say handler "$handler"; done
 }
 
-begin_change() {
-	partial=$extensions/.$name.raw.partial restarted='' was_wired=''
-	! is_wired || was_wired=yes
-	each_file set_aside || die $failed "cannot set the installed image aside"
-	trap 'roll_back "interrupted"' HUP INT TERM
-}
-
-end_change() {
-	trap - HUP INT TERM
-	each_file forget
-}
-
-place() {
-	make_folder "$extensions" && rm -f "$partial" && (umask 077 && cat <"$image" >"$partial") &&
-		[ "$(sha256_of "$partial")" = "$sha256" ] && { sync "$partial" 2>/dev/null || sync; } &&
-		{ ! is_installed || has_this_image || each_sidecar withdraw; } &&
-		mv -f "$partial" "$extensions/$name.raw" &&
-		{ has_root_hash || { echo "$root_hash" >"$partial" && mv -f "$partial" "$extensions/$name.roothash"; }; } &&
-		withdraw "$root/etc/extensions/$name.raw" && withdraw "$root/run/extensions/$name.raw"
+# The checks that a version of any age has to pass. They set `restarts` and `proves`.
+check_node() {
+	check_system
+	check_not_masked
+	if [ -z "$baking" ]; then
+		check_mountable
+		find_runtime "$manifest"
+		! is_wired "$data_root/$name" || restarts=yes
+		if is_wired "$work/new$data_root/$name"; then
+			restarts=yes proves=yes
+			check_runtime_kind
+		fi
+		unmount $work/new
+		check_needs
+	fi
+	check_handlers
 }
 
 run_checks() {
 	choose_architecture
 	check_image
-	check_system
+	find_old_version
+	check_not_copied
+	check_sysext
 	check_role
 	check_signer
-	check_ownership
-	[ -x "$root/usr/bin/systemd-sysext" ] || [ -h "$root/usr/bin/systemd-sysext" ] || [ -x "$root/bin/systemd-sysext" ] ||
-		die $unfit "this system has no systemd-sysext" "bake the files in with nodegraft node install --root DIR --copy"
-	[ -n "$baking" ] || check_requirements $unfit
+	check_node
+	check_builder "give the recipe another name"
+	check_files
+	check_mounts
+	check_boot
+	# An image that replaces a program of the node's may break every pod.
+	case $hidden:$contents in ?*:* | *"${tab}meant$tab"*) proves=yes ;; esac
+}
+
+# apply ACTION: makes `image` the version that the node runs.
+apply() {
+	action=$1 changes=yes
+	[ "$installed_sha256" != "$sha256" ] || ! is_this_version_merged || changes=''
+	check_pods "$changes"
+	[ -n "$baking" ] || [ -z "$proves" ] || baseline=$(prove_default)
+	new_journal
+	if is_placed; then
+		begin_change
+	else
+		plan_install
+		begin_change
+		stage_image || abandon "cannot write $destination"
+		# Copying takes a while, in which a pod may have come.
+		[ -n "$baking$force" ] || must pod_obstacle "$changes"
+		place_image || abandon "cannot replace $destination"
+	fi
+	complete_change
+	mention_lost_settings
+	for warning in $(below "warning$tab" "$state"); do say warning "$warning"; done
 }
 
 run_install() {
 	run_checks
-	! lacks_reload_unit || adds_reload_unit=yes
-	if has_this_image && has_root_hash && each_file is_settled && [ -z "$adds_reload_unit" ] && { [ -n "$baking" ] || [ -z "$(fault)" ]; }; then
-		echo "$title is installed already"
+	if is_placed && { [ -n "$baking" ] || { is_this_version_merged && [ -z "$(fault "$name" "$manifest")" ]; }; }; then
+		prepare_boot || die $failed "cannot write to $unit_directory"
+		why=$([ -n "$baking" ] || [ -z "$proves" ] || prove "$(handlers_in "$manifest")" '')
+		[ -z "$why" ] || die $failed "$title is installed, and does not work: $why" "install another version, or roll back"
+		outcome=unchanged sentence="$title is installed already"
+	else
+		outcome=upgraded sentence="$title is installed"
+		if [ -z "$places" ] && ! is_merged "$name"; then
+			outcome=installed
+		elif [ "$installed_sha256" = "$sha256" ] && { ! is_merged "$name" || is_this_version_merged; }; then
+			outcome=installed
+		fi
+		apply install
+		mention_package_manager
+	fi
+	follow_runtime || say warning "Node Feature Discovery's file will not follow the runtime's starts"
+	report $outcome "$sentence"
+}
+
+run_check() {
+	run_checks
+	[ -n "$baking" ] || refuse_for_pods "$(kill_mode_obstacle)"
+	echo "$title suits this node"
+}
+
+run_rollback() {
+	find_old_version
+	if [ "$settled" = "rollback $name" ]; then
+		manifest=$old_manifest old_manifest=''
+		report rolled-back "$(title_in "$manifest") is back"
 		return
 	fi
-	# After systemd-sysupdate, the image is in place and the old version is still merged.
-	if ! has_this_image || ! is_this_version_merged; then check_no_pods; fi
-	begin_change
-	place || roll_back "cannot write $extensions/$name.raw"
-	[ -z "$adds_reload_unit" ] || add_reload_unit || roll_back "cannot add $reload_unit"
-	if [ -z "$baking" ]; then
-		merge || roll_back "systemd cannot merge $title"
-		is_merged || roll_back "systemd passed over $title"
-		restart_runtime || roll_back "$runtime does not start with $title"
-		why=$(fault)
-		[ -z "$why" ] || roll_back "$title does not work: $why"
-		control_units restart
-		[ -n "$runtime" ] || ! is_wired || say "no container runtime is running: the handlers come with its next start"
-		if [ -d /var/lib/dpkg ] || [ -d /var/lib/dnf ]; then
-			say "/usr is read-only while extensions are merged, for the package manager too"
-		fi
-	fi
-	end_change
-	echo "$title is installed"
-}
-
-run_status() {
-	is_installed || check_ownership
-	is_installed || { echo "$name is not installed" && exit $absent; }
-	choose_architecture
-	has_this_image || { echo "another image of $name is installed" && exit $other_image; }
-	if [ -z "$baking" ]; then
-		runtime=${runtime:-${runtime_units%% *}}
-		why=$(fault)
-		[ -z "$why" ] || { echo "$title does not work: $why" && exit $failed; }
-		check_requirements $failed
-	fi
-	echo "$title is installed${handlers:+, with the handlers $handlers}"
-}
-
-others_remain() {
-	for other in "$root"/usr/lib/nodegraft/v1/* ${baking:+"$extensions"/*.raw "$root"/etc/extensions/*.raw}; do
-		exists "$other" && [ "$other" != "$data" ] && return
-	done
-	return 1
+	previous=$(list_directory $store/versions "$name.*.raw" | head -n 1)
+	[ -n "$places" ] || die $failed "$name is not installed"
+	[ -n "$previous" ] || die $failed "no earlier version of $name is kept here" "install the version that you want"
+	resolve "$previous"
+	image=$root$real sha256=${previous%.raw}
+	sha256=${sha256##*.}
+	[ "$(sha256_of "$image")" = "$sha256" ] || die $failed "$previous is damaged" "install the version that you want"
+	root_hash=$(read_file "${previous%.raw}.roothash") manifest_text=$(manifest_in "$previous" "$name")
+	manifest=$(printf '%s\n' "$manifest_text" | read_manifest)
+	title=$(title_in "$manifest")
+	# In a root that is not running, the manifest of an image that release 0.1.0 placed is not known.
+	[ -z "$manifest" ] || check_node
+	check_builder "remove it yourself"
+	apply rollback
+	report rolled-back "$title is back"
 }
 
 run_remove() {
-	check_ownership
-	if ! is_installed && { [ -n "$baking" ] || ! is_merged; }; then
-		echo "$name is not installed"
+	find_old_version
+	if [ -z "$places" ] && ! has "$data_root/$name/manifest.json"; then
+		case $settled in
+		*" $name") report removed "$name is removed" ;;
+		*) report absent "$name is not installed" ;;
+		esac
 		return
 	fi
-	check_no_pods
-	begin_change
-	each_file withdraw || roll_back "cannot remove the image"
+	[ -n "$is_driven" ] || check_not_copied
+	check_builder "remove it yourself"
 	if [ -z "$baking" ]; then
-		control_units stop
-		merge || roll_back "systemd cannot merge the other extensions"
-		! is_merged || roll_back "$name is still merged"
-		restart_runtime || roll_back "$runtime does not start without $name"
+		find_runtime "$old_manifest"
+		! is_wired "$data_root/$name" || restarts=yes
 	fi
-	end_change
-	# What the provisioning files and `nodegraft node install` add.
-	rm -f "$root/etc/kubernetes/node-feature-discovery/features.d/nodegraft-$name" \
-		"$unit_folder/kubelet.service.d/90-nodegraft-$name.conf" "$root"/etc/rancher/*/config.yaml.d/"90-nodegraft-$name.yaml"
-	for folder in "$root/var/lib/nodegraft/images/$name" "$root/opt/extensions/$name" "$root/etc/sysupdate.$name.d"; do
-		rm -f "$folder/$name"[._]* && rmdir "$folder" 2>/dev/null
-	done
-	others_remain || remove_reload_unit
-	[ -n "$baking" ] || systemctl daemon-reload
-	echo "$name is removed"
+	check_pods yes
+	action=remove
+	new_journal
+	plan_removal
+	begin_change
+	withdraw_files || abandon "cannot remove the image"
+	complete_change
+	report removed "$name is removed"
 }
 
-runtime='' adds_reload_unit=''
-if [ -z "$baking" ]; then
-	[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"
-	[ "$(id -u)" = 0 ] || die $failed "only root can do this"
-fi
-# `nodegraft node` takes the same lock.
-if command -v flock >/dev/null; then
-	exec 9<"${root:-/}"
-	flock -n 9 || { say "waiting for another installation" && flock 9; }
-fi
-[ -n "$baking" ] || find_runtime
-case $mode in
-check) run_checks && echo "$title suits this node" ;;
-status) run_status ;;
-remove) run_remove ;;
-*) run_install ;;
-esac
+run_status() {
+	find_old_version
+	check_not_copied
+	[ -n "$places" ] || { echo "$name is not installed" && exit $absent; }
+	choose_architecture
+	[ "$installed_sha256" = "$sha256" ] || { echo "another image of $name is installed" && exit $other_image; }
+	handlers=$(handlers_in "$manifest") proofs_shown=''
+	if [ -z "$baking" ]; then
+		find_runtime "$manifest"
+		why=$(status_fault)
+		[ -z "$why" ] || { echo "$title does not work: $why" && exit $failed; }
+		proofs_shown=$(for handler in $handlers; do echo "$handler ($(proof_of "$handler"))"; done)
+	fi
+	echo "$title is installed${handlers:+, with the handlers $(joined "${proofs_shown:-$handlers}")}"
+}
+
+status_fault() {
+	if stands $journal_file && is_among "name$tab$name" "$(read_file $journal_file)"; then
+		echo "a change was interrupted, and the next install settles it"
+	elif ! is_merged "$name"; then
+		echo "systemd has not merged it"
+	elif ! is_this_version_merged; then
+		echo "another version is merged"
+	elif [ -z "$runtime" ] && is_wired "$data_root/$name"; then
+		echo "no container runtime is running"
+	elif why=$(fault "$name" "$manifest") && [ -n "$why" ]; then
+		printf '%s\n' "$why"
+	elif is_wired "$data_root/$name"; then
+		[ -z "$probes" ] || prove "$handlers" '' >/dev/null
+		for handler in '' $handlers; do failed_proofs "$handler"; done
+	fi
+}
+
+# For `nodegraft node status --probe`, which reads the results.
+run_prove_all() {
+	for data in $(list_directory $data_root); do
+		is_wired "$data" || continue
+		manifest=$(active_manifest "${data##*/}" | read_manifest)
+		find_runtime "$manifest"
+		[ -z "$runtime" ] || [ -n "$(extension_fault "${data##*/}")" ] || prove "$(handlers_in "$manifest")" '' >/dev/null
+	done
+}

@@ -14,7 +14,8 @@ pub fn leaves(parent: &Command, name: &str) -> Vec<Command> {
             false => vec![command.clone().bin_name(name).disable_help_flag(true)],
         }
     };
-    parent.get_subcommands().flat_map(expand).collect()
+    let shown = (parent.get_subcommands()).filter(|command| !command.is_hide_set());
+    shown.flat_map(expand).collect()
 }
 
 pub fn page(root: Command) -> Result<Vec<u8>> {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::{Context, subject};
 use crate::deliver::transport::Part;
 use crate::node::{
-    Action, Bakery, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome,
-    RuntimeStatus, Status,
+    Action, CHECKS, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome, Proof,
+    RuntimeStatus, Status, Waivers, callbacks,
 };
 use crate::remote::sign::PublicKey;
 use crate::support::error::Result;
@@ -22,7 +22,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Install or upgrade an extension, and go back if its handlers do not come up
+    /// Install or upgrade an extension, and go back unless a sandbox starts under each handler
     Install {
         /// An output folder, a .raw file or a registry reference
         #[arg(value_name = "X")]
@@ -36,16 +36,26 @@ enum Command {
         #[arg(long, requires = "root")]
         copy: bool,
 
-        /// Go on even if running pods would suffer
-        #[arg(long)]
-        force: bool,
+        #[command(flatten)]
+        waivers: WaiverArgs,
+
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Return to the version that the last upgrade replaced
+    Rollback {
+        /// The extension's name, as `node status` shows it
+        name: String,
+
+        #[command(flatten)]
+        waivers: WaiverArgs,
 
         #[command(flatten)]
         target: Target,
     },
     /// Show the extensions, and whether their handlers can work
     Status {
-        /// Also start and remove a sandbox under each handler
+        /// First prove each handler, by starting and removing a sandbox under it
         #[arg(long, conflicts_with = "root")]
         probe: bool,
 
@@ -68,6 +78,43 @@ enum Command {
         #[command(flatten)]
         target: Target,
     },
+    // The installer calls these three when nodegraft runs it.
+    #[command(hide = true)]
+    ReadManifest { image: PathBuf, name: String },
+    #[command(hide = true)]
+    DeleteCopy { name: String },
+    #[command(hide = true)]
+    CallCri {
+        socket: PathBuf,
+        method: String,
+        seconds: u64,
+        directory: PathBuf,
+    },
+}
+
+#[derive(clap::Args)]
+struct WaiverArgs {
+    /// Go on even if running pods would suffer
+    #[arg(long)]
+    force: bool,
+
+    /// Waive one of the installer's checks, or with CHECK=GLOB waive it for some paths; repeatable
+    #[arg(long, value_name = "CHECK", value_parser = parse_waiver)]
+    allow: Vec<String>,
+}
+
+impl From<WaiverArgs> for Waivers {
+    fn from(WaiverArgs { force, allow }: WaiverArgs) -> Self {
+        Self { force, allow }
+    }
+}
+
+fn parse_waiver(waiver: &str) -> Result<String, String> {
+    let check = waiver.split_once('=').map_or(waiver, |(check, _)| check);
+    if !CHECKS.contains(&check) {
+        return Err(format!("the checks are {}", text::list(CHECKS)));
+    }
+    Ok(waiver.to_owned())
 }
 
 #[derive(clap::Args)]
@@ -86,47 +133,60 @@ fn parse_socket(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text.strip_prefix("unix://").unwrap_or(text))
 }
 
+impl Target {
+    fn open(self, cli: &Context) -> Result<Node<'_>> {
+        match self.root {
+            Some(root) => Node::baked(&root, cli.progress()),
+            None => Node::running(self.socket, cli.progress()),
+        }
+    }
+}
+
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    let progress = cli.progress();
     let outcome = match args.command {
         Command::Install {
             subject,
             key,
             copy,
-            force,
+            waivers,
             target,
         } => {
-            let form = if copy { Form::Copy } else { Form::Image };
             let key = key.as_deref().map(PublicKey::load).transpose()?;
-            let open = |part| subject::open_part(&subject, part, key.as_ref(), cli);
-            match target.root {
-                Some(root) => {
-                    Bakery::open(&root, progress)?.install(&open(Part::WithoutLayers)?, form)?
-                }
-                None => {
-                    let node = Node::open(target.socket, progress)?;
-                    let subject = open(Part::Sysext(node.arch))?;
-                    node.install(&subject, force)?
-                }
+            let node = target.open(cli)?;
+            let part = node.arch()?.map_or(Part::WithoutLayers, Part::Sysext);
+            let subject = subject::open_part(&subject, part, key.as_ref(), cli)?;
+            if copy {
+                node.copy(&subject)?
+            } else {
+                node.install(&subject, &waivers.into())?
             }
         }
+        Command::Rollback {
+            name,
+            waivers,
+            target,
+        } => target.open(cli)?.rollback(&name, &waivers.into())?,
         Command::Remove {
             name,
             force,
             target,
-        } => match target.root {
-            Some(root) => Bakery::open(&root, progress)?.remove(&name, force)?,
-            None => Node::open(target.socket, progress)?.remove(&name, force)?,
-        },
+        } => target.open(cli)?.remove(&name, force)?,
+        Command::ReadManifest { image, name } => {
+            return cli.print(&callbacks::read_manifest(&image, &name)?);
+        }
+        Command::DeleteCopy { name } => return callbacks::delete_copy(&name),
+        Command::CallCri {
+            socket,
+            method,
+            seconds,
+            directory,
+        } => return callbacks::call_cri(&socket, &method, seconds, &directory),
         Command::Status {
             probe,
             labels,
             target,
         } => {
-            let status = match target.root {
-                Some(root) => Bakery::open(&root, progress)?.status()?,
-                None => Node::open(target.socket, progress)?.status(probe)?,
-            };
+            let status = target.open(cli)?.status(probe)?;
             match labels {
                 true => cli.result(&status.labels, || status.label_lines())?,
                 false => cli.result(&status, || describe(&status))?,
@@ -149,6 +209,7 @@ fn summary(outcome: &Outcome) -> String {
         Action::Upgraded if old == new => format!("replaced {old} with another build"),
         Action::Upgraded => format!("replaced {old} with {new}"),
         Action::Unchanged => format!("{new} is already installed"),
+        Action::RolledBack => format!("went back to {new}"),
         Action::Removed => format!("removed {old}"),
     };
     match outcome.handlers.is_empty() {
@@ -257,10 +318,14 @@ fn extension_lines(extension: &ExtensionStatus) -> Vec<String> {
 }
 
 fn handler_lines(handler: &HandlerStatus) -> [String; 4] {
-    let state = match (&handler.overridden_by, handler.works, handler.probed) {
+    let state = match (&handler.overridden_by, handler.works, handler.proof) {
         (Some(other), ..) => format!("overridden by the extension {other}"),
-        (_, Some(true), Some(true)) => "works, and has started a sandbox".to_owned(),
-        (_, Some(true), _) => "ready".to_owned(),
+        (_, Some(true), Proof::Proven) => "proven: it has started a sandbox".to_owned(),
+        (_, Some(true), _) => {
+            let untried = "`--probe` has not run since the runtime started";
+            let reason = handler.proof_reason.as_deref().unwrap_or(untried);
+            format!("ready, but unproven: {reason}")
+        }
         (_, Some(false), _) => "cannot work".to_owned(),
         (_, None, _) => "unknown until the node runs".to_owned(),
     };

@@ -2,17 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::installed::{Data, Description, Installed};
+use super::installed::{Data, Description};
 use super::root::Root;
 use crate::build::output::SUMS_FILE;
 use crate::extension::audit::Subject;
 use crate::extension::manifest::{self, Manifest};
-use crate::image::format::{self, Raw};
-use crate::image::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, OsRelease, WILDCARD};
-use crate::image::tree::{Member, MemberKind};
+use crate::image::format::Raw;
+use crate::image::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, OsRelease};
 use crate::recipe::Role;
 use crate::remote::sign::pkcs7;
 use crate::support::arch::Arch;
@@ -20,6 +19,8 @@ use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::error::{Context, Error, Result, error, optional};
 use crate::support::progress::{Progress, Silent};
 use crate::support::{disk, text};
+use crate::wiring::Contents;
+use crate::wiring::installer::ImageFacts;
 
 const DAMAGE_HINT: &str = "copy or build it again";
 const SUMS_LIMIT: u64 = 16 << 20;
@@ -94,24 +95,46 @@ impl Candidate {
         &self.data.manifest.name
     }
 
-    /// Whether the image that counts is this one, byte for byte.
-    pub fn is_placed(&self, root: &Root, installed: &Installed) -> bool {
-        let file = installed.places.first().and_then(|it| root.target(it).ok());
-        file.is_some_and(|file| Checksum::of_file(&file).ok() == Some(self.checksum))
+    pub fn absolute_path(&self) -> Result<PathBuf> {
+        Ok(std::path::absolute(&self.path)?)
     }
 
-    pub fn check_release(&self, root: &Root, systemd: Option<u32>) -> Result<()> {
-        let arch = self.manifest().architectures.first().copied();
-        let verdict =
-            (root.os_release()?).accepts(&self.release, arch.unwrap_or(Arch::Amd64), systemd);
+    /// Reads the whole image, which finds damage where no digest vouches for it.
+    pub fn contents(&self) -> Result<Contents> {
+        let read = || {
+            if let Some(verity) = self.raw.verity().filter(|_| !self.is_listed) {
+                verity.check(&Silent)?;
+            }
+            Contents::of_image(&self.path, self.name())
+        };
+        (read().context(|| format!("{} is damaged", self.path.display()))).hint(DAMAGE_HINT)
+    }
+
+    pub fn facts<'c>(&self, contents: &'c Contents) -> ImageFacts<'c> {
+        let verity = self.raw.verity();
+        let unsigned = verity.filter(|verity| verity.signature.is_none());
+        ImageFacts {
+            arch: self.arch(),
+            sha256: self.checksum.sha256,
+            root_hash: unsigned.map(|verity| verity.root_hash),
+            certificate: verity.and_then(|verity| verity.signature.as_ref()?.certificate),
+            file_names: Vec::new(),
+            contents,
+        }
+    }
+
+    fn arch(&self) -> Arch {
+        let first = self.manifest().architectures.first();
+        first.copied().unwrap_or(Arch::Amd64)
+    }
+
+    /// For a copy. No systemd reads its extension-release, so an old one is no obstacle.
+    pub fn check_release(&self, root: &Root) -> Result<()> {
+        let systemd = (root.systemd_version()).max(Some(FIRST_SYSTEMD_WITH_WILDCARD));
+        let verdict = (root.os_release()?).accepts(&self.release, self.arch(), systemd);
         verdict.map_err(|mismatch| {
-            let hint = match mismatch.image.as_deref() {
-                Some(WILDCARD) => format!(
-                    "`distro: any` needs systemd {FIRST_SYSTEMD_WITH_WILDCARD}: name the node's distribution in the recipe's `base`"
-                ),
-                _ => "build it with a `base` that describes this node".to_owned(),
-            };
-            error!("`{}` is not for this node: {mismatch}", self.name()).hint(hint)
+            error!("`{}` is not for this node: {mismatch}", self.name())
+                .hint("build it with a `base` that describes this node")
         })
     }
 
@@ -132,18 +155,7 @@ impl Candidate {
         }
     }
 
-    /// What systemd must be told beside the image, or else it leaves the hash tree unused.
-    pub fn unsigned_root_hash(&self) -> Option<Sha256> {
-        let verity = self.raw.verity().filter(|it| it.signature.is_none());
-        verity.map(|verity| verity.root_hash)
-    }
-
-    /// Where in the image its file system starts.
-    pub fn offset(&self) -> u64 {
-        self.raw.verity().map_or(0, |_| format::verity::DATA_START)
-    }
-
-    /// `sign` is what shows that the node is a control plane.
+    /// For a copy. `sign` is what shows that the node is a control plane.
     pub fn check_role(&self, sign: Option<String>, progress: &dyn Progress) -> Result<()> {
         let (name, roles) = (self.name(), &self.manifest().roles);
         match sign {
@@ -178,30 +190,11 @@ impl Candidate {
         if copy.checksum() != self.checksum {
             return Err(error!("{shown} changed while it was being read").hint("try again"));
         }
-        let sound = if self.is_listed {
-            Ok(())
-        } else {
-            read_through(to)
-        };
-        let is_private = sound.and_then(|()| format::has_private_file(to));
-        if !(is_private.context(|| format!("{shown} is damaged"))).hint(DAMAGE_HINT)? {
-            (file.set_permissions(fs::Permissions::from_mode(0o644))).map_err(cannot_write)?;
+        if !self.is_listed {
+            self.contents()?;
         }
         Ok(())
     }
-}
-
-/// Finds damage where no digest vouches for the image.
-fn read_through(image: &Path) -> Result<()> {
-    if let Some(verity) = Raw::open(image)?.verity() {
-        verity.check(&Silent)?;
-    }
-    format::walk(image, &mut |Member { path, kind, .. }| {
-        if let MemberKind::File(reader) = kind {
-            io::copy(reader, &mut io::sink()).context(|| format!("cannot read {path}"))?;
-        }
-        Ok(())
-    })
 }
 
 fn sysext_for(manifest: &Manifest, arch: Option<Arch>) -> Result<&manifest::Artifact> {

@@ -11,13 +11,9 @@ use crate::image::os_release::OsRelease;
 use crate::image::tree::view::Folder;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Context, Error, Result, error};
-use crate::support::text;
 
-/// Where `node install` puts images.
-pub const OWN_FOLDER: &str = "/var/lib/extensions";
-pub const VOLATILE_FOLDER: &str = "/run/extensions";
 /// The first that holds a name wins.
-const FOLDERS: [&str; 3] = ["/etc/extensions", VOLATILE_FOLDER, OWN_FOLDER];
+const FOLDERS: [&str; 3] = ["/etc/extensions", "/run/extensions", "/var/lib/extensions"];
 const MERGED_LIST: &str = "/usr/.systemd-sysext/extensions";
 const RELEASE_FOLDER: &str = "/usr/lib/extension-release.d";
 const RELEASE_PREFIX: &str = "extension-release.";
@@ -45,7 +41,12 @@ impl Data {
         let folder = ImagePath::fixed(manifest::DATA_ROOT).join(name)?;
         let mut files = BTreeMap::new();
         for path in view.list(&folder)? {
-            files.extend((view.read(&path, FILE_LIMIT)?).map(|it| (path.name().to_owned(), it)));
+            let bytes = match view.read(&path, FILE_LIMIT) {
+                // A drop-in's data is for root alone, and its name tells enough.
+                Err(_) if path.name() != manifest::FILE_NAME => Some(Vec::new()),
+                bytes => bytes?,
+            };
+            files.extend(bytes.map(|bytes| (path.name().to_owned(), bytes)));
         }
         let manifest = files.get(manifest::FILE_NAME).map(|it| Manifest::parse(it));
         let manifest = (manifest.transpose()).context(|| format!("cannot read {folder}"))?;
@@ -136,12 +137,6 @@ impl Installed {
         self.data().map(|data| &data.manifest)
     }
 
-    /// Whether a boot finds the image that counts.
-    pub fn lasts(&self) -> bool {
-        let place = self.places.first().filter(|_| self.mask.is_none());
-        place.is_some_and(|place| !place.is_within(VOLATILE_FOLDER))
-    }
-
     /// Whether the next refresh replaces or removes what is merged.
     pub fn is_stale(&self) -> bool {
         self.is_merged && (self.mask.is_some() || self.active.as_ref() != self.image_data())
@@ -181,27 +176,6 @@ pub fn all(root: &Root) -> Result<Vec<Installed>> {
 pub fn find(root: &Root, name: &str) -> Result<Installed> {
     let found = all(root)?.into_iter().find(|it| it.name == name);
     Ok(found.unwrap_or_else(|| Installed::named(name)))
-}
-
-/// The extension that `node remove` may take away.
-pub fn removable(root: &Root, name: &str, force: bool) -> Result<Installed> {
-    let extension = find(root, name)?;
-    if !extension.exists() {
-        let others = all(root)?.into_iter().filter(|it| it.data().is_some());
-        let hint = match text::list(others.map(|it| it.name)) {
-            names if names.is_empty() => "no extension of nodegraft's is installed".to_owned(),
-            names => format!("installed: {names}"),
-        };
-        return Err(error!("the extension `{name}` is not installed").hint(hint));
-    }
-    if extension.data().is_none() && !force {
-        let error = match extension.fault {
-            Some(fault) => fault.context(format!("cannot tell whether nodegraft built `{name}`")),
-            None => error!("nodegraft did not build the extension `{name}`"),
-        };
-        return Err(error.replace_hint("`--force` removes it all the same"));
-    }
-    Ok(extension)
 }
 
 fn slot<'f>(found: &'f mut BTreeMap<String, Installed>, name: &str) -> &'f mut Installed {

@@ -8,16 +8,8 @@ use super::process::Process;
 use super::root::Root;
 use crate::recipe::CgroupDriver;
 use crate::support::{disk, text};
+use crate::wiring::installer::CONTROL_PLANE_FILES;
 
-/// What kubeadm, kops, k3s, RKE2 and k0s write on a control plane alone.
-const CONTROL_PLANE_FILES: [&str; 6] = [
-    "/etc/kubernetes/manifests/kube-apiserver.yaml",
-    "/etc/kubernetes/manifests/kube-apiserver.json",
-    "/etc/kubernetes/manifests/kube-apiserver.manifest",
-    "/var/lib/rancher/k3s/server/tls",
-    "/var/lib/rancher/rke2/server/tls",
-    "/var/lib/k0s/pki/ca.key",
-];
 const USUAL_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
 /// What shows that a root is a control plane's.

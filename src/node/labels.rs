@@ -1,16 +1,13 @@
-//! The labels that are true of a node, and Node Feature Discovery's files of them.
+//! The labels that are true of a node.
 
 use super::root::Root;
-use super::status::{ExtensionStatus, HandlerStatus};
+use super::status::HandlerStatus;
 use crate::extension::manifest::Manifest;
-use crate::image::tree::ImagePath;
 use crate::support::error::Result;
 use crate::support::names::{LABEL_DOMAIN, Labels};
 
 /// nfd-worker's pod creates it.
 const FEATURES_FOLDER: &str = "/etc/kubernetes/node-feature-discovery/features.d";
-const FILE_PREFIX: &str = "nodegraft-";
-const HEADER: &str = "# Written by `nodegraft node install`, for the handlers that worked.\n";
 
 /// Those of the working handlers, and the recipe's own if `is_whole`.
 pub fn of_extension(
@@ -49,42 +46,7 @@ pub fn lines(labels: &Labels) -> String {
     (labels.iter().map(|(key, value)| format!("{key}={value}\n"))).collect()
 }
 
-fn feature_file(extension: &str) -> Result<ImagePath> {
-    format!("{FEATURES_FOLDER}/{FILE_PREFIX}{extension}").parse()
-}
-
-/// Takes an extension's labels back.
+/// Takes an extension's labels back from Node Feature Discovery.
 pub fn withdraw(root: &Root, extension: &str) -> Result<()> {
-    root.remove(&feature_file(extension)?)
-}
-
-/// Whether Node Feature Discovery is in use.
-pub fn are_wanted(root: &Root) -> bool {
-    root.has(FEATURES_FOLDER)
-}
-
-/// Leaves Node Feature Discovery a file for each extension that has labels.
-pub fn publish(root: &Root, extensions: &[ExtensionStatus]) -> Result<()> {
-    let read = |file: &ImagePath| root.view().read_text(file, 1 << 20).ok().flatten();
-    let mut files = Vec::new();
-    for extension in extensions.iter().filter(|it| !it.labels.is_empty()) {
-        let file = feature_file(&extension.name)?;
-        let text = format!("{HEADER}{}", lines(&extension.labels));
-        if read(&file).as_ref() != Some(&text) {
-            root.write(&file, text.as_bytes())?;
-        }
-        files.push(file);
-    }
-    for file in root.view().list(&ImagePath::fixed(FEATURES_FOLDER))? {
-        let is_ours = match file.name().strip_prefix('.') {
-            Some(hidden) => {
-                hidden.starts_with(FILE_PREFIX) && hidden.ends_with(crate::support::disk::PARTIAL)
-            }
-            None => read(&file).is_some_and(|text| text.starts_with(HEADER)),
-        };
-        if is_ours && !files.contains(&file) {
-            root.remove(&file)?;
-        }
-    }
-    Ok(())
+    root.remove(&format!("{FEATURES_FOLDER}/nodegraft-{extension}").parse()?)
 }

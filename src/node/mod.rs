@@ -1,68 +1,67 @@
-//! Installing, proving and removing extensions, on a running node or in a root being baked.
+//! A running node, or a root being baked: its status, copies into it, and calls of the installer.
 
-mod bake;
+mod boot;
+pub mod callbacks;
 mod candidate;
-mod change;
+mod commands;
 mod copy;
 mod cri;
 mod installed;
+mod installer;
 mod kubelet;
 mod labels;
-mod live;
 mod needs;
-mod probe;
 mod process;
-mod record;
 mod root;
 mod runtime;
 mod service;
-mod setup;
 mod status;
-mod swap;
 mod systemd;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-pub use bake::Bakery;
+pub use commands::{Node, Waivers};
 pub use cri::DriverSource;
 pub use installed::Form;
-pub use live::Node;
+pub use installer::CHECKS;
+pub use runtime::Proof;
 pub use status::{ExtensionStatus, HandlerStatus, RuntimeStatus, Status};
 
 use crate::extension::manifest::Manifest;
-use crate::support::names::{HandlerName, Version};
 
-/// What an install or a removal did.
+/// What an install, a rollback or a removal did.
 #[derive(Serialize)]
 pub struct Outcome {
     pub name: String,
     pub action: Action,
     /// What is installed now.
-    pub version: Option<Version>,
-    pub previous_version: Option<Version>,
+    pub version: Option<String>,
+    pub previous_version: Option<String>,
     /// Those that were installed, or else those that were removed.
-    pub handlers: Vec<HandlerName>,
+    pub handlers: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Action {
     Installed,
     /// Another image of the same name was replaced, whichever is newer.
     Upgraded,
     Unchanged,
+    RolledBack,
     Removed,
 }
 
 impl Outcome {
     fn new(name: &str, action: Action, old: Option<&Manifest>, new: Option<&Manifest>) -> Self {
-        let handlers = new.or(old).into_iter().flat_map(|it| &it.handlers);
+        let version = |manifest: &Manifest| manifest.version.as_deref().map(String::from);
+        let handlers = (new.or(old).into_iter()).flat_map(|manifest| &manifest.handlers);
         Self {
             name: name.to_owned(),
             action,
-            version: new.and_then(|it| it.version.clone()),
-            previous_version: old.and_then(|it| it.version.clone()),
-            handlers: handlers.map(|handler| handler.name.clone()).collect(),
+            version: new.and_then(version),
+            previous_version: old.and_then(version),
+            handlers: handlers.map(|handler| handler.name.to_string()).collect(),
         }
     }
 }

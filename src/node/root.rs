@@ -29,6 +29,10 @@ impl Root {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0.0
+    }
+
     pub fn view(&self) -> &dyn View {
         &self.0
     }
@@ -231,7 +235,7 @@ fn is_aside(path: &ImagePath) -> bool {
 }
 
 /// Makes a rename survive a power cut.
-pub fn sync_folder_of(file: &Path) -> Result<()> {
+fn sync_folder_of(file: &Path) -> Result<()> {
     let folder = disk::parent(file);
     (disk::open(folder)?.sync_all()).map_err(|cause| disk::failure("write", folder, cause))
 }

@@ -3,67 +3,69 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use super::cri::{Cri, Report};
 use super::installed::Data;
 use super::process::Process;
 use super::service::Service;
-use super::systemd::Systemd;
-use crate::support::disk;
-use crate::support::error::{Result, error};
+use super::systemd;
+use crate::support::error::Result;
 use crate::target::{Host, Mechanism};
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const COMPOSER_FOLDER: &str = "/run/nodegraft";
-/// CRI answers only once it has found its pods again.
-const START_TIMEOUT: Duration = Duration::from_secs(120);
+const STATE_FILE: &str = "/run/nodegraft/state";
+/// The installer leaves a file here for each handler that it has tried to prove.
+const PROOFS: &str = "/run/nodegraft-proofs";
+/// The name of the proof of the node's default handler.
+pub const DEFAULT_HANDLER: &str = "_default";
+
+/// What came of starting a sandbox under a handler.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Proof {
+    Proven,
+    Failed,
+    Unproven,
+}
+
+/// The `KEY=VALUE` lines of a file, if it is of that start of the runtime.
+fn read_facts(file: &Path, invocation: &str) -> Vec<(String, String)> {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    if invocation.is_empty() || !pairs.clone().any(|pair| pair == ("invocation", invocation)) {
+        return Vec::new();
+    }
+    (pairs.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
+}
 
 pub struct Runtime {
     pub unit: &'static str,
     pub host: Host,
     pub socket: PathBuf,
-    pub exists: bool,
-    /// Differs with each start.
-    pub invocation: String,
-    /// The unit's `KillMode`, if a restart would kill the pods too.
-    pub deadly_kill_mode: Option<String>,
+    /// Differs with each start, and is empty while the runtime is not running.
+    invocation: String,
     process: Option<Process>,
     /// The composer's state, if it is of this start.
     state: Vec<(String, String)>,
 }
 
 impl Runtime {
-    pub fn find(systemd: &Systemd<'_>, service: &Service) -> Result<Self> {
-        let names = "LoadState,InvocationID,KillMode,MainPID";
-        let mut unit = systemd
-            .properties(&[service.unit], names)?
-            .pop()
-            .unwrap_or_default();
+    pub fn find(service: &Service) -> Result<Self> {
+        let mut shown = systemd::properties(&[service.unit], "InvocationID,MainPID")?;
+        let mut unit = shown.pop().unwrap_or_default();
         let mut take = |name| unit.remove(name).unwrap_or_default();
-        let state = fs::read_to_string(Path::new(COMPOSER_FOLDER).join("state"));
-        let state = (state.iter().flat_map(|text| text.lines()))
-            .filter_map(|line| line.split_once('='))
-            .map(|(key, value)| (key.to_owned(), value.to_owned()));
         let id = take("MainPID").parse().ok().filter(|&id| id != 0);
+        let invocation = id.map(|_| take("InvocationID")).unwrap_or_default();
         let mut runtime = Self {
             unit: service.unit,
             host: service.host,
             socket: PathBuf::new(),
-            exists: take("LoadState") == "loaded",
-            invocation: take("InvocationID"),
-            // CRI-O keeps pods outside its unit.
-            deadly_kill_mode: Some(take("KillMode")).filter(|mode| {
-                !matches!(&**mode, "process" | "none")
-                    && service.host.mechanism != Mechanism::CrioDropIn
-            }),
             process: id.map(Process::with_id),
-            state: state.collect(),
+            state: read_facts(STATE_FILE.as_ref(), &invocation),
+            invocation,
         };
-        if !runtime.is_running() || runtime.facts("invocation").next() != Some(&runtime.invocation)
-        {
-            runtime.state.clear();
-        }
         runtime.socket = service
             .socket
             .clone()
@@ -91,30 +93,20 @@ impl Runtime {
         self.process.is_some()
     }
 
-    pub fn ask(&self) -> Result<(Cri, Report)> {
-        let cri = Cri::connect(&self.socket)?;
-        let report = cri.report()?;
-        Ok((cri, report))
+    pub fn ask(&self) -> Result<Report> {
+        Cri::connect(&self.socket)?.report()
     }
 
-    /// Waits until a start has settled and CRI answers.
-    pub fn wait(systemd: &Systemd<'_>, service: &Service) -> Result<()> {
-        let started = Instant::now();
-        loop {
-            let runtime = Self::find(systemd, service)?;
-            let answer = match runtime.facts("status").next() {
-                Some("starting" | "rejected") => {
-                    Err(error!("{} does not finish starting", service.unit))
-                }
-                _ => runtime.ask().map(drop),
-            };
-            match answer {
-                // A daemon that answers without CRI will not load it later.
-                Err(error) if !error.is_not_found() && started.elapsed() < START_TIMEOUT => {
-                    std::thread::sleep(Duration::from_millis(200));
-                }
-                answer => return answer.map_err(|error| error.hint(service.log_hint())),
-            }
+    /// The last proof of a handler since the runtime started, and why it is not proven.
+    pub fn proof(&self, handler: &str) -> (Proof, Option<String>) {
+        let facts = read_facts(&Path::new(PROOFS).join(handler), &self.invocation);
+        let get = |wanted| {
+            let found = facts.iter().find(|(key, _)| key == wanted);
+            found.map(|(_, value)| value.clone())
+        };
+        match get("result").and_then(|result| serde_json::from_value(result.into()).ok()) {
+            Some(proof) => (proof, get("reason").filter(|reason| !reason.is_empty())),
+            None => (Proof::Unproven, None),
         }
     }
 
@@ -123,17 +115,17 @@ impl Runtime {
         (data.files.keys()).any(|name| name.starts_with("containerd.") || name.starts_with("crio."))
     }
 
-    /// Whether the extension itself stops the runtime from labelling pods.
-    pub fn turns_off_selinux(data: &Data) -> bool {
-        let mut texts = data.files.values().map(|it| String::from_utf8_lossy(it));
-        texts.any(|text| text.contains("selinux = false"))
-    }
-
     /// Why the running daemon has not taken up an extension that concerns it.
     pub fn ignores(&self, extension: &str) -> Option<String> {
         // Only the composer says what it has applied. Elsewhere, CRI's list of handlers tells.
         let is_silent = self.host.mechanism != Mechanism::Composer && self.is_running();
         let unit = self.unit;
+        let own_reason = |line| str::strip_prefix(line, extension)?.strip_prefix(' ');
+        if let Some(reason) = self.facts("left_out").find_map(own_reason) {
+            return Some(format!(
+                "containerd runs without it, or a part of it: {reason}"
+            ));
+        }
         if is_silent || self.facts("extension").any(|name| name == extension) {
             return None;
         }
@@ -146,10 +138,13 @@ impl Runtime {
         })
     }
 
-    /// The extension whose handler of that name is in force.
-    pub fn provider(&self, handler: &str) -> Option<&str> {
-        let mut lines = self.facts("handler").map(|line| line.split(' '));
-        lines.find_map(|mut words| (words.next()? == handler).then(|| words.next())?)
+    /// The other extension whose handler of that name is in force, as under a composer of 0.1.0.
+    pub fn overrider(&self, handler: &str, extension: &str) -> Option<&str> {
+        let lines = self.facts("handler").map(|line| line.split(' '));
+        let providers: Vec<_> = lines
+            .filter_map(|mut words| (words.next()? == handler).then(|| words.next())?)
+            .collect();
+        (providers.first().copied()).filter(|_| !providers.contains(&extension))
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
@@ -175,20 +170,5 @@ impl Runtime {
         .chain(own.as_deref().and_then(Path::parent))
         .filter_map(|folder| fs::metadata(folder.join(program)).ok())
         .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    }
-
-    /// Shims outlive the daemon, so pods may run while nothing answers.
-    pub fn may_have_pods() -> bool {
-        ["containerd-shim", "conmon"]
-            .into_iter()
-            .any(|name| Process::named(name).next().is_some())
-    }
-
-    /// Drops what the composer left, once it no longer starts the runtime.
-    pub fn forget_composition() -> Result<()> {
-        match Path::new("/usr/lib/nodegraft/composer").exists() {
-            true => Ok(()),
-            false => disk::remove(COMPOSER_FOLDER.as_ref()),
-        }
     }
 }

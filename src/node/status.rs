@@ -1,15 +1,17 @@
 //! What is installed, and whether it works. These types are `node status --json`.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use super::copy::Ledger;
-use super::cri::{Cri, DriverSource, Report};
+use super::cri::{DriverSource, Report};
 use super::installed::{self, Form, Installed};
-use super::record::Record;
 use super::root::Root;
-use super::runtime::Runtime;
-use super::{kubelet, labels, needs, probe, setup};
-use crate::extension::manifest::Handler;
+use super::runtime::{DEFAULT_HANDLER, Proof, Runtime};
+use super::service::{Service, host_of};
+use super::{boot, kubelet, labels, needs, systemd};
+use crate::extension::manifest::{Handler, Manifest};
 use crate::image::os_release::Mismatch;
 use crate::image::tree::ImagePath;
 use crate::recipe::{CgroupDriver, HandlerKind};
@@ -17,9 +19,11 @@ use crate::support::arch::Arch;
 use crate::support::error::{Error, Result, error};
 use crate::support::names::{HandlerName, Labels, RuntimeClassName};
 use crate::target::Mechanism;
-use crate::wiring::shim_name;
+use crate::wiring::{shim_name, units_target};
 
 const SCHEMA: u32 = 1;
+/// The installer's journal, which is there while a change is unfinished.
+const JOURNAL: &str = "/var/lib/nodegraft/journal";
 
 /// Throughout, `None` is unknown.
 #[derive(Serialize)]
@@ -93,7 +97,11 @@ pub struct HandlerStatus {
     pub runtime_class: RuntimeClassName,
     pub version: Option<String>,
     pub works: Option<bool>,
-    /// Whether a sandbox started and was removed.
+    /// The last proof since the runtime started.
+    pub proof: Proof,
+    /// Why that proof has failed, or could not be made.
+    pub proof_reason: Option<String>,
+    /// Whether a sandbox started and was removed in this run.
     pub probed: Option<bool>,
     /// The extension whose handler of this name is in force instead.
     pub overridden_by: Option<String>,
@@ -143,13 +151,13 @@ impl ExtensionStatus {
 /// The running node, as one look found it.
 struct Live<'l> {
     runtime: &'l Runtime,
-    answer: Result<(Cri, Report)>,
+    answer: Result<Report>,
     probes: bool,
 }
 
 impl Live<'_> {
     fn report(&self) -> Option<&Report> {
-        self.answer.as_ref().ok().map(|(_, report)| report)
+        self.answer.as_ref().ok()
     }
 }
 
@@ -164,16 +172,21 @@ pub fn of_root(root: &Root) -> Result<Status> {
     gather(root, node, None)
 }
 
-/// `sysext` is the version of the node's systemd-sysext.
+/// `probes` says that each handler has just been proven.
 pub fn of_node(
     root: &Root,
-    arch: Arch,
-    sysext: Option<u32>,
-    runtime: &Runtime,
+    architecture: Option<Arch>,
+    socket: Option<PathBuf>,
     probes: bool,
 ) -> Result<Status> {
+    let extensions = installed::all(root)?;
+    let data = extensions.iter().filter_map(Installed::data);
+    let wired = data.filter(|data| Runtime::is_concerned(data));
+    let hosts: Vec<_> = wired.map(|data| host_of(&data.manifest)).collect();
+    let runtime = &Runtime::find(&Service::find(&hosts, socket)?)?;
+    let sysext = systemd::sysext_version()?;
     let node = NodeStatus {
-        architecture: Some(arch),
+        architecture,
         systemd: sysext.or_else(|| root.systemd_version()),
         has_sysext: sysext.is_some(),
         control_plane: kubelet::control_plane_sign(root).is_some(),
@@ -217,7 +230,7 @@ fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<V
         );
     }
     if (installed.iter()).any(|it| it.data().is_some() && it.form() == Form::Image) {
-        let problems = setup::boot_problems(root, node.systemd)?.into_iter();
+        let problems = boot::problems(root, node.systemd)?.into_iter();
         warnings.extend(problems.map(|it| format!("a reboot loses the extensions: {it}")));
     }
     for Installed { name, .. } in installed.iter().filter(|it| it.is_stale()) {
@@ -225,9 +238,11 @@ fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<V
             "the image of `{name}` has changed or gone since it was merged, and the next refresh or boot follows that"
         ));
     }
-    let pending = Record::load(root)?.pending.map(|pending| pending.name);
+    let journal = root.view().read_text(&ImagePath::fixed(JOURNAL), 1 << 20)?;
+    let mut rows = journal.iter().flat_map(|text| text.lines());
+    let pending = rows.find_map(|row| row.strip_prefix("name\t"));
     let ledger = Ledger::load(root)?;
-    if let Some(name) = pending.as_deref().or(ledger.unfinished()) {
+    if let Some(name) = pending.or(ledger.unfinished()) {
         warnings.push(format!(
             "a change of `{name}` is unfinished: the next `node install` or `node remove` settles it"
         ));
@@ -273,9 +288,7 @@ fn describe(
         .and_then(|release| host.accepts(release, arch, node.systemd).err());
 
     let problem = match (&extension.mask, &extension.fault, &mismatch, live) {
-        (_, _, _, Some(live)) if merged => (extension.data())
-            .filter(|data| Runtime::is_concerned(data))
-            .and_then(|_| live.runtime.ignores(&extension.name)),
+        (_, _, _, Some(live)) if merged => problem_in_force(root, live, extension)?,
         _ if merged => None,
         (Some(mask), ..) => Some(format!("the empty folder {mask} masks it")),
         (_, Some(fault), ..) => Some(format!("{fault}; a bad image keeps every extension from merging")),
@@ -312,6 +325,31 @@ fn describe(
     })
 }
 
+/// What is wrong with an extension whose files are in the running node's `/usr`.
+fn problem_in_force(root: &Root, live: &Live<'_>, extension: &Installed) -> Result<Option<String>> {
+    let Some(data) = extension.data() else {
+        return Ok(None);
+    };
+    let mut problems = unit_problems(root, &data.manifest)?;
+    if Runtime::is_concerned(data) {
+        problems.extend(live.runtime.ignores(&extension.name));
+        if let (Proof::Failed, Some(reason)) = live.runtime.proof(DEFAULT_HANDLER) {
+            problems.push(format!(
+                "no sandbox starts under the node's default handler: {reason}"
+            ));
+        }
+    }
+    Ok((!problems.is_empty()).then(|| problems.join("; ")))
+}
+
+fn unit_problems(root: &Root, manifest: &Manifest) -> Result<Vec<String>> {
+    let target = ImagePath::fixed("/usr/lib/systemd/system").join(&units_target(&manifest.name))?;
+    let text = root.view().read_text(&target, 1 << 20)?.unwrap_or_default();
+    let units = text.lines().filter_map(|line| line.strip_prefix("Wants="));
+    let problems = units.filter_map(|unit| systemd::unit_problem(unit).transpose());
+    problems.collect()
+}
+
 /// `obstacle` is the extension's own problem.
 fn describe_handler(
     handler: &Handler,
@@ -319,21 +357,19 @@ fn describe_handler(
     obstacle: Option<&String>,
     live: Option<&Live<'_>>,
 ) -> HandlerStatus {
-    let provider = live.and_then(|live| live.runtime.provider(&handler.name));
-    let overridden_by = provider.filter(|provider| obstacle.is_none() && *provider != extension);
+    let overrider = live.and_then(|live| live.runtime.overrider(&handler.name, extension));
+    let overridden_by = overrider.filter(|_| obstacle.is_none());
     let live = live.filter(|_| obstacle.is_none() && overridden_by.is_none());
     let mut problems = Vec::from_iter(obstacle.cloned());
     problems.extend(live.iter().flat_map(|live| handler_problems(handler, live)));
 
-    let to_probe = live.filter(|live| live.probes && problems.is_empty());
-    let probed = to_probe
-        .and_then(|live| live.answer.as_ref().ok())
-        .map(|(cri, report)| {
-            let driver = report.cgroup_driver.map(|(driver, _)| driver);
-            let failure = probe::run(cri, &handler.name, driver).err();
-            problems.extend(failure.as_ref().map(Error::to_string));
-            failure.is_none()
-        });
+    let (proof, proof_reason) = live.map_or((Proof::Unproven, None), |live| {
+        live.runtime.proof(&handler.name)
+    });
+    if let (Proof::Failed, Some(reason)) = (proof, &proof_reason) {
+        problems.push(format!("no sandbox starts: {reason}"));
+    }
+    let was_probed = live.is_some_and(|live| live.probes) && proof != Proof::Unproven;
     let features = live.and_then(|live| live.report()?.handlers.get(&*handler.name)?.features);
     HandlerStatus {
         name: handler.name.clone(),
@@ -341,7 +377,9 @@ fn describe_handler(
         runtime_class: handler.runtime_class.clone(),
         version: handler.version.clone(),
         works: (live.is_some() || !problems.is_empty()).then_some(problems.is_empty()),
-        probed,
+        proof,
+        proof_reason,
+        probed: was_probed.then_some(proof == Proof::Proven),
         overridden_by: overridden_by.map(String::from),
         features: HandlerFeatures {
             user_namespaces: features.map(|it| it.user_namespaces),
@@ -357,7 +395,7 @@ fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
     problems.extend(missing.map(|program| format!("the program {program} is missing")));
     problems.extend(match &live.answer {
         Err(error) => Some(error.to_string()),
-        Ok((_, report)) => match report.handlers.get(&*handler.name) {
+        Ok(report) => match report.handlers.get(&*handler.name) {
             None => Some(format!("{} does not list it", report.name)),
             Some(listed) => (listed.runtime_type.as_ref())
                 .filter(|found| **found != handler.runtime_type)

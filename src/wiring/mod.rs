@@ -1,10 +1,12 @@
 //! The files that make an image an extension, and that tell the runtime of its handlers.
 
+mod contents;
 pub mod crio;
 pub mod dropin;
 mod fragment;
 mod handler;
 mod hosts;
+pub mod installer;
 mod instructions;
 pub mod keys;
 pub mod runtime;
@@ -13,6 +15,7 @@ pub mod talos;
 
 use std::collections::BTreeMap;
 
+pub use contents::{Contents, is_inert};
 pub use handler::{handlers, shim_name};
 
 use crate::extension::manifest::{self, Manifest};
@@ -37,7 +40,12 @@ pub fn add(tree: &mut Tree, recipe: &Recipe, base: &Base, manifest: &Manifest) -
             let release = format!("/usr/lib/extension-release.d/extension-release.{name}");
             put(tree, release.parse()?, extension_release(base, manifest));
             add_units(tree, recipe)?;
-            manifest.data_folder()?
+            let data = manifest.data_folder()?;
+            let replaced = contents::replaced_paths(tree, recipe, base);
+            if !replaced.is_empty() {
+                put(tree, data.join(contents::REPLACES_FILE)?, replaced);
+            }
+            data
         }
         Packaging::Talos => ImagePath::fixed(talos::DATA_ROOT).join(&manifest.name)?,
     };

@@ -4,19 +4,30 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use super::{Build, Staging};
-use crate::deliver::provision::Delivery;
+use crate::deliver::provision::{Delivery, Image};
 use crate::extension::manifest::Artifact;
-use crate::support::error::Result;
+use crate::support::disk;
+use crate::support::error::{Result, error};
+use crate::wiring::Contents;
 
 /// Needs the sysexts' digests.
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+    let read = |sysext: &Image<'_>| {
+        let mut images = build.images.iter();
+        let image = (images.find(|image| image.base.arch == sysext.arch))
+            .ok_or_else(|| error!("no tree was built for {}", sysext.arch))?;
+        Contents::of_tree(&image.tree, &build.manifest.name)
+    };
     let mut artifacts = Vec::new();
-    for (kind, file) in Delivery::of(build.manifest)?.local()? {
+    for (kind, file) in Delivery::of(build.manifest, read)?.local()? {
         let path = format!("install/{}", file.name);
         let checksum = folder.write(&path, &file.bytes)?;
         if path.ends_with(".sh") {
-            fs::set_permissions(folder.path(&path), Permissions::from_mode(0o755))
-                .map_err(|cause| folder.write_failure(&path, cause))?;
+            fs::set_permissions(
+                folder.path(&path),
+                Permissions::from_mode(disk::masked(0o755)),
+            )
+            .map_err(|cause| folder.write_failure(&path, cause))?;
         }
         artifacts.push(Artifact::new(kind, path, file.arch, checksum));
     }

@@ -10,7 +10,7 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
     delivery.for_each_image(|image| {
         let purpose = format!("Installs {} on {} nodes.", delivery.title(), image.arch);
         let mut script = Script::new(&purpose);
-        script.install(delivery, site, image);
+        script.install(delivery, site, image)?;
         if let Some(file) = kubelet::registration(delivery)? {
             script.write(&file);
             script.line("systemctl daemon-reload");

@@ -17,7 +17,7 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
         let mut script = Script::new(&purpose);
         script.write(&kubelet::guard(manifest));
         script.line("systemctl daemon-reload");
-        script.install(delivery, site, image);
+        script.install(delivery, site, image)?;
 
         let flags = [kubelet::label_flag(manifest), kubelet::taint_flag(manifest)];
         let mut spec = json!({"kubelet": {"flags": Vec::from_iter(flags.iter().flatten())}});

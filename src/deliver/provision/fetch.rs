@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::{Delivery, Image, NodeFile, Site, install_script, sysupdate};
 use crate::support::digest::Sha256;
+use crate::support::error::Result;
 use crate::support::text::shell_word;
 
 /// Stops at the first command that fails.
@@ -74,8 +75,13 @@ impl Script {
     }
 
     /// Fetches the image and its installer, runs that, and tells `systemd-sysupdate` of the site.
-    pub fn install(&mut self, delivery: &Delivery<'_>, site: &Site, image: &Image<'_>) {
-        let installer = Sha256::of(install_script::published_script(delivery, site, image));
+    pub fn install(
+        &mut self,
+        delivery: &Delivery<'_>,
+        site: &Site,
+        image: &Image<'_>,
+    ) -> Result<()> {
+        let installer = Sha256::of(install_script::published_script(delivery, site, image)?);
         self.define_fetch(site);
         self.fetch(site, &image.installer_name(), installer, "install.sh");
         self.fetch(site, &image.published_name(), image.sha256(), "image.raw");
@@ -91,6 +97,7 @@ impl Script {
             ));
             self.line(&format!("echo \"$key\" | base64 -d >>{path}"));
         }
+        Ok(())
     }
 
     pub fn finish(self) -> String {

@@ -38,7 +38,7 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
 while [ \"$(systemctl is-active kops-configuration.service)\" = activating ]; do sleep 2; done",
             delivery.manifest.data_folder()?
         ));
-        script.install(delivery, site, image);
+        script.install(delivery, site, image)?;
 
         let service = format!(
             "Type=simple\nRemainAfterExit=yes\nRestart=on-failure\nRestartSec=30\nExecStart=/bin/sh {path}\n"

@@ -69,7 +69,7 @@ After={units}
 RuntimeDirectory=nodegraft-kubelet
 EnvironmentFile=-/run/nodegraft-kubelet/arguments
 ExecStartPre=/bin/sh -c 'labels={labels}; \\
-  [ -d {DATA_ROOT}/{name} ] && ! grep -qs ^status=fallback /run/nodegraft/state || labels=; \\
+  [ -d {DATA_ROOT}/{name} ] && ! grep -qs -e ^status=fallback -e \"^left_out={name} \" /run/nodegraft/state || labels=; \\
   printf %%s \"KUBELET_EXTRA_ARGS=$$KUBELET_EXTRA_ARGS $$labels {taints}\" >/run/nodegraft-kubelet/arguments'
 "
     )

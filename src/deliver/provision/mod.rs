@@ -5,7 +5,7 @@ mod containerfile;
 mod eks;
 mod fetch;
 mod ignition;
-mod install_script;
+pub mod install_script;
 mod kairos;
 mod kops;
 mod kubelet;
@@ -14,6 +14,8 @@ mod site;
 mod sysupdate;
 mod talos;
 mod target;
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -24,6 +26,7 @@ use crate::extension::manifest::{Artifact, Manifest};
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::error::Result;
+use crate::wiring::Contents;
 
 /// Writes files that work from the output folder, named as within its `install/`.
 type Local = fn(&Delivery<'_>) -> Result<Vec<File>>;
@@ -129,12 +132,16 @@ impl Image<'_> {
 pub struct Delivery<'a> {
     pub manifest: &'a Manifest,
     pub images: Vec<Image<'a>>,
+    contents: BTreeMap<Arch, Contents>,
     target: Target,
 }
 
 impl<'a> Delivery<'a> {
-    /// The manifest must list the sysexts.
-    pub fn of(manifest: &'a Manifest) -> Result<Self> {
+    /// The manifest must list the sysexts. `read` gives the contents of each.
+    pub fn of(
+        manifest: &'a Manifest,
+        read: impl Fn(&Image<'_>) -> Result<Contents>,
+    ) -> Result<Self> {
         let (name, base) = (&manifest.name, &manifest.base);
         let sysexts = manifest.artifacts.iter().filter(|it| it.kind == "sysext");
         let images = sysexts.filter_map(|artifact| {
@@ -150,9 +157,12 @@ impl<'a> Delivery<'a> {
                 stem: format!("{stem}_{}", arch.systemd_name()),
             })
         });
+        let images: Vec<_> = images.collect();
+        let contents = images.iter().map(|image| Ok((image.arch, read(image)?)));
         Ok(Self {
             manifest,
-            images: images.collect(),
+            contents: contents.collect::<Result<_>>()?,
+            images,
             target: Target::of(&base.distro, base.kubernetes, base.runtime)?,
         })
     }

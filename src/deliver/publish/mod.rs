@@ -25,6 +25,7 @@ use crate::support::error::{Result, error};
 use crate::support::names::{ExtensionName, Version};
 use crate::support::progress::Progress;
 use crate::support::{disk, text};
+use crate::wiring::Contents;
 
 /// The kinds of artifacts that are published as they are, beside the images.
 const FOR_THE_CLUSTER: [&str; 2] = ["runtimeclasses", "node-labels"];
@@ -80,7 +81,9 @@ pub fn publish(
     } = options;
     let manifest = verified_manifest(source)?;
     refuse_nesting(source, destination)?;
-    let delivery = Delivery::of(&manifest)?;
+    let delivery = Delivery::of(&manifest, |image| {
+        Contents::of_image(&source.join(&image.artifact.path), &manifest.name)
+    })?;
     let rollout = (image.as_ref()).map(|it| Rollout::of(source, &manifest, it, &rollout));
     let daemonset = (rollout.transpose()?.flatten())
         .map(|rollout| DaemonSet::new(rollout, &delivery))

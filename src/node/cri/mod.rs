@@ -1,23 +1,22 @@
 //! A client of the container runtime's CRI. No call waits without end.
 
-pub mod messages;
+mod messages;
 mod report;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use messages::{
-    ListPodSandboxResponse, PodSandbox, RunPodSandboxRequest, RuntimeConfigResponse, SandboxId,
-    StatusRequest,
-};
+use messages::{RuntimeConfigResponse, StatusRequest};
+use prost::Message;
+use prost::bytes::{Buf, BufMut};
 pub use report::{DriverSource, Report};
+use tonic::Status;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::{Channel, Endpoint};
 
 use crate::support::error::{Context, Result, error, optional};
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(20);
-/// kubelet's own limit. Starting a sandbox may pull the pause image.
-const SANDBOX_TIMEOUT: Duration = Duration::from_secs(120);
 /// As kubelet has it; a full node's list of pods outgrows gRPC's default.
 const MESSAGE_LIMIT: usize = 16 << 20;
 
@@ -45,55 +44,81 @@ impl Cri {
 
     /// All that the runtime says of itself.
     pub fn report(&self) -> Result<Report> {
-        let version = self.call("Version", (), QUESTION_TIMEOUT)?;
-        let status = self.call("Status", StatusRequest { verbose: true }, QUESTION_TIMEOUT)?;
-        let config: Option<RuntimeConfigResponse> =
-            optional(self.call("RuntimeConfig", (), QUESTION_TIMEOUT))?;
+        let version = self.call("Version", ())?;
+        let status = self.call("Status", StatusRequest { verbose: true })?;
+        let config: Option<RuntimeConfigResponse> = optional(self.call("RuntimeConfig", ()))?;
         Ok(Report::new(version, status, config))
     }
 
-    pub fn sandboxes(&self) -> Result<Vec<PodSandbox>> {
-        let list: ListPodSandboxResponse = self.call("ListPodSandbox", (), QUESTION_TIMEOUT)?;
-        Ok(list.items)
-    }
-
-    pub fn run_sandbox(&self, request: RunPodSandboxRequest) -> Result<String> {
-        let id: SandboxId = self.call("RunPodSandbox", request, SANDBOX_TIMEOUT)?;
-        Ok(id.pod_sandbox_id)
-    }
-
-    pub fn remove_sandbox(&self, id: String) -> Result<()> {
-        let id = SandboxId { pod_sandbox_id: id };
-        self.call::<_, ()>("StopPodSandbox", id.clone(), SANDBOX_TIMEOUT)?;
-        self.call("RemovePodSandbox", id, SANDBOX_TIMEOUT)
-    }
-
     /// A method that the runtime lacks is a "not found" error.
-    fn call<Q, A>(&self, method: &str, question: Q, timeout: Duration) -> Result<A>
-    where
-        Q: prost::Message + 'static,
-        A: prost::Message + Default + 'static,
-    {
-        let path = format!("/runtime.v1.RuntimeService/{method}").parse()?;
+    fn call<A: Message + Default>(&self, method: &str, question: impl Message) -> Result<A> {
+        let answer = match self.exchange(method, question.encode_to_vec(), QUESTION_TIMEOUT) {
+            Ok(answer) => A::decode(&*answer).map_err(Into::into),
+            Err(status) if status.code() == tonic::Code::Unimplemented => {
+                Err(error!("{}", status.message()).not_found())
+            }
+            Err(status) => Err(error!("{}", status.message())),
+        };
+        answer.context(|| format!("CRI's {method} failed at {}", self.socket.display()))
+    }
+
+    /// Sends an encoded message, and returns the encoded answer.
+    pub fn exchange(
+        &self,
+        method: &str,
+        question: Vec<u8>,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Status> {
+        let path = format!("/runtime.v1.RuntimeService/{method}").parse();
+        let path = path.map_err(|_| Status::invalid_argument("that is no method's name"))?;
         let mut grpc =
             tonic::client::Grpc::new(self.channel.clone()).max_decoding_message_size(MESSAGE_LIMIT);
         let mut request = tonic::Request::new(question);
         request.set_timeout(timeout);
         let exchange = async {
-            grpc.ready().await?;
-            let codec = tonic_prost::ProstCodec::default();
-            let answer = grpc.unary(request, path, codec).await;
-            answer.map(tonic::Response::into_inner).map_err(|status| {
-                let error = error!("{}", status.message());
-                match status.code() {
-                    tonic::Code::Unimplemented => error.not_found(),
-                    _ => error,
-                }
-            })
+            (grpc.ready().await).map_err(|cause| Status::unavailable(cause.to_string()))?;
+            Ok(grpc.unary(request, path, Verbatim).await?.into_inner())
         };
+        let too_late = format!("no answer in {} seconds", timeout.as_secs());
         (self.executor)
             .block_on(async { tokio::time::timeout(timeout, exchange).await })
-            .unwrap_or_else(|_| Err(error!("no answer in {} seconds", timeout.as_secs())))
-            .context(|| format!("CRI's {method} failed at {}", self.socket.display()))
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded(too_late)))
+    }
+}
+
+/// Passes messages on as the bytes that they are.
+struct Verbatim;
+
+impl Codec for Verbatim {
+    type Encode = Vec<u8>;
+    type Decode = Vec<u8>;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Verbatim {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&message);
+        Ok(())
+    }
+}
+
+impl Decoder for Verbatim {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Vec<u8>>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining()).to_vec()))
     }
 }

@@ -233,7 +233,8 @@ fn absolute_links_stay_inside_the_root() {
         }
         build(&project, "demo", "1", "");
         let before = snapshot(&project);
-        install(&project, "1/demo", form).succeeds();
+        let waived = [form, &["--allow", "shadows-base-file=/usr/share"]].concat();
+        install(&project, "1/demo", &waived).succeeds();
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
         let file = if form.is_empty() {
             "lib/extensions/demo.raw"

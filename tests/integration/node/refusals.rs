@@ -39,10 +39,7 @@ fn the_root_decides_the_architecture_the_release_and_the_role() {
         }
         assert_eq!(snapshot(&project), before);
     };
-    refused(
-        "2/demo",
-        &["VERSION_ID is `13` in the image and `12` on the node"],
-    );
+    refused("2/demo", &["VERSION_ID is", "13", "12"]);
     project.write("root/etc/kubernetes/manifests/kube-apiserver.yaml", "");
     refused("1/demo", &["control-plane", "nodes.roles"]);
     set_machine(&project, 183);
@@ -53,7 +50,7 @@ fn the_root_decides_the_architecture_the_release_and_the_role() {
 
     let project = with_root(249);
     build(&project, "demo", "1", "");
-    install(&project, "1/demo", &[]).fails(&["`_any`", "systemd 252"]);
+    install(&project, "1/demo", &[]).fails(&["_any", "systemd 252"]);
 }
 
 #[test]
