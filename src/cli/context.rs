@@ -144,6 +144,10 @@ impl Context {
         &self.console
     }
 
+    pub fn is_verbose(&self) -> bool {
+        self.options.verbose > 0
+    }
+
     pub fn start_threads(&self) -> Result<()> {
         // The umask is read while no other thread can create a file.
         crate::support::disk::masked(0);

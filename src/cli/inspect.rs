@@ -1,14 +1,18 @@
 //! `nodegraft inspect`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::path::PathBuf;
 
-use crate::extension::audit::{self, FileKind, Identity, Inspection, ListedFile};
-use crate::extension::manifest::{Handler, Manifest, Source};
+use serde_json::json;
+
+use crate::extension::audit::{self, FileKind, Identity, Inspection, ListedFile, RawFileFacts};
+use crate::extension::manifest::{Handler, Manifest, Requires, Source};
+use crate::recipe::{CgroupDriver, Kubernetes, Role};
 use crate::support::error::Result;
 use crate::support::text;
 
-/// Show what an output folder or a system extension holds
+/// Show what an output folder or a system extension holds and needs; -v adds digests
 #[derive(clap::Args)]
 pub struct Args {
     /// An output folder, a .raw file or a registry reference
@@ -23,7 +27,7 @@ pub struct Args {
 pub fn run(args: Args, cli: &super::Context) -> Result<()> {
     let subject = super::subject::open(&args.subject, args.files, cli)?;
     let inspection = audit::inspect(&subject, args.files)?;
-    cli.result(&inspection, || describe(&inspection))
+    cli.result(&inspection, || describe(&inspection, cli.is_verbose()))
 }
 
 /// A line of a table. Rows may differ in length.
@@ -33,56 +37,49 @@ macro_rules! row {
     ($($cell:expr),*) => { vec![$($cell.to_string()),*] };
 }
 
-fn describe(inspection: &Inspection<'_>) -> String {
-    let mut page = table("", &summary(inspection));
+fn describe(inspection: &Inspection<'_>, with_digests: bool) -> String {
+    let mut page = table("", &summary(inspection, with_digests));
     let mut section = |title: &str, rows: Vec<Row>| {
         if !rows.is_empty() {
             page += &format!("\n{title}\n{}", table("  ", &rows));
         }
     };
     if let Identity::Manifest(manifest) = inspection.identity {
-        section(
-            "sources",
-            manifest.sources.iter().flat_map(source_rows).collect(),
-        );
-        section(
-            "handlers",
-            manifest.handlers.iter().map(handler_row).collect(),
-        );
-        let labels = manifest.labels.iter();
-        section(
-            "labels",
-            labels
-                .map(|(key, value)| row![format!("{key}={value}")])
-                .collect(),
-        );
-        section(
-            "taints",
-            manifest.taints.iter().map(|taint| row![taint]).collect(),
-        );
-        section("artifacts", artifact_rows(manifest));
+        let sources = manifest.sources.iter();
+        let sources = sources.flat_map(|source| source_rows(source, with_digests));
+        let handlers = manifest.handlers.iter().map(handler_row);
+        let taints = manifest.taints.iter().map(|taint| row![taint]);
+        section("sources", sources.collect());
+        section("handlers", handlers.collect());
+        section("needs", need_rows(manifest));
+        section("labels", assignment_rows(&manifest.labels));
+        section("taints", taints.collect());
+        section("artifacts", artifact_rows(manifest, with_digests));
     }
     if let Some(sysext) = &inspection.sysext {
-        let fields = sysext.extension_release.iter();
         section(
             "extension-release",
-            fields
-                .map(|(key, value)| row![format!("{key}={value}")])
-                .collect(),
+            assignment_rows(sysext.extension_release),
         );
     }
     let files = inspection.files.as_deref().unwrap_or_default();
-    for files in files.chunk_by(|a, b| a.arch == b.arch) {
+    for files in files.chunk_by(|one, other| one.arch == other.arch) {
         let title = match files.first().and_then(|file| file.arch) {
             Some(arch) => format!("files for {arch}"),
             None => "files".to_owned(),
         };
-        section(&title, files.iter().map(file_row).collect());
+        let rows = files.iter().map(|file| file_row(file, with_digests));
+        section(&title, rows.collect());
     }
     page
 }
 
-fn summary(inspection: &Inspection<'_>) -> Vec<Row> {
+fn assignment_rows(values: &BTreeMap<impl Display, impl Display>) -> Vec<Row> {
+    let assignment = |(key, value)| row![format!("{key}={value}")];
+    values.iter().map(assignment).collect()
+}
+
+fn summary(inspection: &Inspection<'_>, with_digests: bool) -> Vec<Row> {
     let (name, version) = match inspection.identity {
         Identity::Manifest(manifest) => (&*manifest.name, manifest.version.as_deref()),
         Identity::Foreign { name, version } => (name, version),
@@ -103,44 +100,60 @@ fn summary(inspection: &Inspection<'_>) -> Vec<Row> {
     }
     rows.push(row!["accepted by", inspection.accepted_by]);
     if let Some(sysext) = &inspection.sysext {
-        let image = &sysext.image;
-        let size = text::size(image.checksum.size);
-        rows.extend([
-            row![
-                "image",
-                text::list([image.format, image.compression, &size])
-            ],
-            row!["sha256", image.checksum.sha256],
-            row!["install as", image.install_as],
-        ]);
+        rows.extend(image_rows(&sysext.image, with_digests));
+    }
+    rows
+}
+
+fn image_rows(image: &RawFileFacts, with_digests: bool) -> Vec<Row> {
+    let size = text::size(image.checksum.size);
+    let mut rows = vec![
+        row![
+            "image",
+            text::list([image.format, image.compression, &size])
+        ],
+        row!["install as", image.install_as],
+    ];
+    match &image.verity {
+        Some(verity) if verity.signed => rows.push(row!["dm-verity", "signed"]),
+        Some(_) => rows.push(row!["dm-verity", "not signed"]),
+        None => {}
+    }
+    if with_digests {
+        rows.push(row!["sha256", image.checksum.sha256]);
         if let Some(verity) = &image.verity {
-            let signature = match (verity.signed, verity.certificate) {
-                (false, _) => "none".to_owned(),
-                (true, None) => "by a certificate that it does not name".to_owned(),
-                (true, Some(certificate)) => format!("by the certificate sha256:{certificate}"),
-            };
-            rows.extend([
-                row!["root hash", verity.root_hash],
-                row!["its signature", signature],
-            ]);
+            rows.push(row!["root hash", verity.root_hash]);
+            if let Some(certificate) = verity.certificate {
+                rows.push(row!["certificate", format!("sha256:{certificate}")]);
+            }
         }
     }
     rows
 }
 
-/// The source, and below it each package or address once.
-fn source_rows(source: &Source) -> Vec<Row> {
+/// Returns a row for the source, and below it one for each package, or for each address where no
+/// version says what the source is.
+fn source_rows(source: &Source, with_digests: bool) -> Vec<Row> {
     let version = source.version.as_deref().unwrap_or_default();
     let mut rows = vec![row![source.name, format!("{} {version}", source.kind)]];
-    let inputs = source.inputs.iter().map(|input| match &input.package {
-        Some(package) => format!("{} {}", package.name, package.version),
-        None => input.address.clone(),
-    });
-    rows.extend(
-        BTreeSet::from_iter(inputs)
-            .iter()
-            .map(|input| row!["", input]),
-    );
+    if let Some(image) = &source.image {
+        let repository = image.split('@').next().unwrap_or(image);
+        rows.push(row!["", if with_digests { image } else { repository }]);
+    }
+    let is_anonymous = source.version.is_none() && source.image.is_none();
+    let mut input_rows = BTreeSet::new();
+    for input in &source.inputs {
+        let name = match &input.package {
+            Some(package) => format!("{} {}", package.name, package.version),
+            None => input.address.clone(),
+        };
+        if with_digests {
+            input_rows.insert(row!["", name, input.sha256]);
+        } else if input.package.is_some() || is_anonymous {
+            input_rows.insert(row!["", name]);
+        }
+    }
+    rows.extend(input_rows);
     if !source.left_out.is_empty() {
         let count = source.left_out.len();
         rows.push(row!["", format!("paths left out: {count}")]);
@@ -155,17 +168,86 @@ fn handler_row(handler: &Handler) -> Row {
     row
 }
 
-fn artifact_rows(manifest: &Manifest) -> Vec<Row> {
-    let artifacts = manifest.artifacts.iter();
-    artifacts
-        .map(|artifact| row![artifact.path, text::size(artifact.size), artifact.sha256])
-        .collect()
+/// Returns what a node must be, and then what each handler requires of it.
+fn need_rows(manifest: &Manifest) -> Vec<Row> {
+    let base = &manifest.base;
+    let mut rows = Vec::new();
+    match manifest.roles.as_slice() {
+        [Role::Worker] => rows.push(row!["role", "worker"]),
+        [Role::ControlPlane] => rows.push(row!["role", "control plane"]),
+        _ => {}
+    }
+    if base.kubernetes != Kubernetes::default() {
+        rows.push(row![
+            "Kubernetes",
+            json!(base.kubernetes).as_str().unwrap_or_default()
+        ]);
+    }
+    if !manifest.handlers.is_empty() {
+        rows.push(row!["runtime", base.runtime]);
+    }
+    match base.cgroup_driver {
+        Some(CgroupDriver::Systemd) => rows.push(row!["cgroup driver", "systemd"]),
+        Some(CgroupDriver::Cgroupfs) => rows.push(row!["cgroup driver", "cgroupfs"]),
+        None => {}
+    }
+    for handler in &manifest.handlers {
+        for need in requirements(&handler.requires) {
+            rows.push(row![format!("for {}", handler.name), need]);
+        }
+    }
+    rows
 }
 
-fn file_row(file: &ListedFile) -> Row {
+fn requirements(requires: &Requires) -> Vec<String> {
+    let mut needs = Vec::new();
+    if let Some(version) = &requires.kernel {
+        needs.push(format!("Linux {version} or later"));
+    }
+    if let Some(version) = &requires.containerd {
+        needs.push(format!("containerd {version} or later"));
+    }
+    for [first, last] in &requires.containerd_except {
+        needs.push(format!("not containerd {first} to {last}"));
+    }
+    for device in &requires.devices {
+        needs.push(format!("the device {device}"));
+    }
+    for (sysctl, least) in &requires.sysctls {
+        needs.push(format!("the sysctl {sysctl} at {least} or more"));
+    }
+    if requires.no_selinux_labels {
+        needs.push("no SELinux labels on its pods".to_owned());
+    }
+    needs
+}
+
+/// Without digests, only the sysexts get a row each, and a directory stands for its files.
+fn artifact_rows(manifest: &Manifest, with_digests: bool) -> Vec<Row> {
+    let (mut rows, mut others) = (Vec::new(), BTreeSet::new());
+    for artifact in &manifest.artifacts {
+        let size = text::size(artifact.size);
+        if with_digests {
+            rows.push(row![artifact.path, size, artifact.sha256]);
+        } else if artifact.kind == "sysext" {
+            rows.push(row![format!("{} ({size})", artifact.path)]);
+        } else {
+            others.extend(artifact.path.split_inclusive('/').next());
+        }
+    }
+    if !others.is_empty() {
+        rows.push(row![text::list(others)]);
+    }
+    rows
+}
+
+fn file_row(file: &ListedFile, with_digests: bool) -> Row {
     let ListedFile { path, mode, .. } = file;
     match &file.kind {
         FileKind::Directory => row![mode, "", format!("{path}/")],
+        FileKind::File(checksum) if with_digests => {
+            row![mode, text::size(checksum.size), path, checksum.sha256]
+        }
         FileKind::File(checksum) => row![mode, text::size(checksum.size), path],
         FileKind::Symlink { target } => row![mode, "", format!("{path} -> {target}")],
         FileKind::Special => row![mode, "special", path],

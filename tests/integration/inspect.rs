@@ -66,18 +66,43 @@ fn a_folder_and_its_image_say_what_they_hold() {
         "runsc  io.containerd.runsc.v1  RuntimeClass gvisor",
         "runtime.feature.node.kubernetes.io/runsc=true",
         "example.org/pool=sandbox:NoSchedule",
-        &digest,
     ];
     let inspect = |subject| {
-        project
-            .run(&["inspect", subject])
-            .succeeds()
-            .prints(&common)
+        let verbose = project.run(&["inspect", "-v", subject]).succeeds();
+        verbose.prints(&common).prints(&[&digest]);
+        let run = project.run(&["inspect", subject]).succeeds();
+        let mut numbers = run.stdout.split(|letter: char| !letter.is_ascii_hexdigit());
+        assert!(numbers.all(|number| number.len() < 32), "{}", run.stdout);
+        run.prints(&common)
     };
-    inspect("output/demo").prints(&["amd64/demo.raw", "oci/index.json"]);
+    inspect("output/demo").prints(&["amd64/demo.raw", "oci/"]);
     inspect("output/demo/manifest.json");
     let image = inspect(RAW).prints(&["squashfs, zstd", "install as     demo.raw", "ID=_any"]);
     assert!(!image.stdout.contains("/usr/share/demo"));
+}
+
+#[test]
+fn it_says_what_a_node_must_have() {
+    let project = Project::new();
+    let mirror = project.gvisor_mirror("20260817.0");
+    let body = "sources: {runsc: {gvisor: 20260817.0}}
+handlers: {runsc: {type: gvisor, flags: {platform: kvm}}}";
+    project.write("demo.yaml", format!("{HEAD}{body}\n"));
+    project.build(&["--mirror", &mirror]).succeeds();
+    let page = project.run(&["inspect", "output/demo"]).succeeds().stdout;
+    let needs = page.split("\n\n").find(|part| part.starts_with("needs"));
+    insta::assert_snapshot!(needs.unwrap(), @r"
+    needs
+      role       worker
+      runtime    containerd
+      for runsc  Linux 4.14.77 or later
+      for runsc  containerd 1.7 or later
+      for runsc  not containerd 2.0.0 to 2.0.5
+      for runsc  not containerd 2.1.0 to 2.1.1
+      for runsc  the device /dev/kvm
+      for runsc  the sysctl user.max_user_namespaces at 2 or more
+      for runsc  no SELinux labels on its pods
+    ");
 }
 
 #[test]
@@ -164,16 +189,12 @@ fn another_programs_sysext_shows_its_release_and_files() {
     let run = project
         .run(&["inspect", "download.raw", "--files"])
         .succeeds();
-    let page = run
-        .stdout
-        .replace(&sha256(project.bytes("download.raw")), "DIGEST");
-    insta::assert_snapshot!(page, @r"
+    insta::assert_snapshot!(run.stdout, @r"
     name         other
     version      2
     built by     a program other than nodegraft
     accepted by  nodes whose os-release has ID=flatcar and SYSEXT_LEVEL=1.0
     image        squashfs, xz, 4 KiB
-    sha256       DIGEST
     install as   other.raw
 
     extension-release

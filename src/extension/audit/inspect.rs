@@ -37,12 +37,12 @@ pub enum Identity<'s> {
 
 #[derive(Serialize)]
 pub struct SysextFacts<'s> {
-    pub image: ImageFacts,
+    pub image: RawFileFacts,
     pub extension_release: &'s BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
-pub struct ImageFacts {
+pub struct RawFileFacts {
     pub format: &'static str,
     pub compression: &'static str,
     #[serde(flatten)]
@@ -97,7 +97,7 @@ fn identity(sysext: &Sysext) -> Identity<'_> {
 
 fn facts(sysext: &Sysext) -> Result<SysextFacts<'_>> {
     Ok(SysextFacts {
-        image: ImageFacts {
+        image: RawFileFacts {
             format: sysext.raw.format(),
             compression: sysext.raw.compression(),
             checksum: Checksum::of_file(&sysext.path)?,

@@ -10,7 +10,7 @@ mod verify;
 
 pub use diff::{Change, ChangeKind, Diff, diff};
 pub use files::{FileKind, ListedFile};
-pub use inspect::{Identity, Inspection, inspect};
+pub use inspect::{Identity, Inspection, RawFileFacts, inspect};
 pub use rebuild::require_same;
 pub use subject::Subject;
 pub use target::{Download, Scratch, Target};
