@@ -1,28 +1,32 @@
-# install.sh's exit statuses.
+# What the pod does: `install` or `remove`, and then it stays to say how the node is.
+# These are exit statuses of install.sh.
 works=0 broken=1 absent=3 in_use=6
-# The readiness probe looks for it.
-ready=/run/ready
 
-installer() {
-	on_node sh "$own_root/nodegraft/install.sh" "$@"
-}
-
-# Sets `status` and `report`. containerd may be in the middle of a start, so one fault is not believed.
+# Proves the handlers, and sets `status` and `report`. containerd may be in the middle of a start, and
+# kubelet may disturb a proof, so only the third fault in a row is believed.
 read_status() {
-	for last in '' '' yes; do
-		report=$(installer status 2>&1)
+	for attempt in 1 2 3; do
+		report=$(installer status --probe 2>&1)
 		status=$?
-		[ "$status" = $broken ] && [ -z "$last" ] || return 0
+		[ "$status" = $broken ] && [ $attempt != 3 ] || return 0
 		pause 10
 	done
+}
+
+# run_installer ARGUMENT...: sets `result` to its exit status, and returns that.
+run_installer() {
+	said=$(installer "$@" 2>&1)
+	result=$?
+	announce "$said"
+	return $result
 }
 
 # change ARGUMENT...: runs install.sh once no pod uses what is merged.
 change() {
 	unlabel
-	while evict_pods; do
-		installer "$@"
-		result=$?
+	while :; do
+		drain
+		run_installer "$@"
 		# A pod's sandbox can outlast the pod, and a pod can arrive late.
 		[ $result = $in_use ] || return $result
 		pause 10
@@ -32,36 +36,36 @@ change() {
 install_in_turn() {
 	image=$own_root/nodegraft/image.raw
 	# No pod is evicted for an image that the node would refuse.
-	installer check "$image" || return
+	run_installer check "$image" || return
 	if [ "$status" = $broken ]; then
-		installer install "$image"
+		run_installer install "$image" || return
 	else
-		change install "$image"
-	fi || return
-	read_status
-	say "$report"
-	[ "$status" = $works ]
+		change install "$image" || return
+	fi
+	# The installer has just made the proofs that this reads.
+	run_installer status && status=$works
 }
 
-# The label is a promise, so it follows the handlers. Repairs are left to the pod's next start.
+# The labels and the pod's readiness follow the proof. Repairs are left to the pod's next start.
 watch_over() {
 	while :; do
-		was=$status
 		pause 300
 		read_status
-		[ "$status" != "$was" ] || continue
-		say "$report"
-		case $status in
-		"$works") label && : >$ready ;;
-		"$broken" | "$absent") rm -f $ready && unlabel ;;
-		*) rm -f $ready ;;
-		esac
+		if [ "$status" = $works ]; then
+			announce "$report"
+			label
+			: >$ready_file
+		else
+			label_what_works
+			rm -f $ready_file
+			announce "$report"
+		fi
 	done
 }
 
 run_install() {
 	read_status
-	say "$report"
+	announce "$report"
 	case $status in "$broken" | "$absent") unlabel ;; esac
 	while [ "$status" != $works ]; do
 		take_turn
@@ -71,12 +75,17 @@ run_install() {
 	label
 	pass_turn
 	say "the node is labelled"
-	: >$ready
+	: >$ready_file
 	watch_over
 }
 
+is_gone() {
+	installer status >/dev/null 2>&1
+	[ $? = $absent ] && ! on_node test -d "$data"
+}
+
 run_remove() {
-	while installer status >/dev/null 2>&1; [ $? != $absent ] || on_node test -d "$data"; do
+	until is_gone; do
 		take_turn
 		change remove && break
 		fail_turn
@@ -84,13 +93,15 @@ run_remove() {
 	forget_labels
 	pass_turn
 	say "the node has neither $name nor its labels"
-	: >$ready
+	: >$ready_file
 	while :; do pause 86400; done
 }
 
-for program in nsenter curl; do
+for program in awk curl nsenter; do
 	command -v $program >/dev/null || { say "the node has no $program, which the rollout needs" && exit 1; }
 done
+rm -f $ready_file
+announce "looking at the node"
 case ${1-} in
 install) run_install ;;
 remove) run_remove ;;

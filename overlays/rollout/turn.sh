@@ -1,14 +1,15 @@
 # A DaemonSet starts on all nodes at once, so they take turns. A turn is an annotation of one Lease:
 #   turn-NUMBER: NODE REVISION working|failed
 # It never expires: a node that went silent in its turn may have been broken by it.
-lease=/apis/coordination.k8s.io/v1/namespaces/$NAMESPACE/leases/$LEASE
+# The Lease has the name of the pod's account, also after Kustomize has renamed both.
+lease=/apis/coordination.k8s.io/v1/namespaces/$NAMESPACE/leases/$SERVICE_ACCOUNT
 turn=''
 
-# Sets `turns` and `lease_version`. Turns of another revision count for nothing.
+# Sets `lease_version`, and `turns` to lines of TURN NODE STATE. Turns of another revision count for nothing.
 read_turns() {
 	ask 200 GET "$lease"
-	lease_version=$(printf '%s\n' "$answer" | sed -n 's/^    "resourceVersion": "\(.*\)",$/\1/p')
-	turns=$(entries annotations | sed -n "s/^\(turn-[0-9]* [^ ]*\) $REVISION /\1 /p")
+	lease_version=$(value_of metadata.resourceVersion "$answer")
+	turns=$(below metadata.annotations. "$answer" | awk -v revision="$REVISION" '/^turn-[0-9]+\t/ && $3 == revision { print $1, $2, $4 }')
 }
 
 # Prints this node's turn.
@@ -21,7 +22,7 @@ own_turn() {
 free_turn() {
 	number=1
 	while [ $number -le "$AT_ONCE" ]; do
-		[ -n "$(value_of turn-$number "$turns")" ] || { echo turn-$number && return; }
+		printf '%s\n' "$turns" | grep -q "^turn-$number " || { echo turn-$number && return; }
 		number=$((number + 1))
 	done
 }
@@ -40,20 +41,24 @@ free_turns_of_deleted_nodes() {
 }
 
 take_turn() {
-	polls=0
+	polls=0 stopped_polls=0
 	while [ -z "$turn" ]; do
 		read_turns
 		failure=$(printf '%s\n' "$turns" | sed -n 's/ failed$//p' | head -n 1)
 		wanted=$(own_turn)
 		if [ -n "$failure" ]; then
+			# A rollout may stand still for days, in which the node goes on with the version that it has.
+			[ $((stopped_polls % 20)) != 0 ] || label_what_works
+			stopped_polls=$((stopped_polls + 1))
 			announce "the rollout has stopped, because it failed on ${failure#* }. To try again:
-kubectl --namespace $NAMESPACE annotate lease $LEASE ${failure%% *}-"
+kubectl --namespace $NAMESPACE annotate lease $SERVICE_ACCOUNT ${failure%% *}-"
 		elif [ -n "${wanted:=$(free_turn)}" ]; then
 			ask '200 409' PATCH "$lease" "$(turn_patch "$wanted" "\"$NODE $REVISION working\"" "$lease_version")"
 			[ "$code" != 200 ] || turn=$wanted
 			continue
 		else
 			announce "waiting for a turn"
+			[ $((polls % 20)) != 0 ] || label_what_works
 			polls=$((polls + 1))
 			[ $((polls % 8)) != 1 ] || free_turns_of_deleted_nodes
 		fi
@@ -61,9 +66,10 @@ kubectl --namespace $NAMESPACE annotate lease $LEASE ${failure%% *}-"
 		pause $((10 + $$ % 10))
 	done
 	announce "it is this node's turn"
+	await_rivals
 }
 
-# end_turn JSON: leaves a turn alone that a later revision has taken.
+# end_turn JSON: replaces this node's turn, unless a later revision has taken it.
 end_turn() {
 	while read_turns && turn=$(own_turn) && [ -n "$turn" ]; do
 		ask '200 409' PATCH "$lease" "$(turn_patch "$turn" "$1" "$lease_version")"
@@ -76,10 +82,11 @@ pass_turn() {
 	end_turn null
 }
 
-# Keeps the turn, which stops every node that has not begun. The mark outlives this pod.
+# A failed turn stays in the Lease, where it outlives this pod and stops every node that has not begun.
 fail_turn() {
 	turn=''
 	end_turn "\"$NODE $REVISION failed\""
 }
 
-trap '[ -z "$turn" ] || pass_turn' EXIT
+# A pod that is stopped while it waits for other pods gives the node its labels back.
+trap '[ -z "$turn" ] || { label_what_works; pass_turn; }' EXIT

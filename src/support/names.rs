@@ -56,6 +56,11 @@ text_type!(
     /// The key under containerd's `runtimes`, and a RuntimeClass's `handler`.
     HandlerName, "handler name", is_dns_label, DNS_LABEL_RULE
 );
+text_type!(
+    /// Tells one pool's DaemonSet from the others of the same extension.
+    InstanceName, "instance name", is_dns_label, DNS_LABEL_RULE
+);
+text_type!(Namespace, "namespace", is_dns_label, DNS_LABEL_RULE);
 text_type!(SourceName, "source name", is_word, WORD_RULE);
 text_type!(
     RuntimeClassName,

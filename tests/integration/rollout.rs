@@ -67,7 +67,7 @@ fn accepts(pod: &Value, labels: &Value) -> bool {
     let meets = |rule: &Value| {
         let value = labels.get(rule["key"].as_str().unwrap());
         match rule["operator"].as_str().unwrap() {
-            "In" => value.is_some_and(|it| rule["values"].as_array().unwrap().contains(it)),
+            "In" => value.is_some_and(|value| rule["values"].as_array().unwrap().contains(value)),
             "Exists" => value.is_some(),
             "DoesNotExist" => value.is_none(),
             other => panic!("{other}"),
@@ -114,7 +114,8 @@ fn the_pinned_image_has_each_sysext_and_two_scripts() {
         assert_eq!(config["architecture"], arch);
         assert_eq!(config["rootfs"]["diff_ids"], json!([layer["digest"]]));
         let files = regular_files(blob(layer));
-        let names = ["image.raw", "install.sh", "rollout.sh"].map(|it| format!("nodegraft/{it}"));
+        let names =
+            ["image.raw", "install.sh", "rollout.sh"].map(|name| format!("nodegraft/{name}"));
         assert!(files.keys().eq(&names));
         assert!(files[&names[0]] == project.bytes(&format!("output/demo/{arch}/demo.raw")));
         assert!(files[&names[1]] == project.bytes("output/demo/install/install.sh"));
@@ -140,7 +141,14 @@ fn without_an_image_there_is_no_daemonset() {
     let project = built("");
     publish(&project, &[]).succeeds();
     assert!(!project.text("site/SHA256SUMS").contains("daemonset"));
-    for flag in ["--pool=a=b", "--at-once=3", "--push-image"] {
+    for flag in [
+        "--pool=a=b",
+        "--at-once=3",
+        "--push-image",
+        "--instance=a",
+        "--namespace=a",
+        "--evict-all",
+    ] {
         publish(&project, &[flag]).exits(2).says(&["--image"]);
     }
 }
@@ -200,13 +208,15 @@ fn the_pool_the_pace_and_the_taints_reach_both_files_as_text() {
 }
 
 #[test]
-fn a_bad_pool_or_pace_is_a_wrong_command_line() {
+fn a_bad_pool_name_or_pace_is_a_wrong_command_line() {
     let project = Project::new();
     for (flag, message) in [
         ("--pool=sandbox", "no `=`"),
         ("--pool=a b=c", "label key"),
         ("--pool=a=b/c", "label value"),
         ("--at-once=0", "--at-once"),
+        ("--instance=../a", "instance name"),
+        ("--namespace=a.b", "namespace"),
     ] {
         let run = publish(&project, &["--image", IMAGE, flag]);
         run.exits(2).says(&[message]);
@@ -216,6 +226,71 @@ fn a_bad_pool_or_pace_is_a_wrong_command_line() {
 #[test]
 fn a_label_with_two_values_is_refused() {
     publish(&built(""), &["--image", IMAGE, "--pool=a=b", "--pool=a=c"]).fails(&["`a` two values"]);
+}
+
+#[test]
+fn a_second_pool_is_refused_until_it_has_an_instance() {
+    let project = built("");
+    publish(&project, &["--image", IMAGE, "--pool=pool=a"]).succeeds();
+    let first = project.text(INSTALL);
+    let second = ["--image", IMAGE, "--pool=pool=b"];
+    publish(&project, &second).fails(&["`pool=a`", "`pool=b`", "--instance"]);
+    publish(&project, &["--image", IMAGE]).fails(&["`pool=a`", "all nodes"]);
+
+    publish(&project, &[&second[..], &["--instance=b"]].concat()).succeeds();
+    assert_eq!(project.text(INSTALL), first);
+    let of_first = objects(&project, INSTALL);
+    for suffix in ["daemonset.yaml", "daemonset-remove.yaml"] {
+        let file = format!("site/demo_1.0+a.b.{suffix}");
+        assert_eq!(pod(&project, &file)["nodeSelector"]["pool"], "b");
+        let of_second = objects(&project, &file);
+        for (kind, object) in &of_second {
+            assert_eq!(object["metadata"]["name"], "nodegraft-demo.b", "{kind}");
+        }
+        assert_ne!(
+            of_second["DaemonSet"]["spec"]["selector"],
+            of_first["DaemonSet"]["spec"]["selector"]
+        );
+    }
+    let too_long = format!("--instance={}", "b".repeat(59));
+    publish(&project, &["--image", IMAGE, &too_long]).fails(&["shorter `--instance`"]);
+}
+
+#[test]
+fn the_daemonset_loses_no_architecture_by_accident() {
+    let project = built("");
+    publish(&project, &["--image", IMAGE]).succeeds();
+    let published = [INSTALL, ARCHIVE].map(|file| project.bytes(file));
+    project.build(&["--arch", "amd64"]).succeeds();
+    publish(&project, &["--image", IMAGE]).fails(&["would lose arm64", "--force"]);
+    assert!(published == [INSTALL, ARCHIVE].map(|file| project.bytes(file)));
+}
+
+#[test]
+fn the_namespace_and_evict_all_reach_both_files_as_text() {
+    let project = built("");
+    let evicts_all = |file, value: &str| {
+        let variable = json!({"name": "EVICT_ALL", "value": value});
+        let pod = pod(&project, file);
+        pod["containers"][0]["env"]
+            .as_array()
+            .unwrap()
+            .contains(&variable)
+    };
+    publish(&project, &["--image", IMAGE]).succeeds();
+    assert!(evicts_all(INSTALL, "false") && evicts_all(REMOVE, "false"));
+    publish(
+        &project,
+        &["--image", IMAGE, "--namespace=007", "--evict-all"],
+    )
+    .succeeds();
+    for file in [INSTALL, REMOVE] {
+        assert!(evicts_all(file, "true"));
+        assert!(!project.text(file).contains("kube-system"));
+        let objects = objects(&project, file);
+        assert_eq!(objects["DaemonSet"]["metadata"]["namespace"], "007");
+        assert_eq!(objects["RoleBinding"]["subjects"][0]["namespace"], "007");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell};
 use testkit::Project;
 
+const MANUAL: &str = include_str!("../../docs/rollout.md");
 const NODES: &str = "nodes: {labels: {example.org/sandboxes: 'yes'}, taints: ['example.org/pool=sandbox:NoSchedule']}";
 
 /// Builds a version of `gvisor`, and publishes it in `site/` as the manual does.
@@ -10,43 +11,65 @@ fn publish(project: &Project, version: &str, rest: &str) {
     let head = format!("schema: 1\nname: gvisor\nversion: {version}\nbase: {{distro: any}}");
     project.write("gvisor.yaml", format!("{head}\n{NODES}\n{rest}\n"));
     build(project, &["gvisor.yaml"]).succeeds();
-    let manual = include_str!("../../docs/rollout.md");
-    let (_, example) = manual.split_once("```sh\nnodegraft").unwrap();
+    let (_, example) = MANUAL.split_once("```sh\nnodegraft").unwrap();
     let words = example.split_whitespace().take_while(|word| *word != "```");
     let words = Vec::from_iter(words.filter(|word| *word != "\\"));
     project.run(&words).succeeds();
 }
 
+/// Moves and renames the objects of each published file, as the manual does, into `kustomized/`.
+fn kustomize(project: &Project) {
+    let (_, example) = MANUAL.split_once("```yaml\n").unwrap();
+    let (kustomization, _) = example.split_once("```").unwrap();
+    project.write("overlay/kustomization.yaml", kustomization);
+    let script = r#"
+        mkdir kustomized
+        for file in site/*.daemonset*.yaml; do
+            cp "$file" overlay/gvisor_1.daemonset.yaml
+            kubectl kustomize overlay >"kustomized/${file#site/}"
+        done
+    "#;
+    shell(project.root(), script).succeeds();
+}
+
 fn job(project: &Project, script: &str) -> Job {
+    kustomize(project);
     Job::new(script)
         .kubernetes()
         .file("common.sh", include_str!("rollout/common.sh"))
         .copy("site", project.path("site"))
+        .copy("kustomized", project.path("kustomized"))
 }
 
 #[test]
-fn a_cluster_gets_upgrades_and_loses_gvisor_and_survives_a_broken_image() {
+fn a_cluster_gets_upgrades_and_loses_gvisor_and_survives_a_broken_version() {
     let project = Project::new();
-    // CRI does not load with this handler.
-    let broken =
-        "handlers: {runsc: {type: runc, containerd: {base_runtime_spec: /etc/absent.json}}}";
-    publish(&project, "0", broken);
-    let gvisor = format!(
-        "sources: {{runsc: {{gvisor: {GVISOR_RELEASE}}}}}\n\
-         handlers: {{runsc: {{type: gvisor, runtime_class: gvisor}}}}"
-    );
-    publish(&project, "1", &gvisor);
-    publish(&project, "2", &gvisor);
+    let gvisor = |flags| {
+        format!(
+            "sources: {{runsc: {{gvisor: {GVISOR_RELEASE}}}}}\n\
+             handlers: {{runsc: {{type: gvisor, runtime_class: gvisor, flags: {{{flags}}}}}}}"
+        )
+    };
+    publish(&project, "1", &gvisor(""));
+    // containerd loads this handler, and only a sandbox shows that it is broken.
+    let broken = gvisor("no-such-flag: 'true'") + "\nallow: [unknown-runsc-flag]";
+    publish(&project, "2", &broken);
+    publish(&project, "3", &gvisor(""));
     job(&project, include_str!("rollout/job.sh"))
         .file("beside.sh", include_str!("rollout/beside.sh"))
         .passes_on(Tier::Vm, Suite::Trixie);
 }
 
 #[test]
-fn nodes_take_turns_and_keep_to_their_own() {
+fn nodes_take_turns_drain_with_care_and_keep_to_their_own() {
     let project = Project::new();
     publish(&project, "1", "handlers: {runsc: {type: runc}}");
     job(&project, include_str!("rollout/fleet.sh"))
+        .file("fleet-nodes.sh", include_str!("rollout/fleet-nodes.sh"))
+        .file(
+            "v1.daemonset.yaml",
+            include_str!("../golden/v1.daemonset.yaml"),
+        )
         .copy("manifest.json", project.path("output/gvisor/manifest.json"))
         .passes_on(Tier::Container, Suite::Trixie);
 }

@@ -33,12 +33,21 @@ impl<'a> DaemonSet<'a> {
     pub fn manifests(&self, delivery: &Delivery<'_>) -> Result<[(&'static str, File); 2]> {
         Ok(self.rollout.manifests()?.map(|(suffix, text)| {
             let file = File {
-                name: delivery.file_name(suffix),
+                name: delivery.file_name(&suffix),
                 arch: None,
                 bytes: text.into_bytes(),
             };
             (MANIFEST_KIND, file)
         }))
+    }
+
+    pub fn check_replaces(&self, folder: &Folder, delivery: &Delivery<'_>) -> Result<()> {
+        let [(suffix, _), _] = self.rollout.manifests()?;
+        let name = delivery.file_name(&suffix);
+        match folder.read(&name)? {
+            Some(published) => self.rollout.check_replaces(&name, &published),
+            None => Ok(()),
+        }
     }
 
     /// Says whether the file changed.

@@ -128,6 +128,7 @@ pub fn publish(
     let mut texts = delivery.published(&site)?;
     texts.extend(cluster_files(source, &delivery)?);
     if let Some(it) = &daemonset {
+        it.check_replaces(&folder, &delivery)?;
         texts.extend(it.manifests(&delivery)?);
         files.push((daemonset::ARCHIVE_KIND, it.name.clone(), None, it.sha256));
     }

@@ -20,33 +20,40 @@ use crate::support::parallel;
 const CONTAINERD_NAME: &str = "io.containerd.image.name";
 const PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-pub struct Image {
-    pub platforms: Vec<Platform>,
+/// The image that the DaemonSet's pods run.
+pub struct PodImage {
+    platforms: Vec<PlatformImage>,
     index: Document,
     time: u32,
 }
 
-pub struct Platform {
-    pub arch: Arch,
+struct PlatformImage {
+    arch: Arch,
     layer: Layer,
     checksum: Checksum,
     config: Document,
     manifest: Document,
 }
 
-impl Image {
-    /// Reads each sysext once, and keeps none.
+impl PodImage {
+    /// Reads each sysext once for its digest, and keeps none in memory.
     pub fn of(folder: &Path, manifest: &Manifest) -> Result<Option<Self>> {
-        let of_kind = |kind| manifest.artifacts.iter().filter(move |it| it.kind == kind);
+        let of_kind = |kind| {
+            let artifacts = manifest.artifacts.iter();
+            artifacts.filter(move |artifact| artifact.kind == kind)
+        };
         let sysexts: Vec<_> = of_kind("sysext")
             .filter_map(|sysext| Some((sysext.arch()?, sysext)))
             .collect();
-        let (Some(installer), false) = (of_kind("install.sh").next(), sysexts.is_empty()) else {
+        let Some(installer) = of_kind("install.sh").next() else {
             return Ok(None);
         };
+        if sysexts.is_empty() {
+            return Ok(None);
+        }
         let platforms = parallel::map(sysexts, parallel::jobs(), |(arch, sysext)| {
             let layer = Layer::new(folder, manifest, installer, sysext)?;
-            Platform::new(arch, layer, manifest)
+            PlatformImage::new(arch, layer, manifest)
         })?;
         let mut entries = Vec::new();
         for platform in &platforms {
@@ -61,11 +68,15 @@ impl Image {
         }))
     }
 
+    pub fn architectures(&self) -> Vec<Arch> {
+        self.platforms.iter().map(|image| image.arch).collect()
+    }
+
     pub fn digest(&self) -> Sha256 {
         Sha256::of(&self.index.bytes)
     }
 
-    /// An OCI layout in a tar. kubelet asks containerd for `name`, which has the digest and no tag.
+    /// Writes an OCI layout as a tar. kubelet asks containerd for `name`, which has the digest and no tag.
     pub fn write_archive(&self, name: &Reference, tag: &Tag, out: impl Write) -> Result<()> {
         let mut top = self.index.descriptor()?;
         top.set_annotations(Some(Annotations::from([
@@ -73,9 +84,14 @@ impl Image {
             (CONTAINERD_NAME.to_owned(), name.to_string()),
         ])));
         let tags = Document::index(vec![top], None)?;
-        let documents = (self.platforms.iter()).flat_map(|it| [&it.manifest, &it.config]);
-        let blobs = ([&self.index].into_iter().chain(documents))
-            .map(|it| (oci::blob_path(Sha256::of(&it.bytes)), &*it.bytes));
+        let mut documents = vec![&self.index];
+        for platform in &self.platforms {
+            documents.extend([&platform.manifest, &platform.config]);
+        }
+        let blobs = documents.into_iter().map(|document| {
+            let path = oci::blob_path(Sha256::of(&document.bytes));
+            (path, &*document.bytes)
+        });
         let head = [
             (oci::MARKER_FILE.to_owned(), oci::MARKER),
             (oci::INDEX_FILE.to_owned(), &*tags.bytes),
@@ -95,7 +111,7 @@ impl Image {
         Ok(tar.into_inner()?.flush()?)
     }
 
-    /// The tag is set last.
+    /// Sets the tag last, so that it never names a partial image.
     pub fn push(&self, repository: &Repository<'_>, tag: &Tag) -> Result<()> {
         for platform in &self.platforms {
             if !repository.has_blob(platform.checksum.sha256)? {
@@ -111,7 +127,7 @@ impl Image {
     }
 }
 
-impl Platform {
+impl PlatformImage {
     fn new(arch: Arch, layer: Layer, extension: &Manifest) -> Result<Self> {
         let checksum = layer.write(io::sink())?;
         let config = json!({

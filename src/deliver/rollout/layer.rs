@@ -17,15 +17,18 @@ use crate::support::text::shell_word;
 
 pub const ENTRYPOINT: [&str; 2] = ["/bin/sh", "/nodegraft/rollout.sh"];
 
-const PROGRAM: [&str; 4] = [
+const JSON_READER: &str = include_str!("../../../overlays/install/json.awk");
+const PROGRAM: [&str; 6] = [
+    include_str!("../../../overlays/rollout/pod.sh"),
     include_str!("../../../overlays/rollout/api.sh"),
+    include_str!("../../../overlays/rollout/labels.sh"),
+    include_str!("../../../overlays/rollout/drain.sh"),
     include_str!("../../../overlays/rollout/turn.sh"),
-    include_str!("../../../overlays/rollout/node.sh"),
     include_str!("../../../overlays/rollout/main.sh"),
 ];
 
 const FOLDERS: [&str; 4] = ["etc/", "host/", "nodegraft/", "run/"];
-/// Each leads to the same path below `/host`, where the pod has the node's root.
+/// Each link leads to the same path below `/host`, where the pod has the node's root.
 const LINKS: [&str; 7] = [
     "bin",
     "etc/alternatives",
@@ -49,20 +52,18 @@ impl Layer {
         folder: &Path,
         manifest: &Manifest,
         installer: &Artifact,
-        &Artifact {
-            ref path,
-            size,
-            sha256,
-            ..
-        }: &Artifact,
+        sysext: &Artifact,
     ) -> Result<Self> {
         let installer = folder.join(&installer.path);
         Ok(Self {
             rollout: script(manifest)?,
             installer: fs::read(&installer)
                 .map_err(|cause| disk::failure("read", &installer, cause))?,
-            sysext: folder.join(path),
-            expected: Checksum { size, sha256 },
+            sysext: folder.join(&sysext.path),
+            expected: Checksum {
+                size: sysext.size,
+                sha256: sysext.sha256,
+            },
             time: manifest.epoch,
         })
     }
@@ -70,15 +71,14 @@ impl Layer {
     /// Returns the checksum of what it wrote.
     pub fn write(&self, out: impl Write) -> Result<Checksum> {
         let mut sysext = Hashing::new(disk::open(&self.sysext)?.take(self.expected.size));
-        let written = (self.write_tar(&mut sysext, out))
+        let written = self
+            .write_tar(&mut sysext, out)
             .context(|| format!("cannot copy {}", self.sysext.display()))?;
-        match sysext.checksum() == self.expected {
-            true => Ok(written),
-            false => Err(
-                error!("{} does not match the manifest", self.sysext.display())
-                    .hint("build it again"),
-            ),
+        if sysext.checksum() != self.expected {
+            let path = self.sysext.display();
+            return Err(error!("{path} does not match the manifest").hint("build it again"));
         }
+        Ok(written)
     }
 
     fn write_tar(&self, sysext: impl Read, out: impl Write) -> io::Result<Checksum> {
@@ -106,7 +106,7 @@ impl Layer {
     }
 }
 
-/// Root's, and without a name yet.
+/// Returns the header of an entry that root owns, without a name yet.
 pub fn header(kind: EntryType, size: u64, time: u32) -> Header {
     let mut header = Header::new_ustar();
     header.set_entry_type(kind);
@@ -118,7 +118,7 @@ pub fn header(kind: EntryType, size: u64, time: u32) -> Header {
     header
 }
 
-/// The facts of one build, and then the program in `overlays/rollout/`.
+/// Returns `rollout.sh`: the facts of one build, and then the program in `overlays/rollout/`.
 fn script(manifest: &Manifest) -> Result<String> {
     let labels = manifest.labels.iter();
     let labels: Vec<_> = labels
@@ -133,5 +133,7 @@ fn script(manifest: &Manifest) -> Result<String> {
     ] {
         text += &format!("{variable}={}\n", shell_word(value));
     }
+    text += "# shellcheck disable=SC1003,SC2016,SC2089 # the text is awk's\n";
+    text += &format!("json_reader={}\n", shell_word(JSON_READER));
     Ok(format!("{text}\n{}", PROGRAM.join("\n")))
 }

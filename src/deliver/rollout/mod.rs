@@ -3,52 +3,46 @@
 mod image;
 mod layer;
 mod objects;
+mod published;
 
 use std::io::Write;
-use std::num::NonZeroU16;
 use std::path::Path;
 
-use image::Image;
-use objects::Action;
+use image::PodImage;
+pub use objects::Options;
+use objects::{Action, DaemonSetFacts};
 
 use crate::extension::manifest::Manifest;
 use crate::image::format::oci;
 use crate::remote::registry::{Client, Reference, Tag};
 use crate::support::error::{Context, Result};
-use crate::support::names::Labels;
 
-/// What the published name of the image's archive ends in.
+/// The end of the published name of the image's archive, which all instances share.
 pub const ARCHIVE: &str = "daemonset.oci.tar";
-/// Keeps the image apart from the overlay image, which has the same repository.
+/// This suffix keeps the image apart from the overlay image, which has the same repository.
 const TAG_SUFFIX: &str = "-daemonset";
-/// With the suffix, as long as a tag may be.
+/// A tag has at most 128 characters, the suffix included.
 const TAG_STEM: usize = 128 - TAG_SUFFIX.len();
 
-pub struct Options {
-    /// Only nodes with all of these labels take part.
-    pub pool: Labels,
-    pub at_once: NonZeroU16,
-}
-
 pub struct Rollout<'a> {
-    /// With the tag and the digest.
+    /// The pods' image, with its tag and its digest.
     pub reference: Reference,
     tag: Tag,
-    image: Image,
+    image: PodImage,
     manifest: &'a Manifest,
     options: &'a Options,
 }
 
 impl<'a> Rollout<'a> {
-    /// For an output folder. `None` if its nodes take no sysext through `install.sh`.
+    /// Returns `None` for an output whose nodes take no sysext through `install.sh`.
     pub fn of(
         folder: &Path,
         manifest: &'a Manifest,
         repository: &Reference,
         options: &'a Options,
     ) -> Result<Option<Self>> {
-        let image = Image::of(folder, manifest).context(|| "cannot make the DaemonSet's image")?;
-        let Some(image) = image else {
+        let image = PodImage::of(folder, manifest);
+        let Some(image) = image.context(|| "cannot make the DaemonSet's image")? else {
             return Ok(None);
         };
         let stem = match &repository.tag {
@@ -67,15 +61,34 @@ impl<'a> Rollout<'a> {
         }))
     }
 
-    /// What each file's published name ends in, and its text.
-    pub fn manifests(&self) -> Result<[(&'static str, String); 2]> {
+    /// Returns the end of the published name and the text of the file that installs, and then
+    /// those of the file that removes.
+    pub fn manifests(&self) -> Result<[(String, String); 2]> {
+        let file = |action, suffix: &str| -> Result<_> {
+            let suffix = match &self.options.instance {
+                Some(instance) => format!("{instance}.{suffix}"),
+                None => suffix.to_owned(),
+            };
+            Ok((suffix, objects::yaml(self.facts(), action)?))
+        };
         Ok([
-            ("daemonset.yaml", objects::yaml(self, Action::Install)?),
-            (
-                "daemonset-remove.yaml",
-                objects::yaml(self, Action::Remove)?,
-            ),
+            file(Action::Install, "daemonset.yaml")?,
+            file(Action::Remove, "daemonset-remove.yaml")?,
         ])
+    }
+
+    /// Refuses to succeed a published DaemonSet that serves nodes which this one would not.
+    pub fn check_replaces(&self, file_name: &str, published_yaml: &[u8]) -> Result<()> {
+        published::check_reach(file_name, published_yaml, self.facts())
+    }
+
+    fn facts(&self) -> DaemonSetFacts<'_> {
+        DaemonSetFacts {
+            manifest: self.manifest,
+            options: self.options,
+            image: &self.image,
+            reference: &self.reference,
+        }
     }
 
     pub fn write_archive(&self, out: impl Write) -> Result<()> {
@@ -84,8 +97,10 @@ impl<'a> Rollout<'a> {
     }
 
     pub fn push(&self, registry: &Client<'_>) -> Result<()> {
-        (registry.writer(&self.reference))
-            .and_then(|repository| self.image.push(&repository, &self.tag))
-            .context(|| format!("cannot push to {}", self.reference.name()))
+        let push = || {
+            self.image
+                .push(&registry.writer(&self.reference)?, &self.tag)
+        };
+        push().context(|| format!("cannot push to {}", self.reference.name()))
     }
 }
