@@ -240,8 +240,8 @@ fn a_second_pool_is_refused_until_it_has_an_instance() {
     publish(&project, &[&second[..], &["--instance=b"]].concat()).succeeds();
     assert_eq!(project.text(INSTALL), first);
     let of_first = objects(&project, INSTALL);
-    for suffix in ["daemonset.yaml", "daemonset-remove.yaml"] {
-        let file = format!("site/demo_1.0+a.b.{suffix}");
+    for stem in ["daemonset", "daemonset-remove"] {
+        let file = format!("site/demo_1.0+a.{stem}.b.yaml");
         assert_eq!(pod(&project, &file)["nodeSelector"]["pool"], "b");
         let of_second = objects(&project, &file);
         for (kind, object) in &of_second {

@@ -64,16 +64,16 @@ impl<'a> Rollout<'a> {
     /// Returns the end of the published name and the text of the file that installs, and then
     /// those of the file that removes.
     pub fn manifests(&self) -> Result<[(String, String); 2]> {
-        let file = |action, suffix: &str| -> Result<_> {
+        let file = |action, stem: &str| -> Result<_> {
             let suffix = match &self.options.instance {
-                Some(instance) => format!("{instance}.{suffix}"),
-                None => suffix.to_owned(),
+                Some(instance) => format!("{stem}.{instance}.yaml"),
+                None => format!("{stem}.yaml"),
             };
             Ok((suffix, objects::yaml(self.facts(), action)?))
         };
         Ok([
-            file(Action::Install, "daemonset.yaml")?,
-            file(Action::Remove, "daemonset-remove.yaml")?,
+            file(Action::Install, "daemonset")?,
+            file(Action::Remove, "daemonset-remove")?,
         ])
     }
 
