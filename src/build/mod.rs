@@ -3,7 +3,9 @@
 pub mod apt;
 pub mod bundle;
 pub mod check;
+mod credentials;
 pub mod lock;
 pub mod output;
+mod own;
 pub mod pipeline;
 pub mod source;

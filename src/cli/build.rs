@@ -8,7 +8,9 @@ use super::Context;
 use super::context::parse_argument;
 use crate::build::bundle;
 use crate::build::check::Status;
-use crate::build::pipeline::{self, BuildOptions, Built, LockPolicy, Plan, Session, Update};
+use crate::build::pipeline::{
+    self, BuildOptions, Built, BuiltPools, LockPolicy, Plan, Session, Update,
+};
 use crate::remote::sign::PrivateKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::arch::Arch;
@@ -91,7 +93,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         .transpose()?;
     let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
     let epoch = source_date_epoch()?;
-    let built = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
+    let pools = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
         let (plans, bundled_epoch) = match &args.bundle {
             Some(path) => bundle::open(path, &args.recipes, &args.inputs.arch, session)?,
             None => (args.inputs.load(&args.recipes, session)?, 0),
@@ -106,24 +108,18 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         };
         pipeline::build(plans, &options, session)
     })?;
-    let classes = pipeline::write_classes(&built, &args.output, cli.progress())?;
-    cli.result(
-        &serde_json::json!({"builds": built, "runtimeclasses": classes}),
-        || {
-            let cluster = classes.iter().map(|path| {
-                format!(
-                    "The RuntimeClasses of all pools are in {}\n",
-                    path.display()
-                )
-            });
-            built
-                .iter()
-                .map(summarize)
-                .chain(cluster)
-                .collect::<Vec<_>>()
-                .join("\n")
-        },
-    )
+    cli.result(&pools, || summarize_pools(&pools))
+}
+
+fn summarize_pools(pools: &BuiltPools) -> String {
+    let mut parts: Vec<_> = pools.builds.iter().map(summarize).collect();
+    if let Some(path) = &pools.runtimeclasses {
+        parts.push(format!(
+            "The RuntimeClasses of all pools are in {}\n",
+            path.display()
+        ));
+    }
+    parts.join("\n")
 }
 
 pub fn source_date_epoch() -> Result<Option<u32>> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Context;
 use super::context::parse_argument;
 use crate::build::lock::{Key, Pin};
-use crate::build::pipeline::{self, LockPolicy, Plan, Update};
+use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Update};
 use crate::support::arch::Arch;
 use crate::support::error::Result;
 use crate::support::names::SourceName;
@@ -35,17 +35,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    let policy = LockPolicy::Resolve(match args.update {
+    let update = match args.update {
         None => Update::Nothing,
         Some(names) if names.is_empty() => Update::Everything,
         Some(names) => Update::Sources(names),
-    });
+    };
     let lock = pipeline::lock_path(&args.recipe, args.lock.as_deref());
     cli.with_session(args.offline, |session| {
         let mut plan = Plan::load(&args.recipe, &args.arch, args.lock.as_deref(), session)?;
         pipeline::require_sound(std::slice::from_ref(&plan), session.progress)?;
-        let resolution = plan.resolve(&policy, session)?;
-        let changed = resolution.save(&plan, &policy, &Silent)?;
+        let mut locks = Locks::new(LockPolicy::Resolve(update));
+        let resolution = plan.resolve(&mut locks, session)?;
+        let changed = locks.commit(None, &Silent, || Ok(()))?;
         let describe = |(key, pin): (&Key, &Pin)| {
             serde_json::json!({"name": key.source, "arch": key.arch, "version": pin.version, "files": pin.files})
         };

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, subject};
 use crate::build::bundle;
-use crate::build::pipeline::{self, BuildOptions, LockPolicy, Pins, Plan, Update};
+use crate::build::pipeline::{self, BuildOptions, Built, LockPolicy, Pins, Plan, Resolution};
 use crate::deliver::transport::Part;
 use crate::extension::audit::{self, Depth, Subject, Trust, Verified};
 use crate::remote::sign::PublicKey;
@@ -91,29 +91,28 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
     cli.with_session(args.offline || args.bundle.is_some(), |session| {
         let scratch = tempfile::tempdir_in(session.store.scratch_folder())
             .map_err(|cause| session.store.write_failure(cause))?;
-        let (arch, policy) = (
-            &manifest.architectures,
-            LockPolicy::Resolve(Update::Nothing),
-        );
+        let arch = &manifest.architectures;
         let plans = if args.bundle.is_some() {
             bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?.0
         } else {
             let mut plan = Plan::load(input, arch, args.lock.as_deref(), session)?;
-            pipeline::require_sound(std::slice::from_ref(&plan), session.progress)?;
-            // Settled pins are never written back.
-            plan.pins = Pins::Settled(plan.resolve(&policy, session)?);
+            // Resolving afresh would prove nothing about the lock that the first build had.
+            if !plan.has_remote_inputs() {
+                plan.pins = Pins::Settled(Resolution::default());
+            }
             vec![plan]
         };
         let options = BuildOptions {
             strict: false,
             output: scratch.path(),
-            lock: policy,
+            lock: LockPolicy::Locked,
             epoch: manifest.epoch,
             verity_signer: verity_signer.as_ref(),
             key: None,
         };
         let built = pipeline::build(plans, &options, session).context(|| "the rebuild failed")?;
-        (built.iter()).try_for_each(|it| audit::require_same(original, &Subject::open(&it.folder)?))
+        let compare = |built: &Built| audit::require_same(original, &Subject::open(&built.folder)?);
+        built.builds.iter().try_for_each(compare)
     })
 }
 

@@ -38,6 +38,9 @@ pub struct Manifest {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub roles: Vec<Role>,
+    /// The image has a private key or a login in it, so each copy of it is for its owner alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_secrets: bool,
     pub artifacts: Vec<Artifact>,
 }
 
@@ -190,6 +193,7 @@ impl Manifest {
     /// One manifest for several architectures. A label or a field that differs between them is dropped.
     pub fn combine(mut self, other: Self) -> Self {
         self.architectures.extend(other.architectures);
+        self.holds_secrets |= other.holds_secrets;
         self.base
             .matches
             .retain(|key, value| other.base.matches.get(key) == Some(value));

@@ -2,3 +2,4 @@
 
 pub mod audit;
 pub mod manifest;
+pub mod own_files;

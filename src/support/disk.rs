@@ -1,10 +1,11 @@
 //! File system steps whose errors name the path, and writes that happen whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::support::error::{Error, Result};
 
@@ -115,9 +116,12 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Removes a file, a link or a whole folder, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
-    let removed = fs::symlink_metadata(path).and_then(|metadata| match metadata.is_dir() {
-        true => fs::remove_dir_all(path),
-        false => fs::remove_file(path),
+    let removed = fs::symlink_metadata(path).and_then(|metadata| {
+        if metadata.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
     });
     match removed {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -151,15 +155,28 @@ pub struct Replacement {
     is_committed: bool,
 }
 
+/// The paths that this process is replacing. A second claim on one would wait for the first forever.
+fn claimed_paths() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static CLAIMED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    CLAIMED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Replacement {
     /// The file gets exactly `mode`, whatever the umask.
     pub fn with_mode(path: &Path, mode: u32) -> Result<Self> {
         let cannot_write = |cause| failure("write", path, cause);
+        if claimed_paths().contains(path) {
+            return Err(Error::new(format!(
+                "{} is named for two different files",
+                path.display()
+            )));
+        }
         let replacement = Self {
             file: claim(&partial(path)).map_err(cannot_write)?,
             path: path.to_owned(),
             is_committed: false,
         };
+        claimed_paths().insert(path.to_owned());
         let permissions = fs::Permissions::from_mode(mode);
         let file = &replacement.file;
         file.set_permissions(permissions).map_err(cannot_write)?;
@@ -171,10 +188,6 @@ impl Replacement {
         let earlier = fs::metadata(path).map_or(0o666, |found| found.permissions().mode());
         let mode = readers.file_mode() & (earlier | 0o600);
         Self::with_mode(&through_links(path), mode)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Writes the whole content to the disk, so that a full one shows before the commit.
@@ -197,6 +210,7 @@ impl Replacement {
 
 impl Drop for Replacement {
     fn drop(&mut self) {
+        claimed_paths().remove(&self.path);
         if !self.is_committed {
             // The next run takes over a file that cannot be removed.
             let _ = remove(&partial(&self.path));

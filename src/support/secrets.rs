@@ -6,12 +6,12 @@ use std::ops::Range;
 pub fn is_secret_parameter(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let any =
-        |words: &str, test: fn(&str, &str) -> bool| words.split(' ').any(|it| test(&name, it));
+        |words: &str, test: fn(&str, &str) -> bool| words.split(' ').any(|word| test(&name, word));
     any(
         "token secret pass pwd credential signature auth jwt session ticket hmac",
-        |name, it| name.contains(it),
-    ) || any("key keyid api", |name, it| name.ends_with(it))
-        || any("sig code pw", |name, it| name == it)
+        |name, word| name.contains(word),
+    ) || any("key keyid api", |name, word| name.ends_with(word))
+        || any("sig code pw", |name, word| name == word)
 }
 
 /// `text` with a `*` for each byte of a credential, so that every span still fits.
@@ -50,6 +50,14 @@ pub fn has_credential(text: &str) -> bool {
         let is_password =
             |login: &Range<usize>| word[login.clone()].contains(':') || word.contains("http");
         logins(word).iter().any(is_password) || parameters(word).iter().any(is_secret)
+    })
+}
+
+/// Whether the text is `NAME=VALUE` or `--NAME=VALUE`, with a name that suggests a credential.
+/// A value that is a path only says where the credential is.
+pub fn has_secret_assignment(text: &str) -> bool {
+    text.split_once('=').is_some_and(|(name, value)| {
+        is_secret_parameter(name) && !value.is_empty() && !value.starts_with('/')
     })
 }
 

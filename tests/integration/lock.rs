@@ -188,7 +188,7 @@ fn a_damaged_or_newer_lock_is_left_as_it_is() {
     let upstream = Upstream::new();
     for (lock, words) in [
         ("<<<<<<< ours\n", "merge conflict"),
-        ("{\"schema\": 2}", "newer nodegraft"),
+        ("{\"schema\": 3}", "newer nodegraft"),
         ("{", "line 1"),
     ] {
         upstream.project.write("demo.lock", lock);

@@ -139,10 +139,10 @@ fn the_same_inputs_give_the_same_bytes_and_only_the_epoch_is_a_time() {
 fn a_rebuild_replaces_its_own_folder_whole_and_no_other() {
     let (project, _) = built();
     project
-        .write("output/demo/stale", "")
+        .recipe(&format!("{RECIPE}outputs: {{sysext: {{}}}}"))
         .build(&["--offline"])
         .succeeds();
-    assert!(!project.path("output/demo/stale").exists());
+    assert!(!project.path("output/demo/oci").exists());
     project
         .write("mine/demo/notes", "")
         .build(&["--offline", "-o", "mine"])

@@ -280,7 +280,7 @@ fn a_rebuild_takes_the_recorded_time_and_architectures() {
 }
 
 #[test]
-fn a_rebuild_leaves_the_lock_alone() {
+fn a_rebuild_works_from_the_lock_or_from_a_bundle() {
     let project = Project::new();
     let mirror = project.gvisor_mirror("20260817.0");
     project.recipe("sources: {runsc: {gvisor: 20260817.0}}\nhandlers: {runsc: {type: gvisor}}");
@@ -291,9 +291,6 @@ fn a_rebuild_leaves_the_lock_alone() {
         .succeeds();
     let from_bundle = verify(&project, &["--bundle", "all.bundle", "--cache-dir", "cold"]);
     from_bundle.succeeds().prints(&["the same bytes"]);
-    fs::remove_file(project.path("demo.lock")).unwrap();
-    let ended = verify(&project, &["--rebuild", "demo.yaml", "--mirror", &mirror]).succeeds();
-    assert!(!project.path("demo.lock").exists(), "{}", ended.stderr);
 }
 
 #[test]

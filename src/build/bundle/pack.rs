@@ -1,6 +1,6 @@
 //! Gathers all that some recipes need, by doing everything short of writing their images.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -9,14 +9,17 @@ use super::snapshot::Recorder;
 use super::write::{self, Members};
 use super::{Bundled, INDEX, Index, Local, SCHEMA};
 use crate::build::lock::Lock;
-use crate::build::pipeline::{self, LockPolicy, Plan, Resolution, Session};
-use crate::build::source;
+use crate::build::output::Image;
+use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session};
+use crate::build::{own, source};
 use crate::extension::manifest::to_pretty_json;
 use crate::image::archive;
+use crate::image::tree::SecretKind;
 use crate::recipe::{self, LocalPath, Original, SourceKind};
 use crate::remote::net;
 use crate::support::digest::Sha256;
-use crate::support::error::{Context, Result};
+use crate::support::disk::{Readers, Replacement};
+use crate::support::error::{Context, Result, error};
 use crate::support::names::ExtensionName;
 use crate::support::{disk, parallel, text};
 
@@ -36,14 +39,14 @@ pub fn pack(
     path: &Path,
     session: Session<'_>,
 ) -> Result<Packed> {
-    disk::refuse_irregular(path).hint("name a file with `-o`")?;
+    refuse_foreign(path)?;
     pipeline::require_sound(&plans, session.progress)?;
     let mut members = Members::default();
-    let (mut recipes, mut resolutions) = (Vec::new(), Vec::new());
+    let (mut recipes, mut locks) = (Vec::new(), Locks::new(policy.clone()));
     for plan in &mut plans {
-        let resolution = plan.resolve(policy, session)?;
+        plan.writes_to(path);
+        let resolution = plan.resolve(&mut locks, session)?;
         recipes.push(gather(plan, &resolution, &mut members, session)?);
-        resolutions.push(resolution);
     }
     recipes.sort_by(|a, b| a.name.cmp(&b.name));
     let names = recipes.iter().map(|recipe| recipe.name.clone()).collect();
@@ -54,10 +57,10 @@ pub fn pack(
         recipes,
     };
     members.add_text(INDEX.to_owned(), to_pretty_json(&index)?);
-    for (plan, resolution) in plans.iter().zip(&resolutions) {
-        resolution.save(plan, policy, session.progress)?;
-    }
-    let checksum = members.write(path, session.progress)?;
+    disk::create_dir_all(disk::parent(path))?;
+    let mut bundle = Replacement::for_readers(path, Readers::of(members.holds_secrets))?;
+    let checksum = members.write(&mut bundle.file, path, session.progress)?;
+    locks.commit(None, session.progress, || bundle.commit())?;
     Ok(Packed {
         bundle: path.to_owned(),
         size: checksum.size,
@@ -65,6 +68,16 @@ pub fn pack(
         recipes: names,
         inputs: members.input_count(),
     })
+}
+
+/// An empty file is what `mktemp` leaves, and replacing it loses nothing.
+fn refuse_foreign(path: &Path) -> Result<()> {
+    disk::refuse_irregular(path).hint("name a file with `-o`")?;
+    if path.metadata().is_ok_and(|found| found.len() > 0) && !own::is_bundle(path) {
+        return Err(error!("{} exists, and is not a bundle", path.display())
+            .hint("`-o` names the bundle to write: give a new name, or move that file away"));
+    }
+    Ok(())
 }
 
 fn gather(
@@ -83,7 +96,9 @@ fn gather(
         .filter_map(|base| Some((base.arch, Recorder::attach(base)?)))
         .collect();
     plan.check()?;
-    plan.assemble(resolution, 0, session)?;
+    let (images, _) = plan.assemble(resolution, 0, session)?;
+    members.holds_secrets |= images.iter().any(|image| image.manifest.holds_secrets);
+    members.holds_secrets |= has_unused_secrets(plan, resolution, &images, session)?;
     let snapshots = recorders
         .iter()
         .map(|(arch, recorder)| Ok((*arch, recorder.snapshot(members, session.store)?)));
@@ -122,6 +137,50 @@ fn gather(
         locals,
         bases,
     })
+}
+
+/// Whether a local source would bring a secret into the bundle that no image has.
+/// A directory is refused for that, since the recipe can leave the file out. An archive travels whole.
+fn has_unused_secrets(
+    plan: &Plan,
+    resolution: &Resolution,
+    images: &[Image],
+    session: Session<'_>,
+) -> Result<bool> {
+    let mut has_any = false;
+    for image in images {
+        let contents = image.tree.iter().filter_map(|(_, node)| node.content());
+        let used: BTreeSet<_> = contents.map(|content| content.sha256()).collect();
+        for pinned in plan.pinned_sources(resolution, image.base.arch) {
+            let SourceKind::Path(local) = &pinned.definition.kind else {
+                continue;
+            };
+            for (path, entry) in source::entries(&pinned, plan.setting(&image.base, session))? {
+                let unused = entry
+                    .content()
+                    .filter(|content| !used.contains(&content.sha256()));
+                let Some(kind) = unused.map(SecretKind::of).transpose()?.flatten() else {
+                    continue;
+                };
+                let (name, source) = (text::yaml_word(path.relative()), pinned.source);
+                let finding = error!(
+                    "`{name}` of source `{}` holds {kind}, which only the bundle would have",
+                    source.name
+                )
+                .at(&source.at);
+                if local.path.resolved.is_dir() {
+                    return Err(finding.hint(format!(
+                        "leave it out by its path in the source: `exclude: [{name}]`"
+                    )));
+                }
+                session
+                    .progress
+                    .warn(&finding.hint("make the archive again without it"));
+                has_any = true;
+            }
+        }
+    }
+    Ok(has_any)
 }
 
 /// Adds every pinned file and every local folder, and returns the folders.
@@ -167,9 +226,10 @@ fn gather_sources(
 
 fn gather_file(path: &LocalPath, members: &mut Members, session: Session<'_>) -> Result<Local> {
     let file = disk::open(&path.resolved)?;
-    let original = match archive::plain_mode(&file.metadata()?).is_executable() {
-        true => Original::Executable,
-        false => Original::File,
+    let original = if archive::plain_mode(&file.metadata()?).is_executable() {
+        Original::Executable
+    } else {
+        Original::File
     };
     Ok(Local {
         sha256: members.add_input(path.name(), session.store.add_local(file)?),

@@ -1,13 +1,14 @@
 //! A bundle's members, and the tar archive that holds them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use tar::{EntryType, Header};
 
 use super::{INDEX, INPUTS};
-use crate::build::output::SUMS_FILE;
+use crate::build::output::{SUMS_FILE, sums_line};
 use crate::image::store::{Blob, PreparedEntry, PreparedKind, Store};
 use crate::image::tree::{ImagePath, Mode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
@@ -20,6 +21,8 @@ pub struct Members {
     texts: BTreeMap<String, Vec<u8>>,
     /// Each with the first name that it was added under.
     inputs: BTreeMap<Sha256, (String, Blob)>,
+    /// Some member has a private key or a login in it.
+    pub holds_secrets: bool,
 }
 
 impl Members {
@@ -40,21 +43,9 @@ impl Members {
         self.inputs.len()
     }
 
-    /// Replaces the file at `path`, or leaves it as it was.
-    pub fn write(&self, path: &Path, progress: &dyn Progress) -> Result<Checksum> {
+    /// Writes the archive into `file`, which is to become `path`.
+    pub fn write(&self, file: &mut File, path: &Path, progress: &dyn Progress) -> Result<Checksum> {
         debug_assert!(self.texts.contains_key(INDEX));
-        let texts = self
-            .texts
-            .iter()
-            .map(|(name, bytes)| (name, Sha256::of(bytes)));
-        let inputs = self
-            .inputs
-            .iter()
-            .map(|(sha256, (name, _))| (name, *sha256));
-        let sums: String = texts
-            .chain(inputs)
-            .map(|(name, sha256)| format!("{sha256}  {name}\n"))
-            .collect();
         let total = self
             .inputs
             .values()
@@ -62,33 +53,43 @@ impl Members {
             .sum();
         let task = progress.task(&format!("writing {}", path.display()), Some(total));
         let cannot_write = |cause| disk::failure("write", path, cause);
-        disk::create_dir_all(disk::parent(path))?;
-        disk::replace_with(&disk::through_links(path), 0o644, |file| {
-            let mut tar =
-                tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
-            for (name, bytes) in [(SUMS_FILE, sums.as_bytes())]
-                .into_iter()
-                .chain(self.texts.iter().map(|(name, bytes)| (&**name, &**bytes)))
-            {
-                append_file(&mut tar, name, Mode::FILE, bytes.len() as u64, bytes)
-                    .map_err(cannot_write)?;
+        let mut tar = tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
+        let sums = self.sums();
+        let texts = self
+            .texts
+            .iter()
+            .map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
+        for (name, bytes) in std::iter::once((SUMS_FILE, sums.as_bytes())).chain(texts) {
+            append_file(&mut tar, name, Mode::FILE, bytes.len() as u64, bytes)
+                .map_err(cannot_write)?;
+        }
+        for (name, blob) in self.inputs.values() {
+            let mut input = Hashing::new(disk::open(&blob.path)?);
+            append_file(&mut tar, name, Mode::FILE, blob.checksum.size, &mut input)
+                .map_err(cannot_write)?;
+            if input.checksum() != blob.checksum {
+                return Err(error!(
+                    "the cache entry {} changed while it was read",
+                    blob.path.display()
+                ));
             }
-            for (name, blob) in self.inputs.values() {
-                let mut input = Hashing::new(disk::open(&blob.path)?);
-                append_file(&mut tar, name, Mode::FILE, blob.checksum.size, &mut input)
-                    .map_err(cannot_write)?;
-                if input.checksum() != blob.checksum {
-                    return Err(error!(
-                        "the cache entry {} changed while it was read",
-                        blob.path.display()
-                    ));
-                }
-                task.advance(blob.checksum.size);
-            }
-            let mut out = tar.into_inner().map_err(cannot_write)?;
-            out.flush().map_err(cannot_write)?;
-            Ok(out.checksum())
-        })
+            task.advance(blob.checksum.size);
+        }
+        let mut out = tar.into_inner().map_err(cannot_write)?;
+        out.flush().map_err(cannot_write)?;
+        Ok(out.checksum())
+    }
+
+    fn sums(&self) -> String {
+        let texts = self
+            .texts
+            .iter()
+            .map(|(name, bytes)| sums_line(name, Sha256::of(bytes)));
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|(sha256, (name, _))| sums_line(name, *sha256));
+        texts.chain(inputs).collect()
     }
 }
 

@@ -5,20 +5,21 @@ mod pin;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::path::Path;
 
 pub use pin::{Pin, PinnedFile};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::extension::manifest::{from_versioned_json, to_pretty_json};
+use crate::remote::net;
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Result, optional};
 use crate::support::names::{ExtensionName, SourceName};
-use crate::support::{disk, text};
+use crate::support::text;
 
-const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 2;
 const SIZE_LIMIT: u64 = 64 << 20;
 
 /// Which source a pin is for. Recipes that define a source alike share its pin.
@@ -28,9 +29,12 @@ pub struct Key {
     pub arch: Arch,
     /// The digest of the source's expanded definition.
     pub definition: Sha256,
+    /// The digest is of the definition as schema 1 had it, which left out some of what decides a download.
+    pub is_of_schema_1: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Lock {
     schema: u32,
     /// In order of key.
@@ -42,6 +46,8 @@ struct Entry {
     name: SourceName,
     arch: Arch,
     definition: Sha256,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    from_schema_1: bool,
     /// An entry goes once no recipe uses it.
     recipes: BTreeSet<ExtensionName>,
     version: Option<String>,
@@ -56,6 +62,7 @@ impl Entry {
             source: self.name.clone(),
             arch: self.arch,
             definition: self.definition,
+            is_of_schema_1: self.from_schema_1,
         }
     }
 }
@@ -79,11 +86,25 @@ impl Lock {
             .map(Some)
     }
 
+    /// A lock of schema 1 is read as one of the current schema, with each entry marked.
     pub fn parse(text: &str) -> Result<Self> {
-        from_versioned_json(text.as_bytes(), SCHEMA).hint(match text.contains("<<<<<<<") {
-            true => "it holds a merge conflict: take either side, and run `nodegraft lock`",
-            false => "restore it, or delete it and run `nodegraft lock`",
-        })
+        let hint = if text.contains("<<<<<<<") {
+            "it holds a merge conflict: take either side, and run `nodegraft lock`"
+        } else {
+            "restore it, or delete it and run `nodegraft lock`"
+        };
+        let is_of_schema_1 = from_versioned_json::<IgnoredAny>(text.as_bytes(), 1).is_ok();
+        let schema = if is_of_schema_1 { 1 } else { SCHEMA };
+        let mut lock: Self = from_versioned_json(text.as_bytes(), schema).hint(hint)?;
+        lock.schema = SCHEMA;
+        for entry in &mut lock.sources {
+            entry.from_schema_1 |= is_of_schema_1;
+        }
+        Ok(lock)
+    }
+
+    pub fn has_entries_of_schema_1(&self) -> bool {
+        self.sources.iter().any(|entry| entry.from_schema_1)
     }
 
     pub fn to_json(&self) -> Result<Vec<u8>> {
@@ -91,19 +112,15 @@ impl Lock {
     }
 
     pub fn pin(&self, key: &Key) -> Option<Pin> {
-        let Entry {
-            version,
-            image,
-            files,
-            ..
-        } = self
-            .sources
-            .iter()
-            .find(|entry| entry.key() == *key)?
-            .clone();
+        let entry = self.sources.iter().find(|entry| entry.key() == *key)?;
+        let mut files = entry.files.clone();
+        // Schema 1 recorded most of a query, which must reach no output.
+        for file in &mut files {
+            file.address = net::public_text(&file.address);
+        }
         Some(Pin {
-            version,
-            image,
+            version: entry.version.clone(),
+            image: entry.image.clone(),
             files,
         })
     }
@@ -125,15 +142,7 @@ impl Lock {
         for entry in &mut self.sources {
             entry.recipes.remove(recipe);
         }
-        for (
-            key,
-            Pin {
-                version,
-                image,
-                files,
-            },
-        ) in pins
-        {
+        for (key, pin) in pins {
             let earlier = self.sources.iter().position(|entry| entry.key() == *key);
             let mut recipes = earlier
                 .map(|index| self.sources.swap_remove(index).recipes)
@@ -143,32 +152,14 @@ impl Lock {
                 name: key.source.clone(),
                 arch: key.arch,
                 definition: key.definition,
+                from_schema_1: key.is_of_schema_1,
                 recipes,
-                version: version.clone(),
-                image: image.clone(),
-                files: files.clone(),
+                version: pin.version.clone(),
+                image: pin.image.clone(),
+                files: pin.files.clone(),
             });
         }
         self.sources.retain(|entry| !entry.recipes.is_empty());
         self.sources.sort_by_cached_key(Entry::key);
-    }
-
-    /// Applies `change` to the lock at `path`, and writes it if that made a difference.
-    pub fn update(path: &Path, change: impl Fn(&mut Self)) -> Result<bool> {
-        let changed = || -> Result<_> {
-            let before = Self::read(path)?;
-            let mut after = before.clone().unwrap_or_default();
-            change(&mut after);
-            Ok((before.as_ref() != Some(&after), after))
-        };
-        if !changed()?.0 {
-            return Ok(false);
-        }
-        // It is read again once no other process can write it, so that theirs is not lost.
-        disk::replace_with(&disk::through_links(path), 0o644, |file| {
-            file.write_all(&changed()?.1.to_json()?)
-                .map_err(|cause| disk::failure("write", path, cause))
-        })?;
-        Ok(true)
     }
 }

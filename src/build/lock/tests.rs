@@ -14,6 +14,7 @@ fn key() -> impl Strategy<Value = Key> {
     ("[ab]", arch, "[12]").prop_map(|(source, arch, definition)| Key {
         source: source.parse().unwrap(),
         arch,
+        is_of_schema_1: definition == "1",
         definition: Sha256::of(definition),
     })
 }

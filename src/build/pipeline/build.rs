@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LockPolicy, Plan, Session};
+use super::{LockPolicy, Locks, Plan, Session, pools};
 use crate::build::check::Outcome;
-use crate::build::output::{self, Build, Staging};
+use crate::build::output::{self, Build, Image, Staging};
 use crate::extension::manifest::Manifest;
 use crate::remote::sign::PrivateKey;
 use crate::remote::sign::pkcs7::VeritySigner;
@@ -30,54 +30,81 @@ pub struct Built {
     pub checks: Vec<Outcome>,
 }
 
+#[derive(serde::Serialize)]
+pub struct BuiltPools {
+    pub builds: Vec<Built>,
+    /// The file with the RuntimeClasses of all pools, if there are several.
+    pub runtimeclasses: Option<PathBuf>,
+}
+
+/// The outputs and the locks of all plans appear together, or none does.
 pub fn build(
     plans: Vec<Plan>,
     options: &BuildOptions<'_>,
     session: Session<'_>,
-) -> Result<Vec<Built>> {
-    super::require_sound(&plans, session.progress)?;
-    plans
-        .into_iter()
-        .map(|plan| build_one(plan, options, session))
-        .collect()
-}
-
-fn build_one(mut plan: Plan, options: &BuildOptions<'_>, session: Session<'_>) -> Result<Built> {
-    let Session {
-        store, progress, ..
-    } = session;
-    let resolution = plan.resolve(&options.lock, session)?;
-    let (images, checks) = plan.assemble(&resolution, options.epoch, session)?;
-    let recipe = &plan.recipe;
-    let manifests = images.iter().map(|image| image.manifest.clone());
-    let manifest = manifests
-        .reduce(Manifest::combine)
-        .ok_or_else(|| error!("no architecture is left to build"))?;
-    let folder = options.output.join(&*recipe.name);
-    let staging = Staging::begin(&folder, progress)?;
-    progress.note(&format!("writing {}", folder.display()));
-    let manifest = output::write_all(
-        Build {
-            recipe,
-            manifest: &manifest,
-            images: &images,
-            verity_signer: options.verity_signer,
-            store,
-            progress,
-        },
-        &staging,
-    )?;
-    if let Some(key) = options.key {
-        output::signatures::write(&manifest, &staging, key)?;
+) -> Result<BuiltPools> {
+    let progress = session.progress;
+    super::require_sound(&plans, progress)?;
+    let folders: Vec<_> = plans
+        .iter()
+        .map(|plan| options.output.join(&*plan.recipe.name))
+        .collect();
+    pools::refuse_foreign_classes(options.output, &folders)?;
+    let mut locks = Locks::new(options.lock.clone());
+    let (mut stagings, mut builds) = (Vec::new(), Vec::new());
+    for (number, mut plan) in plans.into_iter().enumerate() {
+        plan.writes_to(options.output);
+        let resolution = plan.resolve(&mut locks, session)?;
+        let (images, checks) = plan.assemble(&resolution, options.epoch, session)?;
+        // Another run may use the output directory until there is something to write.
+        if stagings.is_empty() {
+            stagings = Staging::begin_all(&folders, progress)?;
+        }
+        let folder = folders[number].clone();
+        progress.note(&format!("writing {}", folder.display()));
+        let manifest = write_pool(&plan, &images, &stagings[number], options, session)?;
+        builds.push(Built {
+            folder,
+            manifest,
+            checks,
+        });
     }
     if options.strict {
         require_no_warning(progress)?;
     }
-    resolution.save(&plan, &options.lock, progress)?;
-    staging.commit()?;
-    Ok(Built {
-        folder,
-        manifest,
-        checks,
+    pools::refuse_foreign_classes(options.output, &folders)?;
+    let manifests = builds.iter().map(|built| &built.manifest).collect();
+    let (runtimeclasses, file) =
+        pools::prepare_classes(manifests, options.output, progress)?.unzip();
+    locks.commit(file, progress, || Staging::commit_all(&stagings))?;
+    Ok(BuiltPools {
+        builds,
+        runtimeclasses,
     })
+}
+
+fn write_pool(
+    plan: &Plan,
+    images: &[Image],
+    staging: &Staging,
+    options: &BuildOptions<'_>,
+    session: Session<'_>,
+) -> Result<Manifest> {
+    let manifests = images.iter().map(|image| image.manifest.clone());
+    let manifest = manifests
+        .reduce(Manifest::combine)
+        .ok_or_else(|| error!("no architecture is left to build"))?;
+    let build = Build {
+        recipe: &plan.recipe,
+        manifest: &manifest,
+        images,
+        verity_signer: options.verity_signer,
+        store: session.store,
+        progress: session.progress,
+    };
+    let manifest = output::write_all(build, staging)?;
+    if let Some(key) = options.key {
+        output::signatures::write(&manifest, staging, key)?;
+    }
+    Ok(manifest)
 }

@@ -2,11 +2,14 @@
 
 use super::{Plan, Resolution, Session};
 use crate::build::check::{self, Outcome, Subject};
+use crate::build::credentials;
 use crate::build::output::Image;
 use crate::build::source::{self, Assembly};
 use crate::extension::manifest::{self, Handler, Manifest};
+use crate::image::tree::{Origin, Tree};
 use crate::recipe::Recipe;
 use crate::support::error::Result;
+use crate::support::secrets;
 use crate::target::{Base, Packaging};
 use crate::wiring;
 
@@ -45,8 +48,18 @@ fn assemble(
         plan.setting(base, session),
     )?;
     let handlers = wiring::handlers(recipe, base, &tree, &sources)?;
-    let manifest = describe(recipe, base, epoch, sources, handlers);
+    let has_credentials = !credentials::find(recipe).is_empty();
+    let has_secret_files = holdings
+        .iter()
+        .any(|held| !held.sensitive.secrets.is_empty());
+    let manifest = Manifest {
+        holds_secrets: has_credentials || has_secret_files,
+        ..describe(recipe, base, epoch, sources, handlers)
+    };
     wiring::add(&mut tree, recipe, base, &manifest)?;
+    if has_credentials {
+        close_wiring_with_credentials(&mut tree)?;
+    }
     let image = Some(check::Image {
         tree: &tree,
         strays: &strays,
@@ -74,6 +87,25 @@ fn assemble(
         },
         outcomes,
     ))
+}
+
+/// A handler's settings are also in the image's manifest and in runsc's files, which all may read otherwise.
+fn close_wiring_with_credentials(tree: &mut Tree) -> Result<()> {
+    let mut closed = Vec::new();
+    for (path, node) in tree
+        .iter()
+        .filter(|(_, node)| node.origin == Origin::Wiring)
+    {
+        if let Some(content) = node.content()
+            && secrets::has_credential(&String::from_utf8_lossy(&content.block(0)?))
+        {
+            closed.push((path.clone(), node.mode.for_owner_only()));
+        }
+    }
+    for (path, mode) in closed {
+        tree.set_mode(&path, mode);
+    }
+    Ok(())
 }
 
 fn describe(
@@ -111,6 +143,7 @@ fn describe(
         labels,
         taints: recipe.nodes.taints.clone(),
         roles: recipe.nodes.roles.clone(),
+        holds_secrets: false,
         artifacts: Vec::new(),
     }
 }

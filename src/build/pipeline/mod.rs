@@ -3,14 +3,15 @@
 mod base_image;
 mod build;
 mod image;
+mod locks;
 mod plan;
 mod pools;
 mod resolve;
 
-pub use build::{BuildOptions, Built, build};
+pub use build::{BuildOptions, Built, BuiltPools, build};
+pub use locks::{LockPolicy, Locks, Update};
 pub use plan::{Pins, Plan, lock_path, require_sound};
-pub use pools::write_classes;
-pub use resolve::{LockPolicy, Resolution, Update};
+pub use resolve::Resolution;
 
 use crate::image::store::Store;
 use crate::remote::net::Fetcher;

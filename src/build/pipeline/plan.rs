@@ -9,7 +9,7 @@ use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
 use crate::support::progress::Progress;
-use crate::support::text;
+use crate::support::{disk, text};
 use crate::target::Base;
 
 pub struct Plan {
@@ -19,6 +19,8 @@ pub struct Plan {
     /// The architectures that are asked for; all of the recipe's by default.
     pub wanted: Vec<Arch>,
     pub pins: Pins,
+    /// The real places that this command writes to.
+    own_paths: Vec<PathBuf>,
 }
 
 /// Where the pins of a recipe's remote sources come from.
@@ -60,12 +62,22 @@ impl Plan {
             .copied()
             .filter(|one| arch.is_empty() || arch.contains(one))
             .collect();
+        let own_paths = match &pins {
+            Pins::Lock(path) => vec![disk::through_links(path)],
+            Pins::Settled(_) => Vec::new(),
+        };
         Ok(Self {
             recipe,
             bases,
             wanted,
             pins,
+            own_paths,
         })
+    }
+
+    /// Keeps a place that this command writes to out of the sources.
+    pub fn writes_to(&mut self, path: &Path) {
+        self.own_paths.push(disk::through_links(path));
     }
 
     pub fn wanted_bases(&self) -> impl Iterator<Item = &Base> {
@@ -86,6 +98,7 @@ impl Plan {
             recipe: &self.recipe,
             arch: base.arch,
             base,
+            own_paths: &self.own_paths,
             fetcher,
             registry,
             shared_cache,

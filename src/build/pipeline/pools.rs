@@ -2,35 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Built, Plan};
-use crate::build::output;
+use super::Plan;
+use crate::build::output::kubernetes::cluster_classes;
+use crate::build::own::{self, CLUSTER_CLASSES};
+use crate::extension::manifest::{self, Manifest};
 use crate::recipe::{Handler, Recipe};
+use crate::support::disk::{Readers, Replacement};
 use crate::support::error::{Result, error};
 use crate::support::progress::Progress;
-use crate::support::{disk, text};
-
-/// No extension's name has a dot, so this is free beside their folders.
-const CLUSTER_CLASSES: &str = "runtimeclasses.yaml";
+use crate::support::text;
 
 pub fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
-    for (index, Plan { recipe, .. }) in plans.iter().enumerate() {
-        for Plan {
-            recipe: earlier, ..
-        } in plans.iter().take(index)
-        {
+    let recipes: Vec<_> = plans.iter().map(|plan| &plan.recipe).collect();
+    for (index, &recipe) in recipes.iter().enumerate() {
+        for &earlier in &recipes[..index] {
             if earlier.name == recipe.name {
-                let files = [earlier, recipe]
+                let files = earlier
+                    .files
+                    .first()
                     .into_iter()
-                    .flat_map(|recipe| recipe.files.first());
+                    .chain(recipe.files.first());
                 let files = text::list(files.map(|file| file.display()));
                 return Err(error!("two pools share the name `{}`: {files}", recipe.name)
                     .hint("give each recipe its own `name`, or build them one at a time into different folders"));
             }
             for handler in &recipe.handlers {
-                earlier
-                    .handlers
-                    .iter()
-                    .try_for_each(|other| compare((earlier, other), (recipe, handler), progress))?;
+                for other in &earlier.handlers {
+                    compare((earlier, other), (recipe, handler), progress)?;
+                }
             }
         }
     }
@@ -91,15 +90,51 @@ fn compare(
     )
 }
 
-/// Writes one set of RuntimeClasses for all pools, if there are several.
-pub fn write_classes(
-    built: &[Built],
-    folder: &Path,
+/// Refuses to go on if the pools' RuntimeClasses would replace a user's file.
+/// `folders` are the pools' directories in `output`.
+pub fn refuse_foreign_classes(output: &Path, folders: &[PathBuf]) -> Result<()> {
+    let path = output.join(CLUSTER_CLASSES);
+    if folders.len() < 2
+        || !path.exists()
+        || own::is_cluster_classes(&path)
+        || is_unmarked_classes(&path, folders)
+    {
+        return Ok(());
+    }
+    Err(error!(
+        "{} exists, and is not as nodegraft wrote it",
+        path.display()
+    )
+    .hint("move it away, or name another place with `-o`"))
+}
+
+/// Version 0.1.0 did not mark the file, which is then known by matching the outputs beside it.
+fn is_unmarked_classes(path: &Path, folders: &[PathBuf]) -> bool {
+    let read = |folder: &PathBuf| {
+        Manifest::parse(&std::fs::read(folder.join(manifest::FILE_NAME)).ok()?).ok()
+    };
+    let earlier: Vec<_> = folders.iter().filter_map(read).collect();
+    let Ok(classes) = classes_of(earlier.iter().collect()) else {
+        return false;
+    };
+    path.is_file()
+        && text::read_file(path, classes.len() as u64).is_ok_and(|file| file.text == classes)
+}
+
+fn classes_of(mut pools: Vec<&Manifest>) -> Result<String> {
+    pools.sort_by_key(|pool| &pool.name);
+    cluster_classes(pools)
+}
+
+/// The path and the next version of the file with the RuntimeClasses of all pools, if there are several.
+pub fn prepare_classes(
+    pools: Vec<&Manifest>,
+    output: &Path,
     progress: &dyn Progress,
-) -> Result<Option<PathBuf>> {
-    let path = folder.join(CLUSTER_CLASSES);
-    if built.len() < 2 {
-        if path.exists() {
+) -> Result<Option<(PathBuf, Replacement)>> {
+    let path = output.join(CLUSTER_CLASSES);
+    if pools.len() < 2 {
+        if own::is_cluster_classes(&path) {
             let warning = error!(
                 "{} is from an earlier build, and may be out of date",
                 path.display()
@@ -108,11 +143,7 @@ pub fn write_classes(
         }
         return Ok(None);
     }
-    let mut pools: Vec<_> = built.iter().map(|built| &built.manifest).collect();
-    pools.sort_by_key(|pool| &pool.name);
-    disk::replace(
-        &path,
-        output::kubernetes::cluster_classes(pools)?.as_bytes(),
-    )
-    .map(|()| Some(path))
+    let mut file = Replacement::for_readers(&path, Readers::Usual)?;
+    file.fill(own::marked_classes(&classes_of(pools)?).as_bytes())?;
+    Ok(Some((path, file)))
 }

@@ -3,32 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Pins, Plan, Session, base_image};
+use super::{LockPolicy, Locks, Pins, Plan, Session, Update, base_image};
 use crate::build::lock::{Key, Lock, Pin};
 use crate::build::source::{self, Pinned, Remote, Setting};
-use crate::recipe::Source;
+use crate::recipe::{BaseKind, Source};
 use crate::remote::net;
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::names::SourceName;
-use crate::support::progress::Progress;
 use crate::support::{parallel, text};
-
-#[derive(Clone, Debug)]
-pub enum LockPolicy {
-    /// A missing or stale lock is an error.
-    Locked,
-    Resolve(Update),
-}
-
-/// Which sources are resolved again although their pins still hold.
-#[derive(Clone, Debug)]
-pub enum Update {
-    Nothing,
-    Everything,
-    Sources(Vec<SourceName>),
-}
 
 /// All that the lock is to hold for one recipe.
 #[derive(Clone, Default)]
@@ -47,18 +31,19 @@ struct Slot<'a> {
 
 impl Plan {
     /// Also loads a base that is an image, since what the sources need depends on it.
-    pub fn resolve(&mut self, policy: &LockPolicy, session: Session<'_>) -> Result<Resolution> {
+    pub fn resolve(&mut self, locks: &mut Locks, session: Session<'_>) -> Result<Resolution> {
         let path = match &self.pins {
             Pins::Settled(resolution) => return Ok(resolution.clone()),
             Pins::Lock(path) => path.clone(),
         };
-        let lock = match (Lock::read(&path)?, policy) {
+        let policy = &locks.policy;
+        let lock = match (locks.read(&path)?, policy) {
             (None, LockPolicy::Locked) => {
                 return Err(error!(
-                    "`--locked` needs the lock {}, which is missing",
+                    "the lock {} is missing",
                     path.display()
                 )
-                .hint("write it with `nodegraft lock`, and commit it beside the recipe"));
+                .hint("name it with `--lock FILE`, or write it with `nodegraft lock` and commit it beside the recipe"));
             }
             (lock, _) => lock.unwrap_or_default(),
         };
@@ -99,14 +84,26 @@ impl Plan {
                 )));
             }
         }
+        locks.set(&path, &self.recipe.name, &resolution.pins);
         Ok(resolution)
+    }
+
+    /// Whether the recipe has anything that a lock pins.
+    pub fn has_remote_inputs(&self) -> bool {
+        let mut definitions = self
+            .recipe
+            .sources
+            .iter()
+            .flat_map(|source| source.definitions.values());
+        matches!(self.recipe.base.kind.value, BaseKind::Image(_))
+            || definitions.any(|definition| source::remote_of(definition).is_some())
     }
 }
 
 impl Resolution {
     fn pin(&self, source: &SourceName, arch: Arch) -> Option<&Pin> {
-        let is_it = |(key, _): &(&Key, &Pin)| key.source == *source && key.arch == arch;
-        self.pins.iter().find(is_it).map(|(_, pin)| pin)
+        let is_wanted = |(key, _): &(&Key, &Pin)| key.source == *source && key.arch == arch;
+        self.pins.iter().find(is_wanted).map(|(_, pin)| pin)
     }
 
     pub fn pinned<'a>(&'a self, source: &'a Source, arch: Arch) -> Option<Pinned<'a>> {
@@ -116,22 +113,6 @@ impl Resolution {
             definition,
             pin,
         })
-    }
-
-    /// Writes the lock if it may and must change, and says whether it did.
-    pub fn save(&self, plan: &Plan, policy: &LockPolicy, progress: &dyn Progress) -> Result<bool> {
-        let (Pins::Lock(path), LockPolicy::Resolve(_)) = (&plan.pins, policy) else {
-            return Ok(false);
-        };
-        let is_written = match Lock::update(path, |lock| lock.set(&plan.recipe.name, &self.pins)) {
-            // With nothing to pin, a recipe in a read-only folder needs no lock.
-            Err(_) if self.pins.is_empty() => false,
-            written => written.hint("name a writable place with `--lock FILE`")?,
-        };
-        if is_written {
-            progress.note(&format!("wrote {}", path.display()));
-        }
-        Ok(is_written)
     }
 }
 
@@ -146,6 +127,12 @@ impl Resolver<'_> {
     fn pins(&self, plan: &Plan, sources: &[Source]) -> Result<BTreeMap<Key, Pin>> {
         let pinned = parallel::map(sources, net::CONNECTIONS, |source| {
             let mut slots = slots(plan, source, self.lock, self.session)?;
+            let is_renewed =
+                matches!(self.policy, LockPolicy::Resolve(update) if update.covers(&source.name));
+            if self.lock.has_entries_of_schema_1() && !is_renewed {
+                self.take_pins_of_schema_1(source, &mut slots)
+                    .at(&source.at)?;
+            }
             match self.policy {
                 LockPolicy::Locked => self.require_fresh(plan, &slots).at(&source.at)?,
                 LockPolicy::Resolve(update) => resolve(source, &mut slots, update)?,
@@ -159,6 +146,44 @@ impl Resolver<'_> {
             .collect())
     }
 
+    /// Where schema 1 recorded less than the definition has now, the pin is kept with a warning.
+    fn take_pins_of_schema_1(&self, source: &Source, slots: &mut [Slot<'_>]) -> Result<()> {
+        let mut is_unconfirmed = false;
+        for slot in slots.iter_mut().filter(|slot| slot.pin.is_none()) {
+            let Some(definition) = slot.remote.definition_in_schema_1(slot.setting)? else {
+                continue;
+            };
+            let key = Key {
+                definition: Sha256::of(definition.to_string()),
+                is_of_schema_1: true,
+                ..slot.key.clone()
+            };
+            let Some(pin) = self.lock.pin(&key) else {
+                continue;
+            };
+            if key.definition == slot.key.definition {
+                // The entry stays as it is, so that the file does.
+                (slot.key, slot.pin) = (key, Some(pin));
+            } else if !slot.remote.contradicts(&pin, slot.setting) {
+                slot.pin = Some(pin);
+                is_unconfirmed = true;
+            }
+        }
+        if is_unconfirmed {
+            let (name, path) = (&source.name, self.path.display());
+            let warning = error!(
+                "source `{name}` keeps its pin from {path}, whose schema 1 does not record a query, a repository's path or a keyring"
+            );
+            self.session
+                .progress
+                .warn(&warning.at(&source.at).hint(format!(
+                "if one of those has changed since, run `nodegraft lock RECIPE --update {name}`; \
+                 `nodegraft lock RECIPE` keeps the pin, and records them from now on"
+            )));
+        }
+        Ok(())
+    }
+
     fn require_fresh(&self, plan: &Plan, slots: &[Slot<'_>]) -> Result<()> {
         let Some(slot) = slots
             .iter()
@@ -167,16 +192,13 @@ impl Resolver<'_> {
             return Ok(());
         };
         let Key { source, arch, .. } = &slot.key;
-        Err(self.stale(
-            match self
-                .lock
-                .keys_of(&plan.recipe.name)
-                .any(|key| (&key.source, &key.arch) == (source, arch))
-            {
-                true => error!("source `{source}`, or what it takes from the base, has changed"),
-                false => error!("it lacks source `{source}` for {arch}"),
-            },
-        ))
+        let mut keys = self.lock.keys_of(&plan.recipe.name);
+        let reason = if keys.any(|key| (&key.source, &key.arch) == (source, arch)) {
+            error!("source `{source}`, or what it takes from the base, has changed")
+        } else {
+            error!("it lacks source `{source}` for {arch}")
+        };
+        Err(self.stale(reason))
     }
 
     fn stale(&self, reason: Error) -> Error {
@@ -229,6 +251,7 @@ fn slots<'a>(
             source: source.name.clone(),
             arch: base.arch,
             definition,
+            is_of_schema_1: false,
         };
         let (pin, is_wanted) = (lock.pin(&key), plan.wanted.contains(&base.arch));
         slots.push(Slot {
@@ -280,7 +303,10 @@ impl Slot<'_> {
             .context(|| format!("cannot resolve source `{name}` for {arch}"))
             .at(&source.at)
         {
-            Ok(pin) => self.pin = Some(pin),
+            Ok(pin) => {
+                self.pin = Some(pin);
+                self.key.is_of_schema_1 = false;
+            }
             Err(error) if self.is_wanted => return Err(error),
             Err(error) => {
                 let hint = format!(

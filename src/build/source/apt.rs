@@ -13,45 +13,50 @@ use crate::build::apt::{
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::store::Blob;
 use crate::image::tree::view::Folder;
-use crate::recipe::{AptRepository, AptSource, BaseKind};
+use crate::recipe::{AptRepository, AptSource, BaseKind, LocalPath};
 use crate::remote::net::Proxy;
+use crate::support::digest::Sha256;
 use crate::support::error::{Context, Error, Located, Result, error};
 use crate::target::AptProfile;
 
 const NAME_A_REPOSITORY: &str = "give this source a `repository` with `url`, `suite` and `keyring`";
 
 impl Remote for AptSource {
-    /// The repository's address is left out, since it may be a mirror's. So is all that a profile
-    /// borrows from the building machine.
+    /// A repository counts by its path: another host with the same path is a mirror.
     fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value> {
-        let mut suites = BTreeSet::new();
-        let mut add = |suite: &str, components: &[String]| {
-            suites.extend(components.iter().map(|it| format!("{suite}/{it}")));
-            suites.extend(components.is_empty().then(|| suite.to_owned()));
-        };
+        let mut urls = Vec::new();
         if let Some(repository) = &self.repository {
-            for suite in &repository.suites {
-                add(suite, &repository.components);
-            }
-            // A flat repository has no suite to tell it by, so its path says which it is.
-            if repository.components.is_empty() {
-                add(repository.url.path(), &[]);
-            }
+            urls.push(repository.url.clone());
         } else if let Some(system) = base_system(setting) {
-            let listed = system.distribution.iter().chain(&system.third_parties);
-            listed.for_each(|it| add(&it.suite, &it.components));
+            let addresses = system
+                .third_parties
+                .into_iter()
+                .flat_map(|party| party.addresses);
+            // The path of a local repository depends on where the base lies on this machine.
+            urls.extend(addresses.map(|address| address.url).filter(Url::has_host));
         }
-        let profile = setting
-            .base
-            .apt
+        let paths: BTreeSet<_> = urls
+            .iter()
+            .map(|url| url.path().trim_end_matches('/'))
+            .collect();
+        let keyring = self
+            .repository
             .as_ref()
-            .filter(|_| setting.base.root.is_none());
+            .and_then(|repository| repository.keyring.as_ref());
         Ok(json!({
-            "apt": self.packages.iter().map(|it| &it.value).collect::<Vec<_>>(),
-            "suites": suites,
-            "profile": profile.map(|it| json!([it.id, it.codename, it.components])),
-            "installed": installed(setting)?.map(|it| it.digest()),
+            "selection": selection(self, setting)?,
+            "paths": paths,
+            "keyring": keyring.map(keyring_digest).transpose()?,
+            "without": self.without,
+            "security_updates": self.security_updates,
         }))
+    }
+
+    fn definition_in_schema_1(&self, setting: Setting<'_>) -> Result<Option<serde_json::Value>> {
+        let has_newer_keys = !self.without.is_empty() || !self.security_updates;
+        (!has_newer_keys)
+            .then(|| selection(self, setting))
+            .transpose()
     }
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {
@@ -109,6 +114,43 @@ impl Remote for AptSource {
         let requests: Vec<_> = requests.filter(|it| seen.insert(it.url.clone())).collect();
         setting.download(file, &requests)
     }
+}
+
+/// The packages, the suites and what the base has. Locks of schema 1 hold the digest of this value,
+/// so it must stay as it is. What a profile borrows from the building machine is left out.
+fn selection(source: &AptSource, setting: Setting<'_>) -> Result<serde_json::Value> {
+    let mut suites = BTreeSet::new();
+    let mut add = |suite: &str, components: &[String]| {
+        suites.extend(components.iter().map(|item| format!("{suite}/{item}")));
+        suites.extend(components.is_empty().then(|| suite.to_owned()));
+    };
+    if let Some(repository) = &source.repository {
+        for suite in &repository.suites {
+            add(suite, &repository.components);
+        }
+        // A flat repository has no suite to tell it by, so its path says which it is.
+        if repository.components.is_empty() {
+            add(repository.url.path(), &[]);
+        }
+    } else if let Some(system) = base_system(setting) {
+        let listed = system.distribution.iter().chain(&system.third_parties);
+        listed.for_each(|item| add(&item.suite, &item.components));
+    }
+    let profile = setting
+        .base
+        .apt
+        .as_ref()
+        .filter(|_| setting.base.root.is_none());
+    Ok(json!({
+        "apt": source.packages.iter().map(|item| &item.value).collect::<Vec<_>>(),
+        "suites": suites,
+        "profile": profile.map(|item| json!([item.id, item.codename, item.components])),
+        "installed": installed(setting)?.map(|item| item.digest()),
+    }))
+}
+
+pub(super) fn keyring_digest(file: &LocalPath) -> Result<Sha256> {
+    Ok(Keyring::read(&file.resolved).at(&file.at)?.digest())
 }
 
 pub(super) fn client(setting: Setting<'_>) -> Client<'_> {

@@ -58,6 +58,13 @@ impl<'a> ImageFilter<'a> {
         })
     }
 
+    /// Whether `modes` names the path or, for a directory, all that is in it.
+    pub fn gives_mode(&self, path: &ImagePath, is_directory: bool) -> bool {
+        let any_child = path.join("*").ok().filter(|_| is_directory);
+        let mut paths = any_child.iter().chain([path]);
+        paths.any(|path| self.modes.iter().any(|rule| rule.real.matches(path)))
+    }
+
     /// The directories that `modes` names, once every file is placed. A glob never matches a
     /// directory, since a file's mode would lock everyone out of it.
     pub fn directory_modes(

@@ -1,6 +1,7 @@
 //! Sources: resolving them, reading them into prepared sources, and placing their files in the tree.
 
 mod apt;
+mod bulk;
 mod filter;
 mod gvisor;
 mod image;
@@ -101,6 +102,7 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
         );
         for part in &mut payload.parts {
             part.exclude(&definition.exclude);
+            bulk::leave_out_history(part, &definition.files);
         }
         (payload.parts.iter().try_for_each(|part| placer.admit(part)))
             .and_then(|()| rules::apply(definition, &payload, &mut placer, setting))
@@ -117,6 +119,11 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
             .and_then(|pin| pin.version.as_deref())
             .or(definition.version.as_deref())
             .or(shared);
+        if !placer.sensitive.secrets.is_empty() {
+            for input in &payload.inputs {
+                setting.store.keep_private(input.sha256)?;
+            }
+        }
         placer.left_out.sort();
         placer.left_out.dedup();
         assembly.strays.append(&mut placer.strays);
@@ -127,6 +134,7 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
             source: source.name.clone(),
             paths,
             link_targets: placer.link_targets,
+            sensitive: placer.sensitive,
         });
         assembly.sources.push(manifest::Source {
             name: source.name.clone(),

@@ -1,15 +1,16 @@
 //! The `path` source: a folder, an archive or a plain file of the building machine.
 
-use std::cell::RefCell;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use super::filter::is_excluded;
 use super::payload::Part;
 use super::select::Selector;
-use super::{Setting, reading};
-use crate::image::archive::{self, Reading};
-use crate::image::store::PreparedSource;
+use super::{Setting, bulk, reading};
+use crate::image::archive::{self, Choice, Reading};
+use crate::image::store::Shape;
 use crate::image::tree::{ImagePath, Mode};
-use crate::recipe::{Original, PathSource, SourceDefinition};
+use crate::recipe::{FileRule, Original, PathSource, SourceDefinition};
 use crate::support::digest::{self, Checksum};
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
@@ -28,12 +29,7 @@ pub fn read(
         Some(Original::Executable) => Mode::EXECUTABLE,
         None if !metadata.is_dir() => archive::plain_mode(&metadata),
         None | Some(Original::Folder) => {
-            let passed_over = RefCell::default();
-            let prepared = read_folder(source, definition, &passed_over, setting)?;
-            let part = Part {
-                passed_over: passed_over.into_inner(),
-                ..Part::new(prepared, name, None)?
-            };
+            let part = read_folder(source, definition, setting)?;
             return Ok((part.checksum(), part));
         }
     };
@@ -48,16 +44,22 @@ pub fn read(
             .context(|| format!("cannot use {}", path.display()))
             .hint("if the file was meant to change, correct the recipe's digest")?;
     }
-    Ok((checksum, Part::new(prepared, name, Some(mode))?))
+    let mut part = Part::new(prepared, name, Some(mode))?;
+    // A bundle's copy has the mode of the cache, which says nothing about the original.
+    let is_private =
+        source.path.original.is_none() && Mode::new(metadata.permissions().mode()).is_private();
+    if is_private && part.shape == Shape::Plain {
+        part.private = part.entries.keys().cloned().collect();
+    }
+    Ok((checksum, part))
 }
 
 fn read_folder(
     source: &PathSource,
     definition: &SourceDefinition,
-    passed_over: &RefCell<Vec<ImagePath>>,
     setting: Setting<'_>,
-) -> Result<PreparedSource> {
-    let path = &source.path.resolved;
+) -> Result<Part> {
+    let (path, name) = (&source.path.resolved, source.path.name());
     if source.digest.is_some() {
         return Err(error!(
             "{} is a folder, which cannot be pinned with a digest",
@@ -66,22 +68,64 @@ fn read_folder(
         .hint("remove the digest, or name an archive"));
     }
     if source.path.original.is_some() {
-        return Ok(archive::read_local(path, Reading::Tar, setting.store, setting.progress)?.1);
+        let (_, prepared) =
+            archive::read_local(path, Reading::Tar, setting.store, setting.progress)?;
+        return Part::new(prepared, name, None);
     }
-    // What no rule takes is no input: it is not read, and it does not change the digest.
-    let selectors = definition
-        .files
-        .iter()
-        .filter_map(|rule| Selector::of(rule).transpose());
-    let selectors = selectors.collect::<Result<Vec<_>>>()?;
-    let keep = |path: &ImagePath| {
-        let is_selected = definition.lands_whole()
-            || (selectors.iter()).any(|selector| selector.select(path).is_some());
-        let is_kept = is_selected && !is_excluded(&definition.exclude, path);
-        if !is_kept {
-            passed_over.borrow_mut().push(path.clone());
+    let mut chooser = Chooser::new(definition, setting)?;
+    let mut choose =
+        |path: &ImagePath, place: &Path, is_directory| chooser.choose(path, place, is_directory);
+    let (prepared, private) =
+        archive::read_folder(path, &mut choose, setting.store, setting.progress)?;
+    Ok(Part {
+        passed_over: chooser.passed_over,
+        private,
+        ..Part::new(prepared, name, None)?
+    })
+}
+
+/// Decides which entries of a local directory are inputs. The others are not read, and do not change the digest.
+struct Chooser<'a> {
+    definition: &'a SourceDefinition,
+    selectors: Vec<(&'a FileRule, Selector)>,
+    own_paths: &'a [PathBuf],
+    /// What is not taken in bulk, and was entered because a `from` spells it out.
+    entered: Vec<ImagePath>,
+    passed_over: Vec<ImagePath>,
+}
+
+impl<'a> Chooser<'a> {
+    fn new(definition: &'a SourceDefinition, setting: Setting<'a>) -> Result<Self> {
+        let mut selectors = Vec::new();
+        for rule in &definition.files {
+            selectors.extend(Selector::of(rule)?.map(|selector| (&rule.value, selector)));
         }
-        is_kept
-    };
-    archive::read_folder(path, &keep, setting.store, setting.progress)
+        Ok(Self {
+            definition,
+            selectors,
+            own_paths: setting.own_paths,
+            entered: Vec::new(),
+            passed_over: Vec::new(),
+        })
+    }
+
+    fn choose(&mut self, path: &ImagePath, place: &Path, is_directory: bool) -> Choice {
+        if bulk::is_set_aside(path, place, is_directory, self.own_paths) {
+            let mut rules = self.selectors.iter();
+            if !rules.any(|(rule, _)| bulk::reaches_into(rule, path)) {
+                return Choice::SetAside;
+            }
+            self.entered.push(path.clone());
+        }
+        let top = self.entered.iter().rfind(|top| path.is_within(top));
+        let selects = |(rule, selector): &(&FileRule, Selector)| {
+            selector.select(path).is_some() && top.is_none_or(|top| bulk::reaches_into(rule, top))
+        };
+        let is_selected = self.definition.lands_whole() || self.selectors.iter().any(selects);
+        if is_selected && !is_excluded(&self.definition.exclude, path) {
+            return Choice::Take;
+        }
+        self.passed_over.push(path.clone());
+        Choice::PassOver
+    }
 }

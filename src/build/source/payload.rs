@@ -1,6 +1,6 @@
 //! What a source holds once it is read, before any of it is placed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::Digest as _;
 
@@ -24,6 +24,8 @@ pub struct Part {
     pub entries: BTreeMap<ImagePath, PreparedEntry>,
     /// What the input also has: its excluded entries, and those of a folder that no rule takes.
     pub passed_over: Vec<ImagePath>,
+    /// The local files and directories that other users may not read. Their entries do not show it.
+    pub private: BTreeSet<ImagePath>,
 }
 
 impl Part {
@@ -51,12 +53,19 @@ impl Part {
             shape,
             entries,
             passed_over: Vec::new(),
+            private: BTreeSet::new(),
         })
     }
 
     pub fn exclude(&mut self, exclude: &[Exclusion]) {
         let excluded = (self.entries).extract_if(.., |path, _| is_excluded(exclude, path));
         self.passed_over.extend(excluded.map(|(path, _)| path));
+    }
+
+    /// Whether the source keeps an entry from other users by a mode that the image does not carry over.
+    pub fn is_private(&self, path: &ImagePath, entry: &PreparedEntry) -> bool {
+        let is_directory = matches!(entry.kind, PreparedKind::Directory) && !path.is_root();
+        self.private.contains(path) || (is_directory && entry.mode.is_private())
     }
 
     pub fn into_paths(self) -> impl Iterator<Item = ImagePath> {

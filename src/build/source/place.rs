@@ -7,7 +7,8 @@ use super::payload::Part;
 use crate::image::store::{Limits, PreparedEntry, PreparedKind};
 use crate::image::tree::view::follow;
 use crate::image::tree::{
-    Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Stray, StrayReason, Tree, View,
+    Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Secret, SecretKind, Sensitive, Stray,
+    StrayReason, Tree, View,
 };
 use crate::recipe::SourceDefinition;
 use crate::support::error::{Result, error};
@@ -29,6 +30,17 @@ pub enum Wish {
     Exact,
 }
 
+/// What decides who may read an entry in the image.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    /// The entry's path in the source, unless the recipe asks for this very file.
+    pub bulk_path: Option<&'a ImagePath>,
+    /// The source keeps it from other users, and its mode in the image would not.
+    pub was_private: bool,
+    /// Its rule has a `mode`.
+    pub has_mode: bool,
+}
+
 /// Places the entries of one source.
 pub struct Placer<'a> {
     tree: &'a mut Tree,
@@ -48,6 +60,7 @@ pub struct Placer<'a> {
     pub left_out: Vec<ImagePath>,
     /// For each link that was placed, where it pointed in the source.
     pub link_targets: BTreeMap<ImagePath, ImagePath>,
+    pub sensitive: Sensitive,
 }
 
 impl<'a> Placer<'a> {
@@ -71,6 +84,7 @@ impl<'a> Placer<'a> {
             strays: Vec::new(),
             left_out: Vec::new(),
             link_targets: BTreeMap::new(),
+            sensitive: Sensitive::default(),
         }
     }
 
@@ -141,6 +155,52 @@ impl<'a> Placer<'a> {
             self.tree.remove_leaf(&path);
         }
         self.tree.insert(path, node);
+        Ok(())
+    }
+
+    /// Notes what a placed entry would give away, and keeps a secret that has no mode for root.
+    pub fn guard(
+        &mut self,
+        asked: &ImagePath,
+        entry: &PreparedEntry,
+        access: Access<'_>,
+    ) -> Result<()> {
+        let is_directory = matches!(entry.kind, PreparedKind::Directory);
+        let path = if is_directory {
+            self.folder(asked)?
+        } else {
+            self.leaf(asked)?
+        };
+        let Some(node) = self
+            .tree
+            .get(&path)
+            .filter(|_| !self.filter.excludes(&path))
+        else {
+            return Ok(());
+        };
+        let (mode, secret) = (node.mode, node.content().map(SecretKind::of).transpose()?);
+        let has_mode = access.has_mode || self.filter.gives_mode(&path, is_directory);
+        let Sensitive { secrets, opened } = &mut self.sensitive;
+        // A file may replace one that was placed in bulk.
+        secrets.remove(&path);
+        if !is_directory {
+            opened.remove(&path);
+        }
+        if let Some(kind) = secret.flatten() {
+            if !has_mode {
+                self.tree.set_mode(&path, mode.for_owner_only());
+            }
+            let taken_in_bulk_from = access.bulk_path.cloned();
+            secrets.insert(
+                path,
+                Secret {
+                    kind,
+                    taken_in_bulk_from,
+                },
+            );
+        } else if access.was_private && !has_mode {
+            opened.insert(path);
+        }
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! What each kind of remote source must be able to do.
 
+use std::path::PathBuf;
+
 use url::Url;
 
 use crate::build::lock::{Pin, PinnedFile};
@@ -19,6 +21,8 @@ pub struct Setting<'a> {
     pub recipe: &'a Recipe,
     pub arch: Arch,
     pub base: &'a Base,
+    /// The real places that this command writes to, which no source takes in bulk.
+    pub own_paths: &'a [PathBuf],
     pub fetcher: &'a Fetcher<'a>,
     pub registry: &'a registry::Client<'a>,
     pub shared_cache: Option<&'a registry::Cache<'a>>,
@@ -102,6 +106,11 @@ pub trait Remote: Sync {
     /// What a lock of schema 1 took for the definition. `None` if no such lock can hold for this source.
     fn definition_in_schema_1(&self, setting: Setting<'_>) -> Result<Option<serde_json::Value>> {
         self.definition(setting).map(Some)
+    }
+
+    /// Whether a pin that was found by [`Self::definition_in_schema_1`] is known to be for something else.
+    fn contradicts(&self, _pin: &Pin, _setting: Setting<'_>) -> bool {
+        false
     }
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::payload::{Part, Payload};
-use super::place::{Placer, Wish};
+use super::place::{Access, Placer, Wish};
 use super::replace;
 use super::select::Selector;
-use super::{Setting, reading};
+use super::{Setting, bulk, reading};
 use crate::image::archive;
 use crate::image::store::{PreparedEntry, PreparedKind, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
@@ -56,8 +56,10 @@ fn apply_rule(
             let mut has_replaced = false;
             for taken in taken {
                 match taken.entry.content() {
-                    Some(content) if *unpack && (from.is_some() || taken.shape == Shape::Plain) => {
-                        open_inner(rule, definition, taken.path, content, placer, setting)?;
+                    Some(content)
+                        if *unpack && (from.is_some() || taken.part.shape == Shape::Plain) =>
+                    {
+                        open_inner(rule, definition, &taken, content, placer, setting)?;
                     }
                     _ => {
                         let replaced = replace::apply(taken.entry, &rule.replace)
@@ -80,14 +82,20 @@ fn apply_rule(
         mode: rule.mode.unwrap_or(Mode::FILE),
         kind,
     };
-    placer.place(&rule.to, &entry, Wish::Exact)
+    placer.place(&rule.to, &entry, Wish::Exact)?;
+    let access = Access {
+        bulk_path: None,
+        was_private: false,
+        has_mode: rule.mode.is_some(),
+    };
+    placer.guard(&rule.to, &entry, access)
 }
 
 /// An entry that a rule selected.
 struct Taken<'a> {
     path: &'a ImagePath,
     entry: &'a PreparedEntry,
-    shape: Shape,
+    part: &'a Part,
     /// The part of `path` that goes after the rule's `to`.
     tail: &'a str,
 }
@@ -97,8 +105,8 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
     let has_one_file = payload.parts.iter().flat_map(Part::leaves).take(2).count() == 1;
     let mut matches = BTreeSet::new();
     let mut taken = Vec::new();
-    for Part { shape, entries, .. } in &payload.parts {
-        for (path, entry) in entries {
+    for part in &payload.parts {
+        for (path, entry) in &part.entries {
             let Some(mut matched) = selector.select(path) else {
                 continue;
             };
@@ -120,7 +128,7 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
             taken.push(Taken {
                 path,
                 entry,
-                shape: *shape,
+                part,
                 tail: &path.relative()[start..],
             });
         }
@@ -136,16 +144,49 @@ fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Resul
     Ok(taken)
 }
 
-impl Taken<'_> {
+impl<'a> Taken<'a> {
+    fn whole(path: &'a ImagePath, entry: &'a PreparedEntry, part: &'a Part) -> Self {
+        let tail = path.relative();
+        Self {
+            path,
+            entry,
+            part,
+            tail,
+        }
+    }
+
     fn place(&self, rule: &FileRule, placer: &mut Placer<'_>) -> Result<()> {
         let to = rule.to.join(self.tail)?;
-        let entry = with_mode(self.entry, rule.mode, self.shape, &to);
-        let wish = match self.shape {
+        let entry = with_mode(self.entry, rule.mode, self.part.shape, &to);
+        let wish = match self.part.shape {
             _ if self.tail.is_empty() => Wish::Exact,
             Shape::Package if to == *self.path => Wish::IfPossible,
             _ => Wish::Bulk,
         };
-        placer.place_from(self.path, &to, &entry, wish)
+        placer.place_from(self.path, &to, &entry, wish)?;
+        self.guard(&to, rule.mode, bulk::names(rule, self.path), placer)
+    }
+
+    /// A package is made to be handed out, so nothing in it counts as a secret.
+    fn guard(
+        &self,
+        to: &ImagePath,
+        mode: Option<Mode>,
+        is_named: bool,
+        placer: &mut Placer<'_>,
+    ) -> Result<()> {
+        let Self {
+            path, entry, part, ..
+        } = *self;
+        if part.shape == Shape::Package {
+            return Ok(());
+        }
+        let access = Access {
+            bulk_path: (!is_named && part.shape != Shape::Plain).then_some(path),
+            was_private: part.is_private(path, entry),
+            has_mode: mode.is_some(),
+        };
+        placer.guard(to, entry, access)
     }
 }
 
@@ -153,11 +194,12 @@ impl Taken<'_> {
 fn open_inner(
     rule: &FileRule,
     definition: &SourceDefinition,
-    path: &ImagePath,
+    outer: &Taken<'_>,
     content: &Content,
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
 ) -> Result<()> {
+    let path = outer.path;
     let reading = reading::of_inner_archive(definition);
     let prepared = setting
         .store
@@ -181,11 +223,16 @@ fn open_inner(
         .map_or(path.name(), |(stem, _)| stem);
     let mut part = Part::new(prepared, stem, None)?;
     part.exclude(&definition.exclude);
+    bulk::leave_out_history(&mut part, &[]);
+    if part.shape == Shape::Plain && outer.part.is_private(path, outer.entry) {
+        part.private = part.entries.keys().cloned().collect();
+    }
     placer.admit(&part)?;
-    match part.entries.values().next() {
-        Some(only) if part.shape == Shape::Plain && !rule.into_folder => {
+    match part.entries.first_key_value() {
+        Some((path, only)) if part.shape == Shape::Plain && !rule.into_folder => {
             let entry = with_mode(only, rule.mode, part.shape, &rule.to);
-            placer.place(&rule.to, &entry, Wish::Exact)
+            placer.place(&rule.to, &entry, Wish::Exact)?;
+            Taken::whole(path, only, &part).guard(&rule.to, rule.mode, true, placer)
         }
         _ => place_under(&part, &rule.to, rule.mode, placer),
     }
@@ -203,7 +250,8 @@ fn place_under(
     };
     part.entries.iter().try_for_each(|(path, entry)| {
         let to = folder.join(path.relative())?;
-        placer.place_from(path, &to, &with_mode(entry, mode, part.shape, &to), wish)
+        placer.place_from(path, &to, &with_mode(entry, mode, part.shape, &to), wish)?;
+        Taken::whole(path, entry, part).guard(&to, mode, false, placer)
     })
 }
 

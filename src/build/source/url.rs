@@ -12,17 +12,37 @@ use crate::support::error::Result;
 impl Remote for UrlSource {
     /// A query may choose the file. Only where the recipe has the digest can it be a mere token.
     fn definition(&self, _: Setting<'_>) -> Result<serde_json::Value> {
-        Ok(describe(
-            self,
-            match self.digest {
-                Some(_) => net::public,
-                None => net::without_login,
-            },
-        ))
+        let address = match self.digest {
+            Some(_) => net::public,
+            None => net::without_login,
+        };
+        Ok(describe(self, address))
     }
 
     fn definition_in_schema_1(&self, _: Setting<'_>) -> Result<Option<serde_json::Value>> {
         Ok(Some(describe(self, net::without_named_secrets)))
+    }
+
+    /// Schema 1 left out parameters such as `key`. Where one holds a version, only upstream can tell
+    /// whether the pin is for that version.
+    fn contradicts(&self, pin: &Pin, setting: Setting<'_>) -> bool {
+        let recipe = setting.recipe;
+        let definitions = recipe
+            .sources
+            .iter()
+            .flat_map(|source| source.definitions.values());
+        let mut versions = definitions
+            .filter_map(|definition| definition.version.as_deref())
+            .chain(recipe.version.as_deref());
+        let recorded = net::without_named_secrets(&self.url);
+        let has = |url: &Url, version| url.query().is_some_and(|query| query.contains(version));
+        let hides_version =
+            versions.any(|version| has(&self.url, version) && !has(&recorded, version));
+        let digests = |pin: &Pin| Vec::from_iter(pin.files.iter().map(|file| file.sha256));
+        hides_version
+            && self
+                .resolve(setting)
+                .is_ok_and(|now| digests(&now) != digests(pin))
     }
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {

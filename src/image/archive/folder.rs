@@ -1,9 +1,10 @@
 //! A local folder, read so that its owner, umask, times and hard links make no difference.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -12,12 +13,36 @@ use crate::image::store::{PreparedKey, PreparedSource, Shape, Store};
 use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::disk;
-use crate::support::error::{Context, Result};
+use crate::support::error::{Context, Result, error};
 use crate::support::progress::Progress;
+
+/// What becomes of one entry of a directory.
+pub enum Choice {
+    Take,
+    /// The entry is not taken, though something in it may be.
+    PassOver,
+    /// The entry counts as absent, and so does a directory that holds nothing else.
+    SetAside,
+}
+
+/// Is given an entry's path in the directory, its real place, and whether it is a directory.
+type Choose<'a> = dyn FnMut(&ImagePath, &Path, bool) -> Choice + 'a;
+
+/// A file's inode, size and time of change. Any write changes it.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(metadata: &fs::Metadata) -> Stamp {
+    (
+        metadata.ino(),
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    )
+}
 
 enum Listed {
     Directory,
-    File,
+    File(Stamp),
     Symlink(LinkTarget),
     Special,
 }
@@ -25,20 +50,22 @@ enum Listed {
 /// The mode and the checksum of a regular file.
 type FileFacts = Option<(Mode, Checksum)>;
 
-/// The prepared source of what `keep` selects in a folder.
+/// What `choose` takes of a directory, and which of those entries other users may not read.
 pub fn read_folder(
     root: &Path,
-    keep: &dyn Fn(&ImagePath) -> bool,
+    choose: &mut Choose<'_>,
     store: &Store,
     progress: &dyn Progress,
-) -> Result<PreparedSource> {
-    let listing = list(root, keep, store).context(|| format!("cannot read {}", root.display()))?;
+) -> Result<(PreparedSource, BTreeSet<ImagePath>)> {
+    let mut private = BTreeSet::new();
+    let listing = list(root, choose, &mut private, store)
+        .context(|| format!("cannot read {}", root.display()))?;
     let key = |listing| PreparedKey::new("Folder", listing);
     // A folder that this cache has never seen is read only once.
     let seen = format!("folder {}", std::path::absolute(root)?.display());
     if store.recall(&seen).is_some() {
         let hash = |(path, listed): &(ImagePath, Listed)| match listed {
-            Listed::File => {
+            Listed::File(_) => {
                 let (file, mode) = open(root, path)?;
                 store.limits.admit(0, file.metadata()?.len())?;
                 Ok(Some((mode, Checksum::of_reader(file)?)))
@@ -50,7 +77,7 @@ pub fn read_folder(
             &listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?,
         )?;
         if let Ok(prepared) = store.prepared(key(digest)) {
-            return Ok(prepared);
+            return Ok((prepared, private));
         }
     }
     let task = progress.task(&format!("reading {}", root.display()), None);
@@ -70,7 +97,7 @@ pub fn read_folder(
             Listed::Directory => add(Mode::DIRECTORY, MemberKind::Directory)?,
             Listed::Symlink(target) => add(Mode::SYMLINK, MemberKind::Symlink(target.clone()))?,
             Listed::Special => add(Mode::FILE, MemberKind::Special)?,
-            Listed::File => {
+            Listed::File(_) => {
                 let (mut file, mode) = open(root, path)?;
                 store.limits.admit(0, file.metadata()?.len())?;
                 let checksum = writer.add_file(path.clone(), mode, &mut file)?;
@@ -79,17 +106,36 @@ pub fn read_folder(
             }
         });
     }
+    require_unchanged(root, &listing)?;
     let digest = summarize(&listing, &facts)?;
     store.remember(&seen, digest)?;
-    writer.finish(key(digest), Shape::Archive)
+    Ok((writer.finish(key(digest), Shape::Archive)?, private))
+}
+
+/// Every file is looked at again once all are read, so that they are known to belong together.
+fn require_unchanged(root: &Path, listing: &[(ImagePath, Listed)]) -> Result<()> {
+    for (path, listed) in listing {
+        let Listed::File(before) = listed else {
+            continue;
+        };
+        let place = root.join(path.relative());
+        if !place.metadata().is_ok_and(|now| stamp(&now) == *before) {
+            return Err(
+                error!("{} changed while it was being read", place.display()).hint("build again"),
+            );
+        }
+    }
+    Ok(())
 }
 
 fn list(
     root: &Path,
-    keep: &dyn Fn(&ImagePath) -> bool,
+    choose: &mut Choose<'_>,
+    private: &mut BTreeSet<ImagePath>,
     store: &Store,
 ) -> Result<Vec<(ImagePath, Listed)>> {
-    let mut listing = Vec::new();
+    let root = disk::through_links(root);
+    let (mut listing, mut thinned) = (Vec::new(), BTreeSet::new());
     let mut folders = vec![ImagePath::root()];
     while let Some(folder) = folders.pop() {
         let place = root.join(folder.relative());
@@ -101,25 +147,46 @@ fn list(
                 &[folder.as_str().as_bytes(), b"/", name.as_bytes()].concat(),
             )?;
             let kind = entry.file_type().map_err(cannot_list)?;
-            let listed = if kind.is_dir() {
+            let choice = choose(&path, &entry.path(), kind.is_dir());
+            if matches!(choice, Choice::SetAside) {
+                thinned.extend(path.ancestors());
+                continue;
+            }
+            if kind.is_dir() {
                 folders.push(path.clone());
+            }
+            if matches!(choice, Choice::PassOver) {
+                continue;
+            }
+            let metadata = entry.metadata().map_err(cannot_list)?;
+            let listed = if kind.is_dir() {
                 Listed::Directory
             } else if kind.is_symlink() {
                 let target = fs::read_link(entry.path()).map_err(cannot_list)?;
                 Listed::Symlink(LinkTarget::from_bytes(target.as_os_str().as_bytes())?)
             } else if kind.is_file() {
-                Listed::File
+                Listed::File(stamp(&metadata))
             } else {
                 Listed::Special
             };
-            if keep(&path) {
-                listing.push((path, listed));
-                store.limits.admit(listing.len(), 0)?;
+            if Mode::new(metadata.mode()).is_private() {
+                private.insert(path.clone());
             }
+            listing.push((path, listed));
+            store.limits.admit(listing.len(), 0)?;
         }
     }
-    listing.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    Ok(listing)
+    // From the last entry to the first, so that a directory comes right after what it holds.
+    listing.sort_unstable_by(|(a, _), (b, _)| b.cmp(a));
+    let mut kept: Vec<(ImagePath, Listed)> = Vec::with_capacity(listing.len());
+    for (path, listed) in listing {
+        let holds_something = kept.last().is_some_and(|(last, _)| last.is_within(&path));
+        if holds_something || !thinned.contains(&path) {
+            kept.push((path, listed));
+        }
+    }
+    kept.reverse();
+    Ok(kept)
 }
 
 fn open(root: &Path, path: &ImagePath) -> Result<(fs::File, Mode)> {

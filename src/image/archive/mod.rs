@@ -16,7 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use compression::{Codec, decompress};
-pub use folder::{plain_mode, read_folder};
+pub use folder::{Choice, plain_mode, read_folder};
 pub use tar::walk as walk_tar;
 
 use crate::image::store::{PreparedKey, PreparedSource, Shape, Store};

@@ -4,6 +4,7 @@ pub mod content;
 mod member;
 mod path;
 mod pattern;
+mod secret;
 #[cfg(test)]
 mod tests;
 pub mod view;
@@ -16,6 +17,7 @@ pub use content::{BLOCK_SIZE, Content};
 pub use member::{Member, MemberKind, Visitor};
 pub use path::{ImagePath, LinkTarget};
 pub use pattern::PathPattern;
+pub use secret::{Secret, SecretKind, Sensitive};
 pub use view::{Entry, View};
 
 use crate::support::names::SourceName;
@@ -41,6 +43,15 @@ impl Mode {
 
     pub fn is_executable(self) -> bool {
         self.0 & 0o111 != 0
+    }
+
+    /// Whether other users may not read it.
+    pub fn is_private(self) -> bool {
+        self.0 & 0o004 == 0
+    }
+
+    pub fn for_owner_only(self) -> Self {
+        Self(self.0 & !0o077)
     }
 
     pub fn executable_by_its_readers(self) -> Self {
@@ -183,6 +194,7 @@ pub struct Holdings {
     pub paths: Vec<ImagePath>,
     /// For each of its links, by its path in the image, where it pointed in the source.
     pub link_targets: BTreeMap<ImagePath, ImagePath>,
+    pub sensitive: Sensitive,
 }
 
 impl Holdings {

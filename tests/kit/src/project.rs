@@ -49,6 +49,23 @@ impl Project {
         self
     }
 
+    pub fn chmod(&self, name: &str, mode: u32) -> &Self {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+        self
+    }
+
+    pub fn mode(&self, name: &str) -> u32 {
+        self.path(name).metadata().unwrap().permissions().mode() & 0o777
+    }
+
+    /// Replaces text that a file is known to hold.
+    #[track_caller]
+    pub fn replace(&self, name: &str, old: &str, new: &str) -> &Self {
+        let text = self.text(name);
+        assert_contains(&text, &[old]);
+        self.write(name, text.replace(old, new))
+    }
+
     pub fn symlink(&self, name: &str, target: &str) -> &Self {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

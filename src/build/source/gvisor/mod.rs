@@ -5,7 +5,7 @@ mod latest;
 use url::Url;
 
 use super::payload::{Part, Payload};
-use super::{Remote, Setting, sums};
+use super::{Remote, Setting, apt, sums};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::archive::Codec;
 use crate::image::store::{Blob, PreparedKind, Shape};
@@ -27,7 +27,18 @@ const PACKAGE_PREFIX: &str = "/usr/bin";
 
 impl Remote for GvisorSource {
     fn definition(&self, _: Setting<'_>) -> Result<serde_json::Value> {
-        Ok(serde_json::json!({"gvisor": self.release, "digest": self.digest}))
+        let mut definition = serde_json::json!({"gvisor": self.release, "digest": self.digest});
+        // Only `latest` is verified against a key.
+        if let (None, Some(keyring)) = (&self.release, &self.keyring) {
+            definition["keyring"] = apt::keyring_digest(keyring)?.to_string().into();
+        }
+        Ok(definition)
+    }
+
+    fn definition_in_schema_1(&self, _: Setting<'_>) -> Result<Option<serde_json::Value>> {
+        Ok(Some(
+            serde_json::json!({"gvisor": self.release, "digest": self.digest}),
+        ))
     }
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {

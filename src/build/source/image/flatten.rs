@@ -1,6 +1,6 @@
 //! Lays an image's layers over each other, as a container runtime would.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use crate::build::source::payload::{Part, Payload};
@@ -30,6 +30,7 @@ pub fn flatten(payload: &mut Payload) -> Result<()> {
             shape: Shape::Archive,
             entries,
             passed_over: Vec::new(),
+            private: BTreeSet::new(),
         },
     );
     Ok(())

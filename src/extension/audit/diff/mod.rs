@@ -12,6 +12,7 @@ use super::files::Listing;
 use super::subject::Subject;
 use crate::support::arch::Arch;
 use crate::support::error::Result;
+use crate::support::secrets::redact;
 
 /// Named values, which are compared name by name.
 type Facts = BTreeMap<String, Value>;
@@ -60,8 +61,8 @@ impl Change {
             change,
             name: name.to_owned(),
             arch: None,
-            from,
-            to,
+            from: from.map(without_credentials),
+            to: to.map(without_credentials),
         }
     }
 
@@ -73,6 +74,14 @@ impl Change {
             ChangeKind::Changed => "differs",
         };
         format!("{}{} {verb}", self.name, arch.unwrap_or_default())
+    }
+}
+
+fn without_credentials(value: Value) -> Value {
+    match value {
+        Value::String(text) => redact(&text).into(),
+        Value::Array(items) => items.into_iter().map(without_credentials).collect(),
+        other => other,
     }
 }
 

@@ -36,7 +36,9 @@ fn last_key(change: &Change) -> &str {
 }
 
 fn is_secret(change: &Change) -> bool {
-    is_secret_parameter(last_key(change)) || change.name.contains(".headers.")
+    // Any variable or argument of a stream processor may be a password.
+    let key = last_key(change);
+    is_secret_parameter(key) || matches!(key, "env" | "args") || change.name.contains(".headers.")
 }
 
 fn settings(listing: &Listing, schema: Schema) -> Facts {

@@ -1,0 +1,68 @@
+//! Finds the credentials in a recipe's drop-ins and handlers.
+
+use toml::Value;
+
+use crate::recipe::Recipe;
+use crate::support::error::Location;
+use crate::support::secrets::{has_credential, has_secret_assignment, is_secret_parameter};
+use crate::wiring::dropin::{self, Setting};
+
+/// A setting that puts a credential into the image.
+pub struct Credential {
+    pub name: String,
+    pub at: Location,
+    /// Otherwise only the name of a variable or an argument suggests it.
+    pub is_certain: bool,
+}
+
+pub fn find(recipe: &Recipe) -> Vec<Credential> {
+    let mut found = Vec::new();
+    let mut judge = |name: String, value: &Value, at: &Location, is_login: bool| {
+        let is_certain = has_text(value, &|text| {
+            has_credential(text) || (is_login && !text.is_empty())
+        });
+        if is_certain || has_text(value, &has_secret_assignment) {
+            let at = at.clone();
+            found.push(Credential {
+                name,
+                at,
+                is_certain,
+            });
+        }
+    };
+    // `unreadable-dropin` reports a drop-in that cannot be read.
+    for setting in dropin::read_all(recipe).unwrap_or_default().settings {
+        judge(
+            setting.dotted(),
+            &setting.value,
+            &setting.at,
+            is_login(&setting),
+        );
+    }
+    for handler in &recipe.handlers {
+        for (key, value) in handler.options.iter().chain(&handler.containerd) {
+            judge(key.clone(), &value.value, &value.at, false);
+        }
+        for (flag, value) in &handler.flags {
+            judge(flag.clone(), &value.value.as_str().into(), &value.at, false);
+        }
+    }
+    found
+}
+
+fn is_login(setting: &Setting) -> bool {
+    if setting.is("registry headers *") {
+        return is_secret_parameter(setting.name())
+            || setting.name().eq_ignore_ascii_case("cookie");
+    }
+    setting.is_secret()
+}
+
+fn has_text(value: &Value, is_wanted: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => is_wanted(text),
+        Value::Array(items) => items.iter().any(|item| has_text(item, is_wanted)),
+        Value::Table(table) => table.values().any(|item| has_text(item, is_wanted)),
+        _ => false,
+    }
+}

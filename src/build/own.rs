@@ -1,0 +1,69 @@
+//! Recognizes what nodegraft has written: only that is ever replaced, and it is no input.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::extension::own_files;
+use crate::image::store;
+use crate::support::digest::Sha256;
+use crate::support::{disk, text};
+
+/// No extension's name has a dot, so this name is free beside their directories.
+pub const CLUSTER_CLASSES: &str = "runtimeclasses.yaml";
+const CLASSES_LIMIT: u64 = 16 << 20;
+
+/// Whether the path is an output, a part of a cache, a lock, a bundle or an unfinished one of those.
+pub fn is_ours(path: &Path, is_directory: bool) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if name.ends_with(disk::PARTIAL) || store::is_part_of_cache(path) {
+        return true;
+    }
+    if is_directory {
+        return own_files::is_output(path);
+    }
+    // Going by the name first saves opening every file of a large directory.
+    match name.rsplit_once('.') {
+        Some((_, "lock")) => is_lock(path),
+        Some((_, "bundle" | "tar")) => is_bundle(path),
+        _ => name == CLUSTER_CLASSES && is_cluster_classes(path),
+    }
+}
+
+/// Opening a pipe would wait for a writer.
+fn open_regular(path: &Path) -> Option<File> {
+    path.is_file().then(|| File::open(path).ok())?
+}
+
+fn is_lock(path: &Path) -> bool {
+    let mut start = Vec::new();
+    open_regular(path).and_then(|file| file.take(128).read_to_end(&mut start).ok());
+    start.retain(|byte| !byte.is_ascii_whitespace() && !byte.is_ascii_digit());
+    start.starts_with(br#"{"schema":,"sources":["#)
+}
+
+pub fn is_bundle(path: &Path) -> bool {
+    let Some(mut archive) = open_regular(path).map(tar::Archive::new) else {
+        return false;
+    };
+    let members = archive.entries_with_seek().into_iter().flatten();
+    let names = members.map_while(|member| Some(member.ok()?.path_bytes().into_owned()));
+    names.take(2).eq([&b"SHA256SUMS"[..], b"bundle.json"])
+}
+
+/// `classes` after a comment by which [`is_cluster_classes`] knows the file.
+pub fn marked_classes(classes: &str) -> String {
+    let digest = Sha256::of(classes).to_string();
+    format!(
+        "# Written by nodegraft ({digest:.12}), which replaces this file unless it is edited.\n{classes}"
+    )
+}
+
+/// Whether nodegraft wrote the RuntimeClasses at `path`, and nobody has edited them since.
+pub fn is_cluster_classes(path: &Path) -> bool {
+    let is_marked = |text: &str| {
+        text.split_once('\n')
+            .is_some_and(|(_, classes)| marked_classes(classes) == text)
+    };
+    path.is_file() && text::read_file(path, CLASSES_LIMIT).is_ok_and(|file| is_marked(&file.text))
+}

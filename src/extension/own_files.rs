@@ -1,0 +1,140 @@
+//! Tells the files of an output directory from those that a user has put there.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::manifest;
+use crate::support::digest::Sha256;
+use crate::support::error::{Result, error};
+use crate::support::{disk, text};
+
+const SUMS_FILE: &str = "SHA256SUMS";
+const SIZE_LIMIT: u64 = 64 << 20;
+/// An output may have these without its manifest listing them.
+const UNLISTED: [&str; 8] = [
+    SUMS_FILE,
+    manifest::FILE_NAME,
+    "oci/oci-layout",
+    "oci/blobs/sha256/DIGEST",
+    "signatures/signer.pub",
+    "signatures/SHA256SUMS.sigstore.json",
+    "signatures/provenance.sigstore.json",
+    "signatures/sbom.sigstore.json",
+];
+/// The names that hold a digest, as the text before it and after it.
+const NAMED_BY_DIGEST: [(&str, &str); 3] = [
+    ("oci/blobs/sha256/", ""),
+    ("signatures/sha256-", ".sig.json"),
+    ("signatures/sha256-", ".sigstore.json"),
+];
+const SHOWN: usize = 10;
+
+pub fn is_output(folder: &Path) -> bool {
+    folder.join(SUMS_FILE).is_file() && listed_files(folder).is_some()
+}
+
+/// Replacing `folder` deletes all in it, so it must be absent, empty, or an output with nothing added.
+pub fn refuse_foreign(folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    let shown = folder.display();
+    if !folder.is_dir() {
+        return Err(
+            error!("{shown} exists, and is not an output folder of nodegraft")
+                .hint("move it away, or name another place with `-o`"),
+        );
+    }
+    let listed = listed_files(folder);
+    let foreign = foreign_paths(folder, listed.as_ref())?;
+    if foreign.is_empty() {
+        return Ok(());
+    }
+    let mut names = text::list(
+        foreign
+            .iter()
+            .take(SHOWN)
+            .map(|path| text::printable(&path.to_string_lossy())),
+    );
+    if foreign.len() > SHOWN {
+        names += &format!(" and {} more", foreign.len() - SHOWN);
+    }
+    let error = match listed {
+        Some(_) => error!("replacing {shown} would delete what nodegraft did not write: {names}"),
+        None => error!("{shown} is not an output folder of nodegraft: it holds {names}"),
+    };
+    Err(error.hint("move that away, or name another place with `-o`"))
+}
+
+/// The files of the output in `folder`, or `None` if there is no output.
+/// `SHA256SUMS` stands in for a manifest that is damaged.
+fn listed_files(folder: &Path) -> Option<BTreeSet<PathBuf>> {
+    #[derive(Deserialize)]
+    struct AnyManifest {
+        #[serde(rename = "nodegraft")]
+        _builder: IgnoredAny,
+        artifacts: Vec<AnyArtifact>,
+    }
+    #[derive(Deserialize)]
+    struct AnyArtifact {
+        path: PathBuf,
+    }
+    let read = |name| {
+        let path = folder.join(name);
+        path.is_file()
+            .then(|| text::read_file(&path, SIZE_LIMIT).ok())?
+    };
+    let manifest = read(manifest::FILE_NAME)
+        .and_then(|file| serde_json::from_str::<AnyManifest>(&file.text).ok());
+    let mut files = BTreeSet::from(UNLISTED.map(PathBuf::from));
+    if let Some(manifest) = manifest {
+        files.extend(manifest.artifacts.into_iter().map(|artifact| artifact.path));
+        return Some(files);
+    }
+    let sums = read(SUMS_FILE)?;
+    let names: Vec<_> = sums
+        .text
+        .lines()
+        .filter_map(|line| Some(line.split_once("  ")?.1))
+        .collect();
+    files.extend(names.iter().map(PathBuf::from));
+    let is_output =
+        names.contains(&manifest::FILE_NAME) && names.contains(&"kubernetes/node-labels");
+    is_output.then_some(files)
+}
+
+/// The topmost paths in `folder` that are not the output's, in order.
+fn foreign_paths(folder: &Path, listed: Option<&BTreeSet<PathBuf>>) -> Result<BTreeSet<PathBuf>> {
+    let (mut ahead, mut foreign) = (disk::list(folder)?, BTreeSet::new());
+    while let Some(path) = ahead.pop() {
+        let name = path.strip_prefix(folder)?;
+        let is_directory = path.is_dir() && !path.is_symlink();
+        let is_ours = listed.is_some_and(|listed| {
+            if is_directory {
+                listed
+                    .iter()
+                    .any(|file| file != name && file.starts_with(name))
+            } else {
+                listed.contains(name) || is_named_by_digest(&name.to_string_lossy())
+            }
+        });
+        if !is_ours {
+            foreign.insert(name.to_owned());
+        } else if is_directory {
+            ahead.extend(disk::list(&path)?);
+        }
+    }
+    Ok(foreign)
+}
+
+fn is_named_by_digest(name: &str) -> bool {
+    NAMED_BY_DIGEST.iter().any(|(before, after)| {
+        let digest = name
+            .strip_prefix(before)
+            .and_then(|rest| rest.strip_suffix(after));
+        digest.is_some_and(|digest| digest.parse::<Sha256>().is_ok())
+    })
+}

@@ -1,0 +1,154 @@
+//! Recognizes files that hold a private key or a registry's login.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use memchr::memmem;
+use pgp::composed::{Deserializable, SignedSecretKey};
+use serde_json::Value;
+
+use super::{BLOCK_SIZE, Content, ImagePath};
+use crate::support::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecretKind {
+    PrivateKey,
+    RegistryLogin,
+}
+
+/// A file with a secret that a source has put into the image.
+#[derive(Clone, Debug)]
+pub struct Secret {
+    pub kind: SecretKind,
+    /// The file's path in the source, unless the recipe asks for this very file.
+    pub taken_in_bulk_from: Option<ImagePath>,
+}
+
+/// What one source has put into the image that others should not read, by its paths there.
+#[derive(Clone, Debug, Default)]
+pub struct Sensitive {
+    pub secrets: BTreeMap<ImagePath, Secret>,
+    /// These were closed to other users in the source, and the recipe gives them no mode.
+    pub opened: BTreeSet<ImagePath>,
+}
+
+impl SecretKind {
+    /// Programs and large files are not searched: a key in one is nearly always test data.
+    pub fn of(content: &Content) -> Result<Option<Self>> {
+        if content.size() >= BLOCK_SIZE as u64 || content.magic() == *b"\x7fELF" {
+            return Ok(None);
+        }
+        Ok(Self::of_bytes(&content.block(0)?))
+    }
+
+    fn of_bytes(bytes: &[u8]) -> Option<Self> {
+        if has_pem_key(bytes) || is_der_key(bytes) || is_openpgp_key(bytes) {
+            return Some(Self::PrivateKey);
+        }
+        has_registry_login(bytes).then_some(Self::RegistryLogin)
+    }
+}
+
+impl fmt::Display for SecretKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::PrivateKey => "a private key",
+            Self::RegistryLogin => "a registry's login",
+        })
+    }
+}
+
+/// The armour may stand in a JSON string. Code that only names the armour has no base64 in it.
+fn has_pem_key(bytes: &[u8]) -> bool {
+    if memmem::find(bytes, b"PRIVATE KEY").is_none() {
+        return false;
+    }
+    let text = String::from_utf8_lossy(bytes)
+        .replace("\\r", "")
+        .replace("\\n", "\n");
+    text.split("-----BEGIN ").skip(1).any(|block| {
+        let Some((label, rest)) = block.split_once("-----") else {
+            return false;
+        };
+        let body = rest.split_once("-----END ").map_or("", |(body, _)| body);
+        let is_header = |line: &&str| line.contains(": ");
+        let data: String = body
+            .lines()
+            .filter(|line| !is_header(line))
+            .map(str::trim)
+            .collect();
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        label.contains("PRIVATE KEY") && !data.is_empty() && data.chars().all(is_base64)
+    })
+}
+
+/// Whether the file is one ASN.1 sequence that starts as a key of PKCS #8, PKCS #1 or SEC 1 does.
+fn is_der_key(bytes: &[u8]) -> bool {
+    let (length, fields) = match bytes {
+        [0x30, 0x82, high, low, fields @ ..] => (u16::from_be_bytes([*high, *low]), fields),
+        [0x30, 0x81, length, fields @ ..] | [0x30, length, fields @ ..] => {
+            ((*length).into(), fields)
+        }
+        _ => return false,
+    };
+    usize::from(length) == fields.len()
+        && matches!(fields, [2, 1, 0, 0x30 | 2, ..] | [2, 1, 1, 4, ..])
+}
+
+/// Whether the file is what `gpg --export-secret-keys` writes without `--armor`.
+fn is_openpgp_key(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x94 | 0x95 | 0xc5, ..]) && SignedSecretKey::from_bytes(bytes).is_ok()
+}
+
+/// Whether the file is a Docker `config.json` or a Podman `auth.json` with a login in it.
+fn has_registry_login(bytes: &[u8]) -> bool {
+    if memmem::find(bytes, b"\"auths\"").is_none() {
+        return false;
+    }
+    let config: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    let mut logins = config["auths"].as_object().into_iter().flatten();
+    logins.any(|(_, login)| {
+        let is_set = |key| login[key].as_str().is_some_and(|value| !value.is_empty());
+        ["auth", "password", "identitytoken"]
+            .into_iter()
+            .any(is_set)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use p256::pkcs8::{EncodePrivateKey, EncodePublicKey, LineEnding};
+
+    use super::*;
+
+    #[test]
+    fn a_key_is_found_in_each_form_and_a_mention_is_not() {
+        let key = p256::SecretKey::from_slice(&[7; 32]).unwrap();
+        let pem = key.to_pkcs8_pem(LineEnding::CRLF).unwrap().to_string();
+        let public = key.public_key();
+        let forms: [Vec<u8>; 5] = [
+            pem.clone().into(),
+            serde_json::json!({"private_key": pem}).to_string().into(),
+            format!("key: |\n  {}", pem.replace('\n', "\n  ")).into(),
+            key.to_pkcs8_der().unwrap().as_bytes().into(),
+            key.to_sec1_der().unwrap().to_vec(),
+        ];
+        for (number, bytes) in forms.iter().enumerate() {
+            assert_eq!(
+                SecretKind::of_bytes(bytes),
+                Some(SecretKind::PrivateKey),
+                "{number}"
+            );
+        }
+        let harmless: [Vec<u8>; 5] = [
+            public.to_public_key_pem(LineEnding::LF).unwrap().into(),
+            public.to_public_key_der().unwrap().into_vec(),
+            "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----".into(),
+            "a = '-----BEGIN PRIVATE KEY-----'\nb = '-----END PRIVATE KEY-----'".into(),
+            r#"{"auths": {"example.org": {}}, "credsStore": "pass"}"#.into(),
+        ];
+        for (number, bytes) in harmless.iter().enumerate() {
+            assert_eq!(SecretKind::of_bytes(bytes), None, "{number}");
+        }
+    }
+}
