@@ -95,7 +95,6 @@ fn words(bytes: &[u8]) -> Result<()> {
     round_trip::<registry::Reference>(&text);
     let _ = text.parse::<crate::remote::net::Mirror>();
     crate::image::os_release::OsRelease::parse(&text);
-    registry::auth::Challenge::parse(&text);
     source::sums::find(&text, "/v1/tool").map(drop)
 }
 

@@ -42,7 +42,14 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
                 .map(drop)
                 .context(|| format!("cannot use {reference}"))
         };
-        transport::pull(&reference, Part::Whole, &args.output, session, approve)
+        transport::pull(
+            &reference,
+            Part::Whole,
+            &args.output,
+            session.registry,
+            session.progress,
+            approve,
+        )
     })?;
     let digest = Digest::Sha256(origin.digest);
     let json = serde_json::json!({

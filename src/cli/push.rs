@@ -20,13 +20,18 @@ pub struct Args {
     // Read later, since clap would repeat a bad one, password and all.
     #[arg(value_name = "REF")]
     reference: String,
+
+    /// Move a version's tag to another image, or drop an architecture from a tag
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let reference: Reference = args.reference.parse()?;
     audit::check_folder(&args.folder, None, None)?;
-    let pushed =
-        cli.with_light_session(|session| transport::push(&args.folder, &reference, session))?;
+    let pushed = cli.with_light_session(|session| {
+        transport::push(&args.folder, &reference, args.force, session.registry)
+    })?;
     cli.result(&pushed, || summarize(&pushed))
 }
 

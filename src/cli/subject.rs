@@ -37,8 +37,14 @@ pub fn locate(x: &Path, part: Part, with_signatures: bool, cli: &Context) -> Res
     // A node may have nowhere to keep a cache.
     let scratch = Scratch::new(cli.open_store().ok())?;
     cli.with_light_session(|session| {
-        let Pulled { folder, origin, .. } =
-            transport::pull(&reference, part, scratch.path(), session, |_, _| Ok(()))?;
+        let Pulled { folder, origin, .. } = transport::pull(
+            &reference,
+            part,
+            scratch.path(),
+            session.registry,
+            session.progress,
+            |_, _| Ok(()),
+        )?;
         let fetched = fetched(&reference, &origin, with_signatures, session)?;
         Ok(Target::Download(Download {
             scratch,

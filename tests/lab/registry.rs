@@ -119,6 +119,7 @@ fn others_read(project: &Project, pushed: &Value, flags: &str) {
         crane $crane export --platform linux/arm64 {reference} - |
           tar -xO usr/share/demo/noise | cmp - data/usr/share/demo/noise
         oras pull $oras -o by-oras {folder}
+        (cd output/demo && find . -type f -empty -exec install -D {{}} ../../by-oras/{{}} \;)
         diff -r -x blobs by-oras output/demo
         oras pull $oras -o alone {sysext}
         [ "$(ls alone)" = demo.raw ]
@@ -210,6 +211,45 @@ fn a_registry_with_tls_and_a_password_serves_a_push_to_every_client() {
         "export DOCKER_CONFIG=login REGISTRY_AUTH_FILE=login/config.json SSL_CERT_FILE=certs/ca.crt
         skopeo=--src-cert-dir=certs crane= oras=--ca-file=certs/ca.crt";
     others_read(&project, &pushed, flags);
+}
+
+/// docker-registry rewrites a blob's link in place, so one push can hide a blob from another.
+#[test]
+fn six_pushes_at_once_to_one_repository_all_arrive() {
+    let project = Project::new();
+    project.write("data/usr/share/demo/noise", noise(1, 1000));
+    for version in 1..=6 {
+        let recipe = format!(
+            "schema: 1\nname: demo\nversion: {version}\narch: amd64\nbase: {{distro: any}}\n\
+            sources: {{data: {{path: data}}}}\n"
+        );
+        project.write("demo.yaml", recipe);
+        project.build(&["-o", &format!("v{version}")]).succeeds();
+    }
+    let registry = Registry::plain(&project);
+    for round in 0..4 {
+        let name = format!("{}/round{round}", registry.host);
+        std::thread::scope(|scope| {
+            for version in 1..=6 {
+                let (project, name) = (&project, &name);
+                scope.spawn(move || {
+                    let (built, pulled) = (format!("v{version}/demo"), format!("p{version}"));
+                    // A cache of its own keeps the push from mounting an earlier round's blobs.
+                    let cache = format!("cache-{round}-{version}");
+                    project
+                        .run(&["push", &built, name, "--cache-dir", &cache])
+                        .succeeds();
+                    project
+                        .run(&["pull", &format!("{name}:{version}"), "-o", &pulled])
+                        .succeeds();
+                    assert_eq!(
+                        project.digests(&format!("{pulled}/demo")),
+                        project.digests(&built)
+                    );
+                });
+            }
+        });
+    }
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! Fetching an output folder, or a part of it. Each file is held to the digest that the registry
-//! lists for it; whether the folder as a whole is sound is for `audit` to say.
+//! Fetching an output directory, or a part of it. Each file is verified against the digest that the
+//! registry lists for it, and the caller verifies the directory as a whole.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -7,34 +7,35 @@ use std::path::{Path, PathBuf};
 
 use oci_spec::image::ImageManifest;
 
-use super::image::{self, Image};
-use super::listing::{self, File, Files, Listings};
+use super::listing::{self, ListedFile, ListedFiles, Listings};
+use super::overlay::{self, OverlayImage};
 use crate::build::output::Staging;
-use crate::build::pipeline::Session;
-use crate::extension::manifest::{self, Manifest};
-use crate::image::format::oci;
+use crate::extension::manifest::Manifest;
 use crate::remote::net;
-use crate::remote::registry::{self, Found, Reference, Repository, Target};
+use crate::remote::registry::{
+    Client, ManifestName, RawManifest, Reference, Repository, subject_of,
+};
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
-use crate::support::error::{Context, Error, Result, error};
+use crate::support::error::{Context, Result, error};
 use crate::support::parallel;
+use crate::support::progress::Progress;
 
-const MANIFEST_LIMIT: u64 = 64 << 20;
-
+/// How much of an output to fetch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Whole,
-    /// All but the overlay image's layers.
+    /// Everything except the overlay image's layers.
     WithoutLayers,
-    /// All but the layers and the images of other architectures.
+    /// Everything except those layers and the sysexts of other architectures.
     Sysext(Arch),
 }
 
+/// The manifest through which an output was fetched.
 pub struct Origin {
-    /// Of the overlay image's index, or of the listing of a folder that has none.
+    /// The digest of the overlay image's index, or of the listing if there is no overlay image.
     pub digest: Sha256,
-    /// There is no overlay image.
+    /// Whether the output has no overlay image.
     pub is_listing: bool,
 }
 
@@ -49,23 +50,22 @@ pub fn pull(
     reference: &Reference,
     part: Part,
     output: &Path,
-    session: Session<'_>,
+    registry: &Client<'_>,
+    progress: &dyn Progress,
     approve: impl FnOnce(&Path, &Origin) -> Result<()>,
 ) -> Result<Pulled> {
     let cannot_fetch = || format!("cannot fetch {reference}");
-    let repository = session.registry.reader(reference).context(cannot_fetch)?;
-    let remote = Remote::find(&repository, reference).context(cannot_fetch)?;
+    let repository = registry.reader(reference).context(cannot_fetch)?;
+    let remote = RemoteOutput::find(&repository, reference).context(cannot_fetch)?;
     let files = remote.part(part);
-    let size = (files.values()).fold(0, |sum: u64, file| sum.saturating_add(file.checksum.size));
-    session
-        .store
-        .limits
-        .admit(files.len(), size)
-        .context(cannot_fetch)?;
+    let sizes = files.values().map(|file| file.checksum.size);
+    let size = sizes.fold(0, u64::saturating_add);
+    let limits = registry.limits();
+    limits.admit(files.len(), size).context(cannot_fetch)?;
     let folder = output.join(&*remote.manifest.name);
-    let staging = Staging::begin(&folder, session.progress)?;
+    let staging = Staging::begin(&folder, progress)?;
     for found in &remote.image.manifests {
-        staging.write(&image::blob_file(found.sha256), &found.document.bytes)?;
+        staging.write(&overlay::blob_file(found.sha256), &found.document.bytes)?;
     }
     parallel::map(&files, net::CONNECTIONS, |(name, file)| {
         download(&repository, name, *file, &staging)
@@ -84,13 +84,18 @@ pub fn pull(
     })
 }
 
-fn download(repository: &Repository<'_>, name: &str, file: File, staging: &Staging) -> Result<()> {
+fn download(
+    repository: &Repository<'_>,
+    name: &str,
+    file: ListedFile,
+    staging: &Staging,
+) -> Result<()> {
     let mut target = staging.create(name)?;
     let write_failure = |cause| staging.write_failure(name, cause);
     let expected = (file.checksum.sha256, Some(file.checksum.size));
     repository.download(expected, name, &mut target, &write_failure)?;
     if file.is_executable {
-        // Whoever the umask lets read it may run it.
+        // Whoever the umask allows to read the file may also run it.
         let mode = target.metadata()?.permissions().mode();
         let mode = Permissions::from_mode(mode | (mode & 0o444) >> 2);
         target.set_permissions(mode).map_err(write_failure)?;
@@ -98,92 +103,85 @@ fn download(repository: &Repository<'_>, name: &str, file: File, staging: &Stagi
     Ok(())
 }
 
-/// A folder as a registry has it.
-struct Remote {
+/// An output directory as a registry has it.
+struct RemoteOutput {
     digest: Sha256,
     manifest: Manifest,
-    image: Image,
-    /// All that are not the image's.
-    files: Files,
+    image: OverlayImage,
+    /// The files that are not part of the overlay image.
+    files: ListedFiles,
 }
 
-impl Remote {
+impl RemoteOutput {
     fn find(repository: &Repository<'_>, reference: &Reference) -> Result<Self> {
-        let target = reference.target();
-        let named = repository.manifest(&target).map_err(|error| match error.is_not_found() {
-            true => error.hint("check the repository's name and the tag, which is the recipe's `version` unless `push` was given one"),
-            false => error,
-        })?;
-        let by_digest = |sha256| repository.manifest(&Target::Digest(sha256));
-        let mut digest = named.sha256;
-        let (listing, top) = match as_listing(&named) {
-            Some(listing) => {
-                let subject = listing.subject().as_ref().map(oci::checksum).transpose()?;
-                (listing, subject.map(|it| by_digest(it.sha256)).transpose()?)
-            }
-            None => {
-                let tag = match &target {
-                    Target::Tag(tag) => Some(tag),
-                    Target::Digest(_) => reference.tag.as_ref(),
-                };
-                let listings = Listings::of(repository, named.sha256)?;
-                (
-                    listings.choose(tag).ok_or_else(not_ours)?.clone(),
-                    Some(named),
-                )
-            }
+        let named = match repository.manifest(&reference.manifest_name()) {
+            Err(error) if error.is_not_found() => return Err(error.hint(
+                "check the repository's name and the tag, which is the recipe's `version` unless `push` was given one",
+            )),
+            fetched => fetched?,
         };
-        let mut image = Image::default();
+        let by_digest = |sha256| repository.manifest(&ManifestName::Digest(sha256));
+        let mut digest = named.sha256;
+        let (listing, top) = match listing::parse(&named) {
+            Some(listing) => {
+                let top = subject_of(&listing).map(by_digest).transpose()?;
+                (listing, top)
+            }
+            None => (listing_of(repository, &named, reference)?, Some(named)),
+        };
+        let mut image = OverlayImage::default();
         if let Some(top) = top {
             digest = top.sha256;
-            image = Image::walk(top, by_digest)?;
+            image = OverlayImage::walk(top, by_digest)?;
         }
         let files = listing::files(&listing)?;
         if let Some((name, _)) = image.files().find(|(name, _)| files.contains_key(name)) {
             return Err(error!("it lists `{name}` twice"));
         }
-        let manifest = (files.get(manifest::FILE_NAME).ok_or_else(not_ours))
-            .and_then(|file| repository.small_blob(file.checksum, MANIFEST_LIMIT))
-            .and_then(|bytes| Manifest::parse(&bytes))
-            .context(|| format!("cannot use its {}", manifest::FILE_NAME))?;
         Ok(Self {
             digest,
-            manifest,
+            manifest: listing::fetch_manifest(repository, &files)?,
             image,
             files,
         })
     }
 
-    /// The files that are blobs in the registry.
-    fn part(&self, part: Part) -> Files {
-        let layers = self.image.layers.iter().filter(|_| part == Part::Whole);
+    /// The files of `part` that are blobs in the registry, which the image's manifests are not.
+    fn part(&self, part: Part) -> ListedFiles {
         let mut files = self.files.clone();
-        files.extend(self.image.configs.iter().chain(layers).map(|&checksum| {
-            let is_executable = false;
-            (
-                image::blob_file(checksum.sha256),
-                File {
-                    checksum,
-                    is_executable,
-                },
-            )
-        }));
-        if let Part::Sysext(arch) = part {
-            let artifacts = self.manifest.artifacts.iter();
-            for other in artifacts.filter(|it| it.arch().is_some_and(|its| its != arch)) {
-                files.remove(&other.path);
+        let mut blobs = self.image.configs.clone();
+        if part == Part::Whole {
+            blobs.extend(&self.image.layers);
+        }
+        for checksum in blobs {
+            let file = ListedFile {
+                checksum,
+                is_executable: false,
+            };
+            files.insert(overlay::blob_file(checksum.sha256), file);
+        }
+        if let Part::Sysext(wanted) = part {
+            for artifact in &self.manifest.artifacts {
+                if artifact.arch().is_some_and(|arch| arch != wanted) {
+                    files.remove(&artifact.path);
+                }
             }
         }
         files
     }
 }
 
-fn as_listing(found: &Found) -> Option<ImageManifest> {
-    (found.parse().ok()).filter(|manifest| registry::is_kind(manifest, listing::KIND))
-}
-
-fn not_ours() -> Error {
-    error!("no output folder of nodegraft hangs from it").hint(
-        "name what `nodegraft push` printed; to copy that between registries, use `oras cp -r`, or `pull` and `push`",
-    )
+/// Finds the listing that `reference` means, among those that refer to the image.
+fn listing_of(
+    repository: &Repository<'_>,
+    image: &RawManifest,
+    reference: &Reference,
+) -> Result<ImageManifest> {
+    let tag = match reference.manifest_name() {
+        ManifestName::Tag(tag) => Some(tag),
+        ManifestName::Digest(_) => reference.tag.clone(),
+    };
+    let listings = Listings::of(repository, image.sha256)?;
+    let chosen = listings.choose(tag.as_ref());
+    chosen.cloned().ok_or_else(listing::not_an_output)
 }

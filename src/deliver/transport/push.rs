@@ -1,6 +1,6 @@
-//! Sending an output folder. The tag is set last, so a push that fails changes nothing for readers.
+//! Sending an output directory. The tag is set last, so a failed push changes nothing for readers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -8,13 +8,15 @@ use std::path::Path;
 use oci_spec::image::{ANNOTATION_REF_NAME, Descriptor, ImageIndex};
 use serde::Serialize;
 
-use super::image::{self, Image};
-use super::listing::{self, File, Files, Listings};
-use crate::build::pipeline::Session;
+use super::listing::{self, ListedFile, ListedFiles, Listings};
+use super::overlay::{self, OverlayImage};
+use super::release::{self, TagChange};
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::oci::{self, Document};
 use crate::remote::net;
-use crate::remote::registry::{Artifact, Found, Reference, Repository, Tag, annotation, titled};
+use crate::remote::registry::{
+    Artifact, Client, RawManifest, Reference, Repository, Tag, annotation, titled,
+};
 use crate::remote::sign::{self, Attachment};
 use crate::support::arch::Arch;
 use crate::support::digest::{Checksum, Digest, Sha256};
@@ -27,15 +29,15 @@ const KAIROS_SYSEXT: &str = "application/vnd.kairos.sysext.raw";
 
 #[derive(Serialize)]
 pub struct Pushed {
-    /// With the tag.
+    /// The repository and the tag.
     pub reference: Reference,
-    /// Of what the tag names.
+    /// The digest of what the tag names.
     pub digest: Digest,
     /// The artifact that holds the files.
     pub folder: Reference,
     /// The artifacts that hold one sysext each.
     pub sysexts: BTreeMap<Arch, Reference>,
-    /// What `kairos-agent` installs.
+    /// The images that `kairos-agent` installs.
     pub kairos: BTreeMap<Arch, Reference>,
     /// How many signatures and attestations were attached in cosign's forms.
     pub attachments: usize,
@@ -44,33 +46,55 @@ pub struct Pushed {
     pub bytes_sent: u64,
 }
 
-/// Sends a folder that the caller has verified.
-pub fn push(path: &Path, reference: &Reference, session: Session<'_>) -> Result<Pushed> {
+/// Sends an output that the caller has verified. `force` lets it move a version's tag, or drop an
+/// architecture from a tag.
+pub fn push(
+    path: &Path,
+    reference: &Reference,
+    force: bool,
+    registry: &Client<'_>,
+) -> Result<Pushed> {
     if reference.digest.is_some() {
         return Err(
             error!("cannot push to {reference}: a digest follows from what is pushed")
                 .hint("name a tag, or only the repository"),
         );
     }
-    let folder = Folder::read(path).context(|| format!("cannot read {}", path.display()))?;
-    let tag = reference.tag.clone().unwrap_or(folder.tag.clone());
+    let output = LocalOutput::read(path).context(|| format!("cannot read {}", path.display()))?;
+    let tag = reference.tag.as_ref().unwrap_or(&output.tag);
     let reference = reference.tagged(tag.clone());
-    (session.registry.writer(&reference))
-        .and_then(|repository| folder.send(&repository, &reference, &tag))
-        .context(|| format!("cannot push to {reference}"))
+    let send = || {
+        let destination = Destination {
+            repository: registry.writer(&reference)?,
+            reference: &reference,
+            tag,
+            force,
+        };
+        output.send(&destination)
+    };
+    send().context(|| format!("cannot push to {reference}"))
 }
 
-struct Folder<'a> {
+struct Destination<'a> {
+    repository: Repository<'a>,
+    reference: &'a Reference,
+    tag: &'a Tag,
+    force: bool,
+}
+
+/// An output directory on this machine.
+struct LocalOutput<'a> {
     path: &'a Path,
     manifest: Manifest,
+    /// The tag that a push takes unless it is given one.
     tag: Tag,
-    image: Image,
-    /// All that are not the image's.
-    files: Files,
+    image: OverlayImage,
+    /// The files that are not part of the overlay image.
+    files: ListedFiles,
     attachments: Vec<Attachment>,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> LocalOutput<'a> {
     fn read(path: &'a Path) -> Result<Self> {
         let read = |name: &str| {
             let path = path.join(name);
@@ -78,23 +102,23 @@ impl<'a> Folder<'a> {
         };
         let manifest = Manifest::parse(&read(manifest::FILE_NAME)?)?;
         let mut tag = oci::tag(manifest.version.as_ref());
-        let mut image = Image::default();
-        if path.join(image::tags_file()).exists() {
-            let tags: ImageIndex = serde_json::from_slice(&read(&image::tags_file())?)?;
+        let mut image = OverlayImage::default();
+        if path.join(overlay::tags_file()).exists() {
+            let tags: ImageIndex = serde_json::from_slice(&read(&overlay::tags_file())?)?;
             let top = tags
                 .manifests()
                 .first()
                 .ok_or_else(|| error!("its layout has no tag"))?;
             tag = annotation(top.annotations(), ANNOTATION_REF_NAME).map_or(tag, str::to_owned);
-            let document = |sha256| Found::new(read(&image::blob_file(sha256))?, None);
-            image = Image::walk(document(oci::checksum(top)?.sha256)?, document)?;
+            let document = |sha256| RawManifest::new(read(&overlay::blob_file(sha256))?, None);
+            image = OverlayImage::walk(document(oci::checksum(top)?.sha256)?, document)?;
         }
         let of_image: BTreeMap<_, _> = image.files().collect();
         let mut names = file_names(path, "")?;
         names.retain(|name| !of_image.contains_key(name));
         let files = parallel::map(names, parallel::jobs(), |name| {
             let path = path.join(&name);
-            let file = File {
+            let file = ListedFile {
                 checksum: Checksum::of_file(&path)?,
                 is_executable: fs::metadata(&path)?.permissions().mode() & 0o100 != 0,
             };
@@ -110,43 +134,72 @@ impl<'a> Folder<'a> {
         })
     }
 
-    fn send(
+    fn send(&self, destination: &Destination<'_>) -> Result<Pushed> {
+        self.guard_tag(destination)?;
+        let repository = &destination.repository;
+        let mut sent = BTreeSet::new();
+        repository.resending_lost(|| {
+            sent.extend(self.send_files(repository)?);
+            self.send_manifests(destination, &sent)
+        })
+    }
+
+    fn guard_tag(&self, destination: &Destination<'_>) -> Result<()> {
+        if destination.force {
+            return Ok(());
+        }
+        let digest = match self.image.top() {
+            Some(top) => top.sha256,
+            None => Sha256::of(listing::artifact(&self.files)?.document()?.bytes),
+        };
+        let version = self.manifest.version.as_ref();
+        let change = TagChange {
+            tag: destination.tag,
+            digest,
+            architectures: release::architecture_names(&self.manifest.architectures),
+            is_version_tag: release::is_version_tag(destination.tag, version),
+        };
+        change.guard(&destination.repository)
+    }
+
+    /// Sends the files that the registry lacks, and returns their checksums.
+    fn send_files(&self, repository: &Repository<'_>) -> Result<Vec<Checksum>> {
+        let mut names = BTreeMap::new();
+        for &checksum in self.image.configs.iter().chain(&self.image.layers) {
+            names.insert(checksum, overlay::blob_file(checksum.sha256));
+        }
+        for (name, file) in &self.files {
+            names.insert(file.checksum, name.clone());
+        }
+        let largest_first = names.into_iter().rev();
+        let sent = parallel::map(largest_first, net::CONNECTIONS, |(checksum, name)| {
+            let was_sent = repository
+                .put_file(&self.path.join(&name), checksum)
+                .context(|| format!("cannot send {name}"))?;
+            Ok(was_sent.then_some(checksum))
+        })?;
+        Ok(sent.into_iter().flatten().collect())
+    }
+
+    fn send_manifests(
         &self,
-        repository: &Repository<'_>,
-        reference: &Reference,
-        tag: &Tag,
+        destination: &Destination<'_>,
+        sent: &BTreeSet<Checksum>,
     ) -> Result<Pushed> {
-        let kairos_tags = (self.artifacts("kairos-sysext"))
-            .map(|(arch, image)| Ok((arch, image, format!("{tag}-kairos-{arch}").parse()?)))
-            .collect::<Result<Vec<(_, _, Tag)>>>()?;
-        let sent = self.send_files(repository)?;
-        for found in &self.image.manifests {
-            repository.put_manifest(&found.document)?;
-            let mut attachments = self.attachments.clone();
-            attachments.retain(|attachment| attachment.subject == found.sha256);
-            repository.attach(&found.document.descriptor()?, &attachments)?;
-        }
-        let mut listing = listing::artifact(&self.files)?;
-        if let Some(top) = self.image.top() {
-            let earlier = Listings::of(repository, top.sha256)?;
-            listing = earlier.succeed(listing, top.document.descriptor()?, tag);
-        }
-        let listing = repository.put_artifact(&listing)?;
-        let top = self.image.top().map_or(&listing, |top| &top.document);
+        let (repository, reference) = (&destination.repository, destination.reference);
         let by_digest = |document: &Document| reference.at(Sha256::of(&document.bytes));
+        self.send_image(repository)?;
+        let listing = self.send_listing(destination)?;
+        let top = self.image.top().map_or(&listing, |top| &top.document);
         let mut sysexts = BTreeMap::new();
         for (arch, image) in self.artifacts("sysext") {
-            let artifact = sysext(arch, image, top.descriptor()?)?;
+            let artifact = sysext_artifact(arch, image, top.descriptor()?)?;
             sysexts.insert(arch, by_digest(&repository.put_artifact(&artifact)?));
         }
-        let mut kairos = BTreeMap::new();
-        for (arch, image, tag) in kairos_tags {
-            let title = format!("{}.sysext.raw", self.manifest.name);
-            let layer = titled(KAIROS_SYSEXT, checksum(image), &title)?;
-            repository.put_tag(&tag, &Artifact::new(KAIROS_SYSEXT, vec![layer]).document()?)?;
-            kairos.insert(arch, reference.tagged(tag));
-        }
-        repository.put_tag(tag, top)?;
+        // Another push may have taken the tag while the files were on their way.
+        self.guard_tag(destination)?;
+        let kairos = self.tag_kairos_images(destination)?;
+        repository.put_tag(destination.tag, top)?;
         Ok(Pushed {
             reference: reference.clone(),
             digest: Digest::Sha256(Sha256::of(&top.bytes)),
@@ -159,28 +212,45 @@ impl<'a> Folder<'a> {
         })
     }
 
-    /// Returns those that the registry lacked.
-    fn send_files(&self, repository: &Repository<'_>) -> Result<Vec<Checksum>> {
-        let of_image = self.image.configs.iter().chain(&self.image.layers);
-        let distinct: BTreeMap<_, _> = (of_image.map(|it| (*it, image::blob_file(it.sha256))))
-            .chain((self.files.iter()).map(|(name, file)| (file.checksum, name.clone())))
-            .collect();
-        let largest_first = distinct.into_iter().rev();
-        let sent = parallel::map(largest_first, net::CONNECTIONS, |(checksum, name)| {
-            let was_sent = repository.put_file(&self.path.join(&name), checksum);
-            Ok(was_sent
-                .context(|| format!("cannot send {name}"))?
-                .then_some(checksum))
-        })?;
-        Ok(sent.into_iter().flatten().collect())
+    /// Stores the overlay image's manifests under their digests, each with its signatures.
+    fn send_image(&self, repository: &Repository<'_>) -> Result<()> {
+        for manifest in &self.image.manifests {
+            repository.put_manifest(&manifest.document)?;
+            let mut attachments = self.attachments.clone();
+            attachments.retain(|attachment| attachment.subject == manifest.sha256);
+            repository.attach(&manifest.document.descriptor()?, &attachments)?;
+        }
+        Ok(())
+    }
+
+    fn send_listing(&self, destination: &Destination<'_>) -> Result<Document> {
+        let mut listing = listing::artifact(&self.files)?;
+        if let Some(top) = self.image.top() {
+            let earlier = Listings::of(&destination.repository, top.sha256)?;
+            listing = earlier.make_current(listing, top.document.descriptor()?, destination.tag);
+        }
+        destination.repository.put_artifact(&listing)
+    }
+
+    fn tag_kairos_images(
+        &self,
+        destination: &Destination<'_>,
+    ) -> Result<BTreeMap<Arch, Reference>> {
+        let title = format!("{}.sysext.raw", self.manifest.name);
+        let mut references = BTreeMap::new();
+        for (arch, image) in self.artifacts("kairos-sysext") {
+            let tag: Tag = format!("{}-kairos-{arch}", destination.tag).parse()?;
+            let layer = titled(KAIROS_SYSEXT, checksum(image), &title)?;
+            let document = Artifact::new(KAIROS_SYSEXT, vec![layer]).document()?;
+            destination.repository.put_tag(&tag, &document)?;
+            references.insert(arch, destination.reference.tagged(tag));
+        }
+        Ok(references)
     }
 
     fn artifacts(&self, kind: &str) -> impl Iterator<Item = (Arch, &manifest::Artifact)> {
-        let of_kind = self
-            .manifest
-            .artifacts
-            .iter()
-            .filter(move |it| it.kind == kind);
+        let all = self.manifest.artifacts.iter();
+        let of_kind = all.filter(move |artifact| artifact.kind == kind);
         of_kind.filter_map(|artifact| Some((artifact.arch()?, artifact)))
     }
 }
@@ -189,8 +259,12 @@ fn checksum(&manifest::Artifact { size, sha256, .. }: &manifest::Artifact) -> Ch
     Checksum { size, sha256 }
 }
 
-/// Lets any client fetch one sysext alone, under the name that a node needs.
-fn sysext(arch: Arch, image: &manifest::Artifact, subject: Descriptor) -> Result<Artifact> {
+/// This artifact lets any client fetch one sysext alone, under the name that a node needs.
+fn sysext_artifact(
+    arch: Arch,
+    image: &manifest::Artifact,
+    subject: Descriptor,
+) -> Result<Artifact> {
     let title = image.path.rsplit('/').next().unwrap_or_default();
     Ok(Artifact {
         subject: Some(subject),
@@ -199,14 +273,15 @@ fn sysext(arch: Arch, image: &manifest::Artifact, subject: Descriptor) -> Result
     })
 }
 
-/// The files below `folder`, each after `prefix`.
+/// Lists the paths of the files below `folder`, each with `prefix` before it.
 fn file_names(folder: &Path, prefix: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for path in disk::list(folder)? {
         let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
-        match path.is_dir() && !path.is_symlink() {
-            true => names.extend(file_names(&path, &format!("{name}/"))?),
-            false => names.push(listing::plain_name(&name)?),
+        if path.is_dir() && !path.is_symlink() {
+            names.extend(file_names(&path, &format!("{name}/"))?);
+        } else {
+            names.push(listing::plain_name(&name)?);
         }
     }
     Ok(names)

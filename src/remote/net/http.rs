@@ -56,9 +56,13 @@ impl Failure {
             return Self::Transient(error, None);
         }
         let is_final = cause.is_builder() || cause.is_redirect();
+        let is_untrusted = matches!(
+            tls_fault(&cause),
+            Some(rustls::Error::InvalidCertificate(_))
+        );
         // The address in reqwest's message may hold a credential.
         let error = Error::from(cause.without_url());
-        if error.to_string().contains("certificate") {
+        if is_untrusted {
             Self::Final(
                 error.hint("add the server's CA to the system's, or name it with `--ca-file`"),
             )
@@ -78,6 +82,21 @@ impl Failure {
             408 | 429 | 500 | 502..=504 => Self::Transient(error, retry_after(response)),
             _ => Self::Final(error),
         }
+    }
+}
+
+/// Finds the TLS error behind a failed request, if there is one.
+pub fn tls_fault(failure: &reqwest::Error) -> Option<&rustls::Error> {
+    let mut cause: &(dyn std::error::Error + 'static) = failure;
+    loop {
+        if let Some(fault) = cause.downcast_ref() {
+            return Some(fault);
+        }
+        cause = match cause.downcast_ref::<std::io::Error>() {
+            // The `source` of an I/O error skips the error that it wraps.
+            Some(wrapper) => wrapper.get_ref()?,
+            None => cause.source()?,
+        };
     }
 }
 

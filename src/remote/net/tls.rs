@@ -16,9 +16,6 @@ use rustls::{
 use crate::support::error::{Result, error};
 use crate::support::text;
 
-/// How webpki names its refusal of a CA's own certificate. It has checked the dates by then.
-const CA_AS_SERVER: &str = "CaUsedAsEndEntity";
-
 /// A machine with no CA certificates at all gets one too, since it can still use plain HTTP.
 pub fn config(ca_files: &[PathBuf]) -> Result<ClientConfig> {
     let mut trusted = rustls_native_certs::load_native_certs().certs;
@@ -78,8 +75,12 @@ impl ServerCertVerifier for Verifier {
             now,
             algorithms,
         ) {
+            // webpki has checked the dates by the time that it refuses a CA's own certificate.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(cause)))
-                if cause.to_string() == CA_AS_SERVER =>
+                if matches!(
+                    cause.0.downcast_ref(),
+                    Some(webpki::Error::CaUsedAsEndEntity)
+                ) =>
             {
                 if !self.trusted.contains(own) {
                     return Err(CertificateError::UnknownIssuer.into());

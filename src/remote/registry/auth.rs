@@ -1,9 +1,8 @@
 //! Answering a registry's challenge, with a password or a token.
 
-use std::collections::BTreeMap;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use http_auth::{ChallengeParser, ChallengeRef};
 use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use serde::Deserialize;
@@ -16,55 +15,48 @@ use crate::support::error::{Result, error};
 
 const ANSWER_LIMIT: u64 = 1 << 20;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Challenge {
     Basic,
-    /// Its parameters, by lower-case name.
-    Bearer(BTreeMap<String, String>),
+    Bearer(TokenService),
+}
+
+/// Where to get a token, and what to ask for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TokenService {
+    realm: Option<String>,
+    service: Option<String>,
+    /// Spaces separate the scopes.
+    scope: Option<String>,
 }
 
 impl Challenge {
-    /// Of several, the one for a token.
+    /// If there are several challenges, the one for a token is preferred.
     pub fn find(headers: &HeaderMap) -> Option<Self> {
-        (headers.get_all(WWW_AUTHENTICATE).iter())
-            .flat_map(|value| Self::parse(&String::from_utf8_lossy(value.as_bytes())))
+        let values = headers.get_all(WWW_AUTHENTICATE).iter();
+        values
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|value| ChallengeParser::new(value).map_while(Result::ok))
+            .filter_map(|parsed| Self::known(&parsed))
             .min_by_key(|challenge| *challenge == Self::Basic)
     }
 
-    pub fn parse(header: &str) -> Vec<Self> {
-        let mut found: Vec<(String, BTreeMap<String, String>)> = Vec::new();
-        for word in words(header) {
-            match (word.split_once('='), found.last_mut()) {
-                (Some((name, value)), Some((_, parameters))) => {
-                    parameters.insert(name.to_ascii_lowercase(), value.to_owned());
-                }
-                _ => found.push((word.to_ascii_lowercase(), BTreeMap::new())),
-            }
-        }
-        let known = |(scheme, parameters): (String, _)| match scheme.as_str() {
-            "basic" => Some(Self::Basic),
-            "bearer" => Some(Self::Bearer(parameters)),
-            _ => None,
+    fn known(parsed: &ChallengeRef<'_>) -> Option<Self> {
+        let parameter = |wanted: &str| {
+            let mut parameters = parsed.params.iter();
+            let (_, value) = parameters.find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+            Some(value.to_unescaped())
         };
-        found.into_iter().filter_map(known).collect()
-    }
-}
-
-/// Splits at commas and spaces outside quotes, and drops the quotes.
-fn words(header: &str) -> Vec<String> {
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), String::new(), false);
-    let mut characters = header.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '"' => is_quoted = !is_quoted,
-            '\\' if is_quoted => word.extend(characters.next()),
-            ',' | ' ' | '\t' if !is_quoted => words.push(std::mem::take(&mut word)),
-            _ => word.push(character),
+        match parsed.scheme.to_ascii_lowercase().as_str() {
+            "basic" => Some(Self::Basic),
+            "bearer" => Some(Self::Bearer(TokenService {
+                realm: parameter("realm"),
+                service: parameter("service"),
+                scope: parameter("scope"),
+            })),
+            _ => None,
         }
     }
-    words.push(word);
-    words.retain(|word| !word.is_empty());
-    words
 }
 
 /// What a client brings to a challenge.
@@ -76,12 +68,12 @@ pub struct Login<'a> {
 }
 
 impl Login<'_> {
-    /// The `Authorization` to try, if there is any.
+    /// Returns the `Authorization` header to try, if the credentials give one.
     pub fn answer(&self, challenge: &Challenge) -> Result<Option<HeaderValue>, Failure> {
         match (challenge, self.credentials) {
             (_, Some(Credentials::Token(token))) => Ok(Some(secret("Bearer", token)?)),
             (Challenge::Basic, _) => Ok(self.basic()?),
-            (Challenge::Bearer(parameters), _) => self.token(parameters).map(Some),
+            (Challenge::Bearer(service), _) => self.token(service).map(Some),
         }
     }
 
@@ -92,12 +84,13 @@ impl Login<'_> {
         secret("Basic", &STANDARD.encode(format!("{user}:{password}"))).map(Some)
     }
 
-    fn realm(&self, parameters: &BTreeMap<String, String>) -> Result<Url> {
-        let realm = (parameters.get("realm"))
-            .and_then(|realm| self.registry.join(realm).ok())
-            .ok_or_else(|| {
-                error!("the registry asks for a token, and does not say where to get one")
-            })?;
+    fn realm(&self, service: &TokenService) -> Result<Url> {
+        let stated = service.realm.as_deref();
+        let Some(Ok(realm)) = stated.map(|realm| self.registry.join(realm)) else {
+            return Err(error!(
+                "the registry asks for a token, and does not say where to get one"
+            ));
+        };
         if self.credentials.is_some()
             && self.registry.scheme() == "https"
             && realm.scheme() != "https"
@@ -110,26 +103,27 @@ impl Login<'_> {
         Ok(realm)
     }
 
-    fn token(&self, parameters: &BTreeMap<String, String>) -> Result<HeaderValue, Failure> {
-        #[derive(Deserialize)]
-        struct Answer {
-            token: Option<String>,
-            access_token: Option<String>,
-        }
-        let realm = self.realm(parameters)?;
+    /// The login's own scopes, and those that the challenge adds.
+    fn scopes_for<'s>(&'s self, service: &'s TokenService) -> Vec<&'s str> {
         let mut scopes: Vec<&str> = self.scopes.iter().map(String::as_str).collect();
-        for asked in parameters
-            .get("scope")
-            .iter()
-            .flat_map(|all| all.split_whitespace())
-        {
+        let asked_for = service.scope.as_deref().unwrap_or_default();
+        for asked in asked_for.split_whitespace() {
             if !scopes.iter().any(|own| own.starts_with(asked)) {
                 scopes.push(asked);
             }
         }
-        let service = parameters
-            .get("service")
-            .map(|name| ("service", name.as_str()));
+        scopes
+    }
+
+    fn token(&self, service: &TokenService) -> Result<HeaderValue, Failure> {
+        #[derive(Default, Deserialize)]
+        struct Answer {
+            token: Option<String>,
+            access_token: Option<String>,
+        }
+        let realm = self.realm(service)?;
+        let scopes = self.scopes_for(service);
+        let service = service.service.as_deref().map(|name| ("service", name));
         let all_scopes = scopes.join(" ");
         let mut form = Vec::from_iter(service);
         let mut call = Call::new(Method::GET, realm.clone());
@@ -140,7 +134,8 @@ impl Login<'_> {
                 ("scope", &all_scopes),
                 ("client_id", "nodegraft"),
             ]);
-            (call.method, call.body) = (Method::POST, Body::Form(&form));
+            call.method = Method::POST;
+            call.body = Body::Form(&form);
         } else {
             let scopes = scopes.iter().map(|scope| ("scope", *scope));
             call.url
@@ -150,16 +145,17 @@ impl Login<'_> {
         }
         let response = self.wire.send(&call, &realm, self.basic()?.as_ref())?;
         if !response.status().is_success() {
-            // A 404 here must not pass for a missing image.
+            // A 404 here must not be taken for a missing image.
             let refused = error!("its token service answered {}", response.status());
             return Err(match Failure::of_status(&response) {
                 Failure::Transient(_, pause) => Failure::Transient(refused, pause),
                 Failure::Final(_) => Failure::Final(refused),
             });
         }
-        let token = serde_json::from_slice(&wire::read(response, ANSWER_LIMIT)?)
+        let bytes = wire::read(response, ANSWER_LIMIT)?;
+        let answer: Answer = serde_json::from_slice(&bytes).unwrap_or_default();
+        let token = [answer.token, answer.access_token]
             .into_iter()
-            .flat_map(|answer: Answer| [answer.token, answer.access_token])
             .flatten()
             .find(|token| !token.is_empty())
             .ok_or_else(|| error!("its token service gave no token"))?;
@@ -179,14 +175,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quoted_values_keep_their_commas_and_spaces() {
+    fn the_challenge_for_a_token_is_found_among_others() {
         let header = r#"Negotiate, basic realm="a, b", BEARER Realm="https://t/?a=b",service=s, scope="r:a:pull,push r:\"b""#;
-        let parameters = [
-            ("realm", "https://t/?a=b"),
-            ("service", "s"),
-            ("scope", "r:a:pull,push r:\"b"),
-        ];
-        let bearer = Challenge::Bearer(parameters.map(|(k, v)| (k.into(), v.into())).into());
-        assert_eq!(Challenge::parse(header), [Challenge::Basic, bearer]);
+        let headers = HeaderMap::from_iter([(WWW_AUTHENTICATE, header.parse().unwrap())]);
+        let service = TokenService {
+            realm: Some("https://t/?a=b".into()),
+            service: Some("s".into()),
+            scope: Some("r:a:pull,push r:\"b".into()),
+        };
+        assert_eq!(Challenge::find(&headers), Some(Challenge::Bearer(service)));
     }
 }

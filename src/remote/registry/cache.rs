@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::document::Artifact;
-use super::reference::{Reference, Tag, Target};
-use super::{Client, EMPTY_CONFIG};
+use super::client::Client;
+use super::document::{Artifact, EMPTY_CONFIG};
+use super::reference::{ManifestName, Reference, Tag};
 use crate::image::format::oci;
 use crate::image::store::Blob;
 use crate::support::digest::Sha256;
@@ -12,8 +12,8 @@ use crate::support::error::{Error, Result};
 
 const KIND: &str = "application/vnd.nodegraft.download.v1";
 
-/// Its faults are warnings. After one it is left alone for the rest of the run, so that a cache
-/// that is down costs the retries once.
+/// The cache's faults are warnings. After the first it is left alone for the rest of the run, so
+/// that a cache that is down costs the retries only once.
 pub struct Cache<'a> {
     client: &'a Client<'a>,
     repository: Reference,
@@ -55,18 +55,22 @@ impl<'a> Cache<'a> {
     }
 
     pub fn has(&self, sha256: Sha256) -> bool {
+        if !self.is_readable.load(Ordering::Relaxed) {
+            return false;
+        }
         let ask = || self.client.reader(&self.repository)?.has_blob(sha256);
-        self.is_readable.load(Ordering::Relaxed)
-            && ask().unwrap_or_else(|error| {
-                self.is_writable.store(false, Ordering::Relaxed);
-                self.give_up(&self.is_readable, "read", error);
-                false
-            })
+        ask().unwrap_or_else(|error| {
+            self.is_writable.store(false, Ordering::Relaxed);
+            self.give_up(&self.is_readable, "read", error);
+            false
+        })
     }
 
     /// Shares a file. A tag of its own keeps it from the registry's garbage collection.
     pub fn put(&self, blob: &Blob) {
-        if self.is_writable.load(Ordering::Relaxed)
+        // An empty file needs no sharing, since its digest says all that it holds.
+        if blob.checksum.size > 0
+            && self.is_writable.load(Ordering::Relaxed)
             && let Err(error) = self.store(blob)
         {
             self.give_up(&self.is_writable, "write to", error);
@@ -77,16 +81,19 @@ impl<'a> Cache<'a> {
         let tag: Tag = format!("download-{}", blob.checksum.sha256).parse()?;
         // A builder that may only read gets no warning for what is there.
         let reader = self.client.reader(&self.repository)?;
-        if reader.has_manifest(&Target::Tag(tag.clone()))?
+        if reader.has_manifest(&ManifestName::Tag(tag.clone()))?
             && reader.has_blob(blob.checksum.sha256)?
         {
             return Ok(());
         }
         let writer = self.client.writer(&self.repository)?;
-        writer.put_file(&blob.path, blob.checksum)?;
-        writer.put_bytes(EMPTY_CONFIG)?;
         let layer = oci::descriptor("application/octet-stream".into(), blob.checksum)?;
-        writer.put_tag(&tag, &Artifact::new(KIND, vec![layer]).document()?)
+        let manifest = Artifact::new(KIND, vec![layer]).document()?;
+        writer.resending_lost(|| {
+            writer.put_file(&blob.path, blob.checksum)?;
+            writer.put_bytes(EMPTY_CONFIG)?;
+            writer.put_tag(&tag, &manifest)
+        })
     }
 
     fn give_up(&self, ability: &AtomicBool, verb: &str, error: Error) {

@@ -1,37 +1,43 @@
-//! Where cosign keeps a manifest's signatures and attestations. Nothing here judges them.
+//! Where cosign keeps a manifest's signatures and attestations. Nothing here verifies them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use oci_spec::image::{Descriptor, ImageManifest, MediaType};
 use serde_json::json;
 
 use super::document::Artifact;
-use super::reference::Target;
+use super::reference::ManifestName;
 use super::repository::Repository;
 use crate::image::format::oci::{self, Annotations, DOCUMENT_LIMIT, Document, checksum};
 use crate::remote::sign::{Attachment, BUNDLE_TYPE, Place};
 use crate::support::digest::Sha256;
 use crate::support::error::Result;
 
-const SIGNATURES: &str = "sig";
-/// Of each form, the newest so many are fetched.
-const MOST: usize = 100;
+const SIGNATURE_SUFFIX: &str = "sig";
+/// How many of the newest signatures are fetched in each form.
+const MOST_SIGNATURES: usize = 100;
 
 impl Repository<'_> {
-    /// Both forms. One that cannot be read is a warning, since another may do.
+    /// Fetches the signatures in both of cosign's forms. A signature that cannot be read is only a
+    /// warning, since another may be the one that is needed.
     pub(super) fn signatures(&self, subject: Sha256) -> Result<Vec<Attachment>> {
-        let tagged = self.tagged_layers(subject, SIGNATURES)?.into_iter().rev();
-        let bundles = self.referrers(subject, BUNDLE_TYPE)?.into_iter().rev();
-        let bundles = bundles.filter_map(|referrer| referrer.manifest.layers().first().cloned());
-        // What is larger than a manifest may be is an SBOM.
-        let bundles = bundles.filter(|layer| layer.size() <= DOCUMENT_LIMIT);
-        let layers = (tagged
-            .take(MOST)
-            .map(|layer| (Place::Tag(SIGNATURES), layer)))
-        .chain(bundles.take(MOST).map(|layer| (Place::Referrer, layer)));
+        let mut layers = Vec::new();
+        let tagged = self.tagged_layers(subject, SIGNATURE_SUFFIX)?;
+        for layer in tagged.into_iter().rev().take(MOST_SIGNATURES) {
+            layers.push((Place::Tag(SIGNATURE_SUFFIX), layer));
+        }
+        let referrers = self.referrers(subject, BUNDLE_TYPE)?;
+        // A bundle that is larger than a manifest may be holds an SBOM, and no image signature.
+        let bundles = referrers
+            .iter()
+            .filter_map(|referrer| referrer.manifest.layers().first())
+            .filter(|layer| layer.size() <= DOCUMENT_LIMIT);
+        for layer in bundles.rev().take(MOST_SIGNATURES) {
+            layers.push((Place::Referrer, layer.clone()));
+        }
         let mut signatures = Vec::new();
         for (place, layer) in layers {
-            match checksum(&layer).and_then(|it| self.small_blob(it, DOCUMENT_LIMIT)) {
+            match checksum(&layer).and_then(|stated| self.small_blob(stated, DOCUMENT_LIMIT)) {
                 Ok(blob) => signatures.push(Attachment {
                     subject,
                     place,
@@ -41,39 +47,36 @@ impl Repository<'_> {
                 }),
                 Err(error) => {
                     let context = format!("cannot fetch the signature {}", layer.digest());
-                    self.client.progress.warn(&error.context(context));
+                    self.wire.progress.warn(&error.context(context));
                 }
             }
         }
         Ok(signatures)
     }
 
-    /// Adds to what `subject` has already.
+    /// Adds signatures and attestations to those that `subject` has already.
     pub fn attach(&self, subject: &Descriptor, attachments: &[Attachment]) -> Result<()> {
-        let mut tagged = Vec::new();
+        let mut by_suffix = BTreeMap::<_, Vec<_>>::new();
         for attachment in attachments {
             let blob = self.put_bytes(&attachment.blob)?;
             let mut layer = oci::descriptor(attachment.media_type.as_str().into(), blob)?;
             let annotations = attachment.annotations.clone().into_iter().collect();
             match attachment.place {
-                Place::Referrer => drop(self.put_artifact(&Artifact {
-                    subject: Some(subject.clone()),
-                    annotations,
-                    ..Artifact::new(&attachment.media_type, vec![layer])
-                })?),
+                Place::Referrer => {
+                    self.put_artifact(&Artifact {
+                        subject: Some(subject.clone()),
+                        annotations,
+                        ..Artifact::new(&attachment.media_type, vec![layer])
+                    })?;
+                }
                 Place::Tag(suffix) => {
                     layer.set_annotations(Some(annotations));
-                    tagged.push((suffix, layer));
+                    by_suffix.entry(suffix).or_default().push(layer);
                 }
             }
         }
-        for suffix in BTreeSet::from_iter(tagged.iter().map(|(suffix, _)| *suffix)) {
-            let layers = tagged.iter().filter(|(its, _)| *its == suffix);
-            self.add_layers(
-                checksum(subject)?.sha256,
-                suffix,
-                layers.map(|(_, layer)| layer),
-            )?;
+        for (suffix, layers) in by_suffix {
+            self.add_layers(checksum(subject)?.sha256, suffix, layers)?;
         }
         Ok(())
     }
@@ -85,17 +88,9 @@ impl Repository<'_> {
         }
     }
 
-    fn add_layers<'a>(
-        &self,
-        subject: Sha256,
-        suffix: &str,
-        more: impl Iterator<Item = &'a Descriptor>,
-    ) -> Result<()> {
+    fn add_layers(&self, subject: Sha256, suffix: &str, mut new: Vec<Descriptor>) -> Result<()> {
         let mut layers = self.tagged_layers(subject, suffix)?;
-        let new: Vec<_> = more
-            .filter(|layer| !layers.contains(layer))
-            .cloned()
-            .collect();
+        new.retain(|layer| !layers.contains(layer));
         if new.is_empty() {
             return Ok(());
         }
@@ -107,12 +102,11 @@ impl Repository<'_> {
         self.put_bytes(&config.bytes)?;
         let manifest = Document::manifest(config.descriptor()?, layers, Annotations::new())?;
         self.send_manifest(&tag(subject, suffix)?, &manifest)
-            .map(drop)
     }
 }
 
-fn tag(subject: Sha256, suffix: &str) -> Result<Target> {
+fn tag(subject: Sha256, suffix: &str) -> Result<ManifestName> {
     format!("sha256-{subject}.{suffix}")
         .parse()
-        .map(Target::Tag)
+        .map(ManifestName::Tag)
 }

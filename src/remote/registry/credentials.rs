@@ -1,4 +1,4 @@
-//! The credentials that `docker login` and its kin have left, in files or with a helper.
+//! The credentials that `docker login`, `podman login` or `oras login` left, in files or with a helper.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -17,33 +17,33 @@ use crate::support::progress::Progress;
 use crate::support::text;
 
 const FILE_LIMIT: u64 = 16 << 20;
-/// What helpers know Docker Hub by.
+/// The name under which credential helpers keep Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 
-/// It has no `Debug`, so that it cannot slip into a message.
+/// Credentials have no `Debug`, so that they cannot slip into a message.
 #[derive(Clone)]
 pub enum Credentials {
     Password {
         user: String,
         password: String,
     },
-    /// Is exchanged for a token.
+    /// An identity token is exchanged for an access token.
     Identity(String),
-    /// Is shown to the registry as it is.
+    /// An access token is sent to the registry as it is.
     Token(String),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Config {
-    auths: Option<BTreeMap<String, Entry>>,
+struct DockerConfig {
+    auths: Option<BTreeMap<String, AuthEntry>>,
     creds_store: Option<String>,
     cred_helpers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct AuthEntry {
     auth: String,
     username: String,
     password: String,
@@ -58,19 +58,23 @@ pub fn find(endpoint: &Endpoint, progress: &dyn Progress) -> Option<Credentials>
         let (user, password) = (decode(endpoint.url.username()), decode(password));
         return Some(Credentials::Password { user, password });
     }
-    files().find_map(|path| {
-        in_file(&path, endpoint, progress)
-            .context(|| format!("cannot use the credentials in {}", path.display()))
-            .inspect_err(|error| progress.warn(error))
-            .ok()?
-    })
+    for path in files() {
+        match in_file(&path, endpoint, progress) {
+            Ok(None) => {}
+            Ok(found) => return found,
+            Err(error) => {
+                let context = format!("cannot use the credentials in {}", path.display());
+                progress.warn(&error.context(context));
+            }
+        }
+    }
+    None
 }
 
 fn files() -> impl Iterator<Item = PathBuf> {
     let variable = |name| {
-        Some(PathBuf::from(
-            std::env::var_os(name).filter(|v| !v.is_empty())?,
-        ))
+        let value = std::env::var_os(name)?;
+        (!value.is_empty()).then(|| PathBuf::from(value))
     };
     let in_home = |name| Some(std::env::home_dir()?.join(name));
     let docker = variable("DOCKER_CONFIG").or_else(|| in_home(".docker"));
@@ -95,7 +99,7 @@ fn in_file(
         return Ok(None);
     };
     // serde's own message may quote a value.
-    let config: Config = serde_json::from_str(&file.text)
+    let config: DockerConfig = serde_json::from_str(&file.text)
         .map_err(|fault| error!("line {} is not as `docker login` writes it", fault.line()))?;
     let helper = closest(&config.cred_helpers, endpoint).or(config.creds_store.as_ref());
     if let Some(helper) = helper.filter(|helper| !helper.is_empty()) {
@@ -108,9 +112,10 @@ fn in_file(
             ))),
         }
     }
-    closest(&config.auths, endpoint).map_or(Ok(None), Entry::credentials)
+    closest(&config.auths, endpoint).map_or(Ok(None), AuthEntry::credentials)
 }
 
+/// Finds the entry whose key fits the repository best.
 /// A key is a host, an address on it, or as podman has it, the start of a repository's name.
 fn closest<'a, T>(table: &'a Option<BTreeMap<String, T>>, endpoint: &Endpoint) -> Option<&'a T> {
     let repository = format!("{}/", endpoint.repository());
@@ -129,32 +134,39 @@ fn closest<'a, T>(table: &'a Option<BTreeMap<String, T>>, endpoint: &Endpoint) -
             None => matches!(start, "v1" | "v2").then_some(0),
         }
     };
-    let fitting = (table.iter().flatten()).filter_map(|(key, value)| Some((fit(key)?, value)));
+    let entries = table.iter().flatten();
+    let fitting = entries.filter_map(|(key, value)| Some((fit(key)?, value)));
     fitting.max_by_key(|(fit, _)| *fit).map(|(_, value)| value)
 }
 
-impl Entry {
+impl AuthEntry {
     fn credentials(&self) -> Result<Option<Credentials>> {
-        let pair = |user: &str, password: &str| Credentials::Password {
-            user: user.to_owned(),
-            password: password.to_owned(),
-        };
-        Ok(if !self.registrytoken.is_empty() {
-            Some(Credentials::Token(self.registrytoken.clone()))
-        } else if !self.identitytoken.is_empty() {
-            Some(Credentials::Identity(self.identitytoken.clone()))
-        } else if !self.auth.is_empty() {
-            let digits = self.auth.replace(['=', '\n', '\r', ' '], "");
-            let decoded = STANDARD_NO_PAD.decode(digits).unwrap_or_default();
-            let decoded = String::from_utf8_lossy(&decoded);
-            // `echo USER:PASSWORD | base64` leaves a newline.
-            let (user, password) = (decoded.trim_end_matches(['\r', '\n']).split_once(':'))
-                .ok_or_else(|| error!("an `auth` is not the base64 of USER:PASSWORD"))?;
-            Some(pair(user, password))
+        if !self.registrytoken.is_empty() {
+            return Ok(Some(Credentials::Token(self.registrytoken.clone())));
+        }
+        if !self.identitytoken.is_empty() {
+            return Ok(Some(Credentials::Identity(self.identitytoken.clone())));
+        }
+        let (user, password) = if !self.auth.is_empty() {
+            decode_auth(&self.auth)?
+        } else if !self.username.is_empty() {
+            (self.username.clone(), self.password.clone())
         } else {
-            (!self.username.is_empty()).then(|| pair(&self.username, &self.password))
-        })
+            return Ok(None);
+        };
+        Ok(Some(Credentials::Password { user, password }))
     }
+}
+
+fn decode_auth(auth: &str) -> Result<(String, String)> {
+    let digits = auth.replace(['=', '\n', '\r', ' '], "");
+    let decoded = STANDARD_NO_PAD.decode(digits).unwrap_or_default();
+    let decoded = String::from_utf8_lossy(&decoded);
+    // `echo USER:PASSWORD | base64` leaves a newline.
+    let Some((user, password)) = decoded.trim_end_matches(['\r', '\n']).split_once(':') else {
+        return Err(error!("an `auth` is not the base64 of USER:PASSWORD"));
+    };
+    Ok((user.to_owned(), password.to_owned()))
 }
 
 fn ask_helper(helper: &str, host: &str) -> Result<Option<Credentials>> {
@@ -178,19 +190,20 @@ fn ask_helper(helper: &str, host: &str) -> Result<Option<Credentials>> {
     } else {
         host
     };
-    // A helper may answer without reading.
-    let _ = (child.stdin.take()).map(|mut input| input.write_all(key.as_bytes()));
+    if let Some(mut input) = child.stdin.take() {
+        // A helper may answer without reading, which makes this write fail.
+        let _ = input.write_all(key.as_bytes());
+    }
     let output = child.wait_with_output().context(cannot_run)?;
     if !output.status.success() {
-        // What it printed may hold a secret, and is not shown.
-        let said = [output.stdout, output.stderr].concat();
-        return match String::from_utf8_lossy(&said).contains("credentials not found") {
-            true => Ok(None),
-            false => Err(error!(
-                "`{program} get` failed for {host} ({})",
-                output.status
-            )),
-        };
+        // The helpers' protocol has only these words to say that there is no entry.
+        let printed = [output.stdout, output.stderr].concat();
+        if String::from_utf8_lossy(&printed).contains("credentials not found") {
+            return Ok(None);
+        }
+        // What the helper printed may hold a secret, so it is not shown.
+        let status = output.status;
+        return Err(error!("`{program} get` failed for {host} ({status})"));
     }
     let Answer { username, secret } = serde_json::from_slice(&output.stdout)
         .map_err(|_| error!("`{program} get` printed no credentials for {host}"))?;

@@ -4,7 +4,8 @@ use oci_spec::image::{
     ANNOTATION_TITLE, Descriptor, ImageManifestBuilder, MediaType, SCHEMA_VERSION,
 };
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::image::format::oci::{self, Annotations, Document};
 use crate::support::digest::{Checksum, Sha256};
@@ -18,23 +19,40 @@ const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2
 /// The config of an artifact.
 pub const EMPTY_CONFIG: &[u8] = b"{}";
 
+/// The fields that tell what a manifest or an index is, and what it refers to.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outline {
+    media_type: Option<String>,
+    pub artifact_type: Option<String>,
+    manifests: Option<Vec<Value>>,
+    config: Option<Value>,
+    layers: Option<Vec<Value>>,
+}
+
+impl Outline {
+    /// Bytes that are no manifest give an empty outline.
+    pub fn of(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or_default()
+    }
+
+    pub fn referenced_digests(&self) -> Vec<Sha256> {
+        let listed = self.manifests.iter().chain(&self.layers).flatten();
+        let digest = |descriptor: &Value| descriptor.get("digest")?.as_str()?.parse().ok();
+        listed.chain(&self.config).filter_map(digest).collect()
+    }
+}
+
 /// A manifest or an index, with the digest of its bytes.
-pub struct Found {
+pub struct RawManifest {
     pub document: Document,
     pub sha256: Sha256,
 }
 
-impl Found {
+impl RawManifest {
     /// The bytes decide the type, since only they are covered by the digest.
     pub fn new(bytes: Vec<u8>, content_type: Option<&str>) -> Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Outline {
-            media_type: Option<String>,
-            manifests: Option<IgnoredAny>,
-            layers: Option<IgnoredAny>,
-        }
-        let outline: Outline = serde_json::from_slice(&bytes).unwrap_or_default();
+        let outline = Outline::of(&bytes);
         let is_known = |name: &str| ACCEPTED.split(", ").any(|known| known == name);
         let media_type = match (outline.media_type, outline.manifests, outline.layers) {
             (Some(name), ..) if is_known(&name) => name.as_str().into(),
@@ -82,11 +100,17 @@ pub fn titled(media_type: &str, checksum: Checksum, title: &str) -> Result<Descr
     Ok(layer)
 }
 
+/// A layer that carries only its annotations. Its blob is the config that every artifact has.
+pub fn empty_layer() -> Result<Descriptor> {
+    oci::descriptor(MediaType::EmptyJSON, Checksum::of(EMPTY_CONFIG))
+}
+
 /// A manifest that is no image: its layers are files of any kind.
+#[derive(Clone)]
 pub struct Artifact {
     pub kind: MediaType,
     pub layers: Vec<Descriptor>,
-    /// The manifest that it hangs from.
+    /// The manifest that the artifact refers to.
     pub subject: Option<Descriptor>,
     pub annotations: Annotations,
 }
@@ -102,7 +126,7 @@ impl Artifact {
     }
 
     fn stated_annotations(&self) -> Option<Annotations> {
-        Some(self.annotations.clone()).filter(|annotations| !annotations.is_empty())
+        (!self.annotations.is_empty()).then(|| self.annotations.clone())
     }
 
     pub fn document(&self) -> Result<Document> {
@@ -110,10 +134,7 @@ impl Artifact {
             .schema_version(SCHEMA_VERSION)
             .media_type(MediaType::ImageManifest)
             .artifact_type(self.kind.clone())
-            .config(oci::descriptor(
-                MediaType::EmptyJSON,
-                Checksum::of(EMPTY_CONFIG),
-            )?)
+            .config(empty_layer()?)
             .layers(self.layers.clone())
             .build()?;
         manifest.set_subject(self.subject.clone());
@@ -121,8 +142,8 @@ impl Artifact {
         Document::new(MediaType::ImageManifest, &manifest)
     }
 
-    /// Its entry in a list of referrers.
-    pub(super) fn listing(&self) -> Result<Descriptor> {
+    /// The artifact's entry in a list of referrers.
+    pub(super) fn referrer_entry(&self) -> Result<Descriptor> {
         let mut entry = self.document()?.descriptor()?;
         entry.set_artifact_type(Some(self.kind.clone()));
         entry.set_annotations(self.stated_annotations());

@@ -1,4 +1,4 @@
-//! Where a repository is served, once mirrors have had their say.
+//! Where a repository is served, after mirrors have been applied.
 
 use url::Url;
 
@@ -6,13 +6,13 @@ use super::reference::{
     DOCKER_HUB, DOCKER_HUB_HOSTS, Reference, is_host, normal_host, without_scheme,
 };
 use crate::remote::net::{self, Fetcher, Mirror};
-use crate::support::error::{Result, error};
+use crate::support::error::{Error, Result, error};
 
 #[derive(Clone)]
 pub struct Endpoint {
-    /// Ends in `/v2/REPOSITORY/`. A mirror's may hold credentials.
+    /// The address ends in `/v2/REPOSITORY/`. A mirror's address may hold credentials.
     pub url: Url,
-    /// The user chose the scheme.
+    /// Whether the user chose the scheme.
     pub has_scheme: bool,
 }
 
@@ -21,7 +21,7 @@ impl Endpoint {
         Self::of_name(&reference.name())
     }
 
-    /// The mirror that serves a repository, if one does. Its address counts before its name.
+    /// Finds the mirror of a repository. A rule for its address comes before a rule for its name.
     pub fn mirrored(fetcher: &Fetcher<'_>, reference: &Reference) -> Result<Option<Self>> {
         if let Some(url) = by_address(fetcher, reference) {
             let has_scheme = true;
@@ -34,7 +34,7 @@ impl Endpoint {
         name.as_deref().map(Self::of_name).transpose()
     }
 
-    /// `[SCHEME://]HOST[/v2]/REPOSITORY`
+    /// Reads `[SCHEME://]HOST[/v2]/REPOSITORY`
     fn of_name(name: &str) -> Result<Self> {
         let (scheme, rest) = match name.split_once("://") {
             Some((scheme @ ("http" | "https"), rest)) => (Some(scheme), rest),
@@ -50,10 +50,8 @@ impl Endpoint {
             host => host,
         };
         let has_scheme = scheme.is_some();
-        let api = match has_scheme && format!("/{path}").contains("/v2/") {
-            true => "",
-            false => "v2/",
-        };
+        let names_api = has_scheme && format!("/{path}").contains("/v2/");
+        let api = if names_api { "" } else { "v2/" };
         let scheme = scheme.unwrap_or("https");
         let url = Url::parse(&format!("{scheme}://{host}/{api}{path}/"));
         let url = url.map_err(|_| not_a_registry())?;
@@ -65,7 +63,7 @@ impl Endpoint {
         Ok(Self { url, ..*self })
     }
 
-    /// With its port, as credentials are filed.
+    /// The host with its port, which is how credentials are filed.
     pub fn host(&self) -> String {
         normal_host(&self.url[url::Position::BeforeHost..url::Position::AfterPort])
     }
@@ -94,7 +92,7 @@ fn by_address(fetcher: &Fetcher<'_>, reference: &Reference) -> Option<Url> {
         .find_map(|url| fetcher.mirrored(&url))
 }
 
-/// `name` with its longest mirrored start replaced. A start ends where a part of the name does.
+/// Replaces the longest mirrored prefix of `name`. A prefix must end at a slash, or with the name.
 fn by_name(mirrors: &[Mirror], name: &str) -> Option<String> {
     let rest_after = |from: &str| {
         let from = without_scheme(from);
@@ -106,13 +104,15 @@ fn by_name(mirrors: &[Mirror], name: &str) -> Option<String> {
             .filter_map(|start| name.strip_prefix(&start))
             .find(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    let (to, rest) = (mirrors.iter().map(Mirror::sides))
+    let (to, rest) = mirrors
+        .iter()
+        .map(Mirror::sides)
         .filter_map(|(from, to)| Some((to, rest_after(from)?)))
         .min_by_key(|(_, rest)| rest.len())?;
     Some(without_scheme(to).trim_end_matches('/').to_owned() + rest)
 }
 
-fn not_a_registry() -> crate::support::error::Error {
+fn not_a_registry() -> Error {
     error!("its mirror is not a registry")
         .hint("write the mirror as `--mirror HOST/REPOSITORY=OTHER.HOST/REPOSITORY`")
 }

@@ -47,7 +47,7 @@ impl fmt::Display for Tag {
 /// Where there is a digest, it decides. With neither a tag nor a digest, `latest` is read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// In lower case, with its port.
+    /// The host is in lower case, and has its port.
     pub(super) host: String,
     pub(super) repository: String,
     pub tag: Option<Tag>,
@@ -58,8 +58,9 @@ impl Reference {
     /// Reads `text` only if it has a scheme or a host, so that a mistyped path asks no registry.
     pub fn explicit(text: &str) -> Option<Result<Self>> {
         let has_host = |(first, _): (&str, &str)| is_host(first) && !first.starts_with('.');
-        (without_scheme(text) != text || text.split_once('/').is_some_and(has_host))
-            .then(|| text.parse())
+        let has_scheme = without_scheme(text) != text;
+        let is_explicit = has_scheme || text.split_once('/').is_some_and(has_host);
+        is_explicit.then(|| text.parse())
     }
 
     /// `HOST/REPOSITORY`
@@ -67,7 +68,7 @@ impl Reference {
         format!("{}/{}", self.host, self.repository)
     }
 
-    /// A manifest of the same repository.
+    /// Names a manifest of the same repository.
     pub fn at(&self, digest: Sha256) -> Self {
         Self {
             tag: None,
@@ -76,7 +77,7 @@ impl Reference {
         }
     }
 
-    /// A tag of the same repository.
+    /// Names a tag of the same repository.
     pub fn tagged(&self, tag: Tag) -> Self {
         Self {
             tag: Some(tag),
@@ -85,23 +86,23 @@ impl Reference {
         }
     }
 
-    pub fn target(&self) -> Target {
+    pub fn manifest_name(&self) -> ManifestName {
         match (self.digest, &self.tag) {
-            (Some(digest), _) => Target::Digest(digest),
-            (None, Some(tag)) => Target::Tag(tag.clone()),
-            (None, None) => Target::Tag(Tag("latest".to_owned())),
+            (Some(digest), _) => ManifestName::Digest(digest),
+            (None, Some(tag)) => ManifestName::Tag(tag.clone()),
+            (None, None) => ManifestName::Tag(Tag("latest".to_owned())),
         }
     }
 }
 
 /// Names a manifest within a repository.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum ManifestName {
     Tag(Tag),
     Digest(Sha256),
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for ManifestName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tag(tag) => tag.fmt(f),
@@ -115,18 +116,18 @@ pub(super) fn without_scheme(text: &str) -> &str {
     stripped.unwrap_or(text)
 }
 
-/// Docker's rule for the first part of a name.
+/// Whether the first part of a name is a host, by Docker's rule.
 pub(super) fn is_host(part: &str) -> bool {
     part.contains(['.', ':']) || part.eq_ignore_ascii_case("localhost")
 }
 
-/// In lower case, and with one name for Docker Hub.
+/// Puts a host in lower case, and gives Docker Hub one name.
 pub(super) fn normal_host(host: &str) -> String {
     let host = host.to_ascii_lowercase();
-    match DOCKER_HUB_HOSTS.contains(&host.as_str()) {
-        true => DOCKER_HUB.to_owned(),
-        false => host,
+    if DOCKER_HUB_HOSTS.contains(&host.as_str()) {
+        return DOCKER_HUB.to_owned();
     }
+    host
 }
 
 fn is_legal_host(host: &str) -> bool {
@@ -137,7 +138,7 @@ fn is_legal_host(host: &str) -> bool {
         && Url::parse(&format!("https://{host}/")).is_ok()
 }
 
-/// Runs of lower-case letters and digits, joined by `.`, `_`, `__` or dashes.
+/// A component is runs of lower-case letters and digits, joined by `.`, `_`, `__` or dashes.
 fn is_legal_component(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let joins = |run: &str| matches!(run, "." | "_" | "__") || run.chars().all(|c| c == '-');
@@ -184,9 +185,10 @@ impl FromStr for Reference {
             return Err(error!("`{shown}` has no valid repository name")
                 .hint("use lower-case letters and digits, joined by `/`, `.`, `_` or `-`"));
         }
-        let repository = match host == DOCKER_HUB && !repository.contains('/') {
-            true => format!("library/{repository}"),
-            false => repository.to_owned(),
+        let repository = if host == DOCKER_HUB && !repository.contains('/') {
+            format!("library/{repository}")
+        } else {
+            repository.to_owned()
         };
         Ok(Self {
             host,
@@ -200,8 +202,13 @@ impl FromStr for Reference {
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name())?;
-        self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
-        (self.digest.iter()).try_for_each(|digest| write!(f, "@sha256:{digest}"))
+        if let Some(tag) = &self.tag {
+            write!(f, ":{tag}")?;
+        }
+        if let Some(digest) = self.digest {
+            write!(f, "@sha256:{digest}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! One request: its body, its redirects, and the words of a refusal.
+//! One request: its body, its redirects, and its answer.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -9,7 +9,6 @@ use std::time::Duration;
 use reqwest::blocking::{self, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, StatusCode, redirect};
-use serde::Deserialize;
 use url::Url;
 
 use crate::remote::net::http::{self, Failure};
@@ -18,11 +17,10 @@ use crate::support::error::{Context, Error, Result, error};
 use crate::support::progress::Progress;
 use crate::support::{disk, text};
 
-const REDIRECTS: usize = 10;
-const REFUSAL_LIMIT: u64 = 64 << 10;
+const MOST_REDIRECTS: usize = 10;
 /// The bytes that a slow registry stores in a second, once it has received them all.
 const STORING_RATE: u64 = 4 << 20;
-/// An upload is ended by its silences, so this only has to be out of reach.
+/// A stalled upload is noticed by its silence, so this limit only has to be out of reach.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Clone, Copy)]
@@ -33,7 +31,7 @@ pub enum Body<'a> {
         path: &'a Path,
         size: u64,
     },
-    /// Holds a credential.
+    /// A form holds a credential, so it follows no redirect to another host.
     Form(&'a [(&'a str, &'a str)]),
 }
 
@@ -42,7 +40,7 @@ pub struct Call<'a> {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Body<'a>,
-    /// Statuses beside those of success that the caller deals with.
+    /// The statuses, other than success, that the caller handles itself.
     pub expected: &'a [StatusCode],
 }
 
@@ -61,8 +59,8 @@ impl Call<'_> {
 pub struct Wire<'a> {
     pub settings: &'a Settings,
     pub progress: &'a dyn Progress,
-    far: OnceLock<Result<blocking::Client>>,
-    /// Uses no proxy.
+    distant: OnceLock<Result<blocking::Client>>,
+    /// The client for this machine uses no proxy.
     loopback: OnceLock<Result<blocking::Client>>,
 }
 
@@ -71,7 +69,7 @@ impl<'a> Wire<'a> {
         Self {
             settings,
             progress,
-            far: OnceLock::new(),
+            distant: OnceLock::new(),
             loopback: OnceLock::new(),
         }
     }
@@ -80,17 +78,34 @@ impl<'a> Wire<'a> {
         if self.settings.offline {
             return Err(offline());
         }
-        let is_near = net::is_loopback(url);
+        let is_loopback = net::is_loopback(url);
         let build = || {
             let builder = http::client_builder(self.settings)?.redirect(redirect::Policy::none());
-            let builder = if is_near { builder.no_proxy() } else { builder };
+            let builder = if is_loopback {
+                builder.no_proxy()
+            } else {
+                builder
+            };
             builder.build().context(|| "cannot set up HTTP")
         };
-        let slot = if is_near { &self.loopback } else { &self.far };
+        let slot = if is_loopback {
+            &self.loopback
+        } else {
+            &self.distant
+        };
         slot.get_or_init(build).as_ref().map_err(Error::clone)
     }
 
-    /// Follows redirects. Only the scheme, host and port of `home` ever see `authorization`.
+    /// A server whose certificate is not trusted still speaks TLS.
+    pub fn speaks_tls(&self, url: Url) -> Result<bool> {
+        let Err(cause) = self.client(&url)?.get(url).send() else {
+            return Ok(true);
+        };
+        Ok(http::tls_fault(&cause).is_some_and(|fault| !is_not_tls(fault)))
+    }
+
+    /// Only the scheme, host and port of `home` ever see `authorization`. Redirects are followed
+    /// here, since reqwest sends that header again when another host redirects to itself.
     pub fn send(
         &self,
         call: &Call<'_>,
@@ -98,22 +113,22 @@ impl<'a> Wire<'a> {
         authorization: Option<&HeaderValue>,
     ) -> Result<Response, Failure> {
         let mut url = call.url.clone();
-        for _ in 0..REDIRECTS {
+        for _ in 0..MOST_REDIRECTS {
             let is_home = url.origin() == home.origin();
             let origin = url.origin().ascii_serialization();
             let shown = format!("{} {origin}{}", call.method, url.path());
             self.progress.detail(&shown);
-            let mut request = (self.client(&url)?.request(call.method.clone(), url))
-                .headers(call.headers.clone());
-            if let Some(value) = authorization.filter(|_| is_home) {
+            let request = self.client(&url)?.request(call.method.clone(), url);
+            let mut request = request.headers(call.headers.clone());
+            if is_home && let Some(value) = authorization {
                 request = request.header(AUTHORIZATION, value);
             }
             let response = match call.body {
                 Body::None => request.send().map_err(unanswered),
-                Body::Bytes(bytes) => (request.header("content-length", bytes.len()))
-                    .body(bytes.to_vec())
-                    .send()
-                    .map_err(unanswered),
+                Body::Bytes(bytes) => {
+                    let request = request.header("content-length", bytes.len());
+                    request.body(bytes.to_vec()).send().map_err(unanswered)
+                }
                 Body::File { path, size } => self.upload(request, path, size),
                 Body::Form(fields) if is_home => request.form(fields).send().map_err(unanswered),
                 Body::Form(_) => Err(error!("it redirects a login to {origin}").into()),
@@ -127,27 +142,31 @@ impl<'a> Wire<'a> {
                 net::refuse_downgrade(&call.url, &url)?;
             }
         }
-        Err(error!("the server redirects more than {REDIRECTS} times").into())
+        Err(error!("the server redirects more than {MOST_REDIRECTS} times").into())
     }
 
     /// reqwest's timeout would bound the whole upload, so its silences are timed here.
     fn upload(&self, request: RequestBuilder, path: &Path, size: u64) -> Result<Response, Failure> {
         let (events, heard) = mpsc::channel();
-        let file = Reporting(disk::open(path)?.take(size), events.clone());
-        let request = (request.body(blocking::Body::sized(file, size))).timeout(LONGEST_UPLOAD);
+        let file = ReportingReader {
+            inner: disk::open(path)?.take(size),
+            events: events.clone(),
+        };
+        let body = blocking::Body::sized(file, size);
+        let request = request.body(body).timeout(LONGEST_UPLOAD);
         // Nobody listens once the upload has stalled.
-        std::thread::spawn(move || drop(events.send(Event::Ended(Box::new(request.send())))));
+        std::thread::spawn(move || drop(events.send(UploadEvent::Ended(Box::new(request.send())))));
         let name = path.file_name().unwrap_or_default().display();
         let task = self.progress.task(&format!("sending {name}"), Some(size));
         let mut sent = 0;
         loop {
             let storing = if sent < size { 0 } else { size / STORING_RATE };
             match heard.recv_timeout(self.settings.timeout + Duration::from_secs(storing)) {
-                Ok(Event::Sent(count)) => {
+                Ok(UploadEvent::Sent(count)) => {
                     sent += count;
                     task.advance(count);
                 }
-                Ok(Event::Ended(answer)) => return answer.map_err(unanswered),
+                Ok(UploadEvent::Ended(answer)) => return answer.map_err(unanswered),
                 Err(_) => {
                     let error = error!("the server stalled, and the upload timed out");
                     return Err(Failure::Transient(
@@ -160,19 +179,23 @@ impl<'a> Wire<'a> {
     }
 }
 
-enum Event {
+enum UploadEvent {
     Sent(u64),
     Ended(Box<reqwest::Result<Response>>),
 }
 
-struct Reporting<R>(R, Sender<Event>);
+struct ReportingReader<R> {
+    inner: R,
+    events: Sender<UploadEvent>,
+}
 
-impl<R: Read> Read for Reporting<R> {
+impl<R: Read> Read for ReportingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        let told = self.1.send(Event::Sent(count as u64));
-        told.map(|()| count)
-            .map_err(|_| io::ErrorKind::TimedOut.into())
+        let count = self.inner.read(buffer)?;
+        if self.events.send(UploadEvent::Sent(count as u64)).is_err() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(count)
     }
 }
 
@@ -181,24 +204,29 @@ pub fn offline() -> Error {
 }
 
 fn unanswered(cause: reqwest::Error) -> Failure {
+    let is_plain_http = http::tls_fault(&cause).is_some_and(is_not_tls);
     match Failure::of_request(cause) {
-        // This is how rustls words an answer in plain HTTP.
-        Failure::Transient(error, _) if error.to_string().contains("corrupt message") => {
+        Failure::Transient(error, _) if is_plain_http => {
             Failure::Final(error.hint("if the registry has no TLS, add `--plain-http`"))
         }
-        Failure::Transient(error, pause) => Failure::Transient(
-            error.hint("check the registry's name and the network"),
-            pause,
-        ),
+        Failure::Transient(error, pause) => {
+            let error = error.hint("check the registry's name and the network");
+            Failure::Transient(error, pause)
+        }
         failure => failure,
     }
+}
+
+/// Whether the server's answer was no TLS record, as an answer in plain HTTP is not.
+fn is_not_tls(fault: &rustls::Error) -> bool {
+    matches!(fault, rustls::Error::InvalidMessage(_))
 }
 
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// Where an answer points. It may be relative or on another host, and its query matters.
+/// Reads `Location`, which may be relative or on another host, and whose query must be kept.
 pub fn location(response: &Response) -> Result<Url> {
     header(response, LOCATION.as_str())
         .and_then(|location| response.url().join(location).ok())
@@ -208,48 +236,15 @@ pub fn location(response: &Response) -> Result<Url> {
         })
 }
 
-/// A body that is held in memory. One that breaks off is worth another try.
+/// Reads a body into memory. A body that breaks off is worth another try.
 pub fn read(response: Response, limit: u64) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     if let Err(cause) = response.take(limit + 1).read_to_end(&mut bytes) {
         return Err(Failure::Transient(net::transfer::broken(cause), None));
     }
-    match bytes.len() as u64 > limit {
-        true => Err(error!(
-            "the answer is larger than the limit of {}",
-            text::size(limit)
-        )
-        .into()),
-        false => Ok(bytes),
+    if bytes.len() as u64 > limit {
+        let limit = text::size(limit);
+        return Err(error!("the answer is larger than the limit of {limit}").into());
     }
-}
-
-/// An unwanted status, with the reason that the registry gives for it.
-pub fn refusal(response: Response) -> Failure {
-    #[derive(Deserialize)]
-    struct Reasons {
-        errors: Vec<Reason>,
-    }
-    #[derive(Deserialize)]
-    struct Reason {
-        message: String,
-    }
-    let failure = Failure::of_status(&response);
-    let body = read(response, REFUSAL_LIMIT).unwrap_or_default();
-    let reasons = serde_json::from_slice(&body).map_or(Vec::new(), |all: Reasons| all.errors);
-    let reason = text::list(reasons.iter().map(|reason| &reason.message));
-    let reason: String = reason
-        .chars()
-        .filter(|c| !c.is_control())
-        .take(400)
-        .collect();
-    let explain = |error: Error| match reason.is_empty() {
-        true => error,
-        false if error.is_not_found() => Error::new(&reason).context(error.to_string()).not_found(),
-        false => Error::new(&reason).context(error.to_string()),
-    };
-    match failure {
-        Failure::Final(error) => Failure::Final(explain(error)),
-        Failure::Transient(error, pause) => Failure::Transient(explain(error), pause),
-    }
+    Ok(bytes)
 }

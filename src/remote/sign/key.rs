@@ -63,7 +63,7 @@ impl PrivateKey {
             "ENCRYPTED PRIVATE KEY" => return Err(key_file::encrypted_by_openssl()),
             "PRIVATE KEY" => Self::from_pkcs8(&bytes),
             "EC PRIVATE KEY" => Self::from_sec1(&bytes),
-            "RSA PRIVATE KEY" => (RsaPrivateKey::from_pkcs1_der(&bytes).ok()).map(Self::of_rsa),
+            "RSA PRIVATE KEY" => RsaPrivateKey::from_pkcs1_der(&bytes).ok().map(Self::of_rsa),
             _ => None,
         };
         let key = key.ok_or_else(unsupported)?;
@@ -79,7 +79,7 @@ impl PrivateKey {
         }
     }
 
-    /// The crate compares the public half where there is one, and so tells other curves.
+    /// p256 compares the key's public half where there is one, which rejects keys of other curves.
     fn from_sec1(der: &[u8]) -> Option<Self> {
         let key = p256::SecretKey::from_sec1_der(der).ok()?;
         Some(Self::P256(key.into()))
@@ -96,7 +96,7 @@ impl PrivateKey {
         })
     }
 
-    /// The same for the same digest: ECDSA follows RFC 6979, and RSA's randomness only blinds.
+    /// Signatures are reproducible: ECDSA follows RFC 6979, and RSA's randomness only blinds the key.
     pub(super) fn sign(&self, digest: Sha256) -> Result<Vec<u8>> {
         match self {
             Self::P256(key) => {
@@ -118,13 +118,13 @@ impl PublicKey {
 
     pub fn parse(text: &str) -> Result<Self> {
         let Some(Block { bytes, .. }) = Block::find(text, "PUBLIC KEY")? else {
-            return Err(match text.contains("PRIVATE KEY") {
-                true => error!("it is a private key").hint(
+            if text.contains("PRIVATE KEY") {
+                return Err(error!("it is a private key").hint(
                     "name the public one, such as `cosign.pub`; `openssl pkey -pubout` prints that of a PEM key",
-                ),
-                false => error!("it holds no public key in PEM form")
-                    .hint("name a file that starts with `-----BEGIN PUBLIC KEY-----`"),
-            });
+                ));
+            }
+            return Err(error!("it holds no public key in PEM form")
+                .hint("name a file that starts with `-----BEGIN PUBLIC KEY-----`"));
         };
         if let Ok(key) = p256::ecdsa::VerifyingKey::from_public_key_der(&bytes) {
             return Self::new(PublicKind::P256(key));
@@ -147,7 +147,7 @@ impl PublicKey {
         })
     }
 
-    /// The digest of its DER form.
+    /// The digest of the key's DER form.
     pub fn fingerprint(&self) -> Sha256 {
         self.fingerprint
     }

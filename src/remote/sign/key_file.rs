@@ -8,14 +8,14 @@ use crypto_secretbox::XSalsa20Poly1305;
 use crypto_secretbox::aead::{Aead, KeyInit};
 use serde::Deserialize;
 
-use super::signature::Base64;
+use super::base64_bytes::Base64;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::text;
 
 const SIZE_LIMIT: u64 = 1 << 20;
 const PASSWORD_VARIABLE: &str = "COSIGN_PASSWORD";
 
-/// Parses the file at `path`, or as in cosign the variable that `env://NAME` names.
+/// Parses the file at `path`, or the variable that `env://NAME` names, as cosign does.
 pub fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let name = path.to_string_lossy();
     if name.contains("-----BEGIN") {
@@ -43,7 +43,7 @@ pub struct Block<'t> {
 }
 
 impl<'t> Block<'t> {
-    /// The first whose label has this ending. Text around it and the width of its lines do not matter.
+    /// Finds the first block whose label has this ending, whatever surrounds it or its line width.
     pub fn find(text: &'t str, ending: &str) -> Result<Option<Self>> {
         let blocks = text.split("-----BEGIN ").skip(1);
         let Some((label, rest)) = blocks
@@ -97,7 +97,7 @@ struct Cipher {
     nonce: Base64,
 }
 
-/// Opens a key of cosign's to PKCS#8.
+/// Decrypts a cosign key, and returns it as PKCS#8.
 pub fn decrypt(json: &[u8]) -> Result<Vec<u8>> {
     let unknown = || error!("it is damaged, or encrypted in a way that cosign does not use");
     let Encrypted {

@@ -30,7 +30,7 @@ impl SecretKey {
         Ok(Self { key, passphrase })
     }
 
-    /// As `gpg --export` writes it.
+    /// The public key, as `gpg --export` writes it.
     pub fn public(&self) -> Result<Vec<u8>> {
         Ok(self.key.to_public_key().to_bytes()?)
     }
@@ -39,11 +39,15 @@ impl SecretKey {
         format!("{:X}", self.key.primary_key.fingerprint())
     }
 
-    /// A binary signature by each part of the key that may sign, in the order that gpg would try
-    /// them. Whether that part has expired or is revoked is for a verifier to say.
+    /// Makes a binary signature with each subkey or primary key that may sign, in the order that gpg
+    /// would try them. The caller verifies them to find out which keys have expired or are revoked.
     pub fn signatures(&self, data: &[u8]) -> impl Iterator<Item = Result<Vec<u8>>> {
         let may_sign = |signature: &Signature| signature.key_flags().sign();
-        let subkeys = (self.key.secret_subkeys.iter().rev())
+        let subkeys = self
+            .key
+            .secret_subkeys
+            .iter()
+            .rev()
             .filter(move |subkey| subkey.signatures.iter().any(may_sign))
             .map(|subkey| self.sign(&subkey.key, data));
         let primary = std::iter::once(&self.key.primary_key)
@@ -55,21 +59,27 @@ impl SecretKey {
     fn own_certifications(&self) -> impl Iterator<Item = &Signature> {
         let (details, primary) = (&self.key.details, &self.key.primary_key);
         let of_users = details.users.iter().flat_map(|user| &user.signatures);
-        (of_users.chain(&details.direct_signatures)).filter(|signature| {
-            signature
-                .issuer_fingerprint()
-                .contains(&&primary.fingerprint())
-                || signature
-                    .issuer_key_id()
-                    .contains(&&primary.legacy_key_id())
-        })
+        of_users
+            .chain(&details.direct_signatures)
+            .filter(|signature| {
+                signature
+                    .issuer_fingerprint()
+                    .contains(&&primary.fingerprint())
+                    || signature
+                        .issuer_key_id()
+                        .contains(&&primary.legacy_key_id())
+            })
     }
 
-    /// When the key last changed: no clock reaches the signature, and no verifier finds it too early.
+    /// Signatures are dated when the key last changed. That keeps the clock out of them, and no
+    /// verifier finds them older than the key.
     fn signing_time(&self) -> Timestamp {
-        let bindings = self.key.secret_subkeys.iter().flat_map(|it| &it.signatures);
-        let times = (self.own_certifications().chain(bindings)).filter_map(Signature::created);
-        (times.max_by_key(|time| time.as_secs())).unwrap_or(self.key.primary_key.created_at())
+        let subkeys = self.key.secret_subkeys.iter();
+        let bindings = subkeys.flat_map(|subkey| &subkey.signatures);
+        let changes = self.own_certifications().chain(bindings);
+        let times = changes.filter_map(Signature::created);
+        let latest = times.max_by_key(|time| time.as_secs());
+        latest.unwrap_or(self.key.primary_key.created_at())
     }
 
     fn sign(&self, signer: &impl SigningKey, data: &[u8]) -> Result<Vec<u8>> {

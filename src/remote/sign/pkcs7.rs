@@ -14,8 +14,8 @@ use x509_cert::der::pem::LineEnding;
 use x509_cert::der::{Any, Decode, Encode, EncodePem};
 use x509_cert::spki::AlgorithmIdentifierOwned;
 
+use super::key::{PrivateKey, PublicKey};
 use super::key_file::{self, Block};
-use super::{PrivateKey, PublicKey};
 use crate::image::format::verity::Signature;
 use crate::image::tree::{ImagePath, View};
 use crate::support::digest::Sha256;
@@ -28,7 +28,7 @@ const SHA256: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.101.3.
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const ECDSA_WITH_SHA256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.4.3.2");
 
-/// Where systemd looks for certificates. A name in an earlier folder hides that name in later ones.
+/// Where systemd looks for certificates. A name in an earlier directory hides that name in later ones.
 const CERTIFICATE_FOLDERS: [&str; 4] = [
     "/etc/verity.d",
     "/run/verity.d",
@@ -58,12 +58,12 @@ impl VeritySigner {
         Ok(Self { key, certificate })
     }
 
-    /// What a node must have in `verity.d`.
+    /// The certificate that a node must have in `verity.d`.
     pub fn certificate_pem(&self) -> Result<String> {
         Ok(self.certificate.to_pem(LineEnding::LF)?)
     }
 
-    /// It has no signed attributes, so no time, and is the same for the same root hash.
+    /// The signature has no signed attributes, and so no time, which makes it reproducible.
     pub fn sign(&self, root_hash: Sha256) -> Result<Signature> {
         let algorithm = |oid, parameters| AlgorithmIdentifierOwned { oid, parameters };
         let digest_alg = algorithm(SHA256, Some(Any::null()));
@@ -113,7 +113,7 @@ pub fn root_trusts(root: &dyn View, root_hash: Sha256, signature: &Signature) ->
             }
         }
     }
-    // Like systemd, this reads one certificate from each file, and passes over a file that has none.
+    // Like systemd, this reads one certificate from each file, and skips a file that has none.
     let read = |path| {
         let bytes = root.read(path, CERTIFICATE_LIMIT).ok()??;
         parse_certificate(&String::from_utf8_lossy(&bytes)).ok()
@@ -123,8 +123,8 @@ pub fn root_trusts(root: &dyn View, root_hash: Sha256, signature: &Signature) ->
     Ok(signed.is_some_and(|signed| verifies(&signed, root_hash, &certificates)))
 }
 
-/// Whether the signature holds by the certificate that it carries, and `None` if it carries none
-/// that nodegraft reads. That shows it undamaged, and says nothing of who made it.
+/// Verifies the signature against the certificate that it carries, which shows that it is undamaged
+/// but not who made it. Returns `None` if it carries no certificate that nodegraft can read.
 pub fn is_intact(root_hash: Sha256, signature: &Signature) -> Option<bool> {
     let Some(signed) = signed_data(signature) else {
         return Some(false);
@@ -132,22 +132,28 @@ pub fn is_intact(root_hash: Sha256, signature: &Signature) -> Option<bool> {
     let carried = signed.certificates.iter().flat_map(|set| set.0.iter());
     let certificates: Vec<_> = carried
         .filter_map(|choice| match choice {
-            CertificateChoices::Certificate(it) if public_key(it).is_ok() => Some(it.clone()),
+            CertificateChoices::Certificate(certificate) => Some(certificate.clone()),
             _ => None,
         })
+        .filter(|certificate| public_key(certificate).is_ok())
         .collect();
     (!certificates.is_empty()).then(|| verifies(&signed, root_hash, &certificates))
 }
 
 fn signed_data(signature: &Signature) -> Option<SignedData> {
     let content = ContentInfo::from_der(&signature.pkcs7).ok()?;
-    (content.content_type == SIGNED_DATA).then(|| content.content.decode_as().ok())?
+    if content.content_type != SIGNED_DATA {
+        return None;
+    }
+    content.content.decode_as().ok()
 }
 
-/// As in OpenSSL, every signer must be known, and the first certificate with its name is its own.
+/// As in OpenSSL, every signer must be known, and only the first certificate with its name counts.
 fn verifies(signed: &SignedData, root_hash: Sha256, certificates: &[Certificate]) -> bool {
     let holds = |signer: &SignerInfo| {
-        let certificate = certificates.iter().find(|it| identifier(it) == signer.sid);
+        let certificate = certificates
+            .iter()
+            .find(|known| identifier(known) == signer.sid);
         let key = public_key(certificate?).ok()?;
         Some(key.signed(
             signed_digest(signer, root_hash)?,
@@ -158,15 +164,22 @@ fn verifies(signed: &SignedData, root_hash: Sha256, certificates: &[Certificate]
     !signers.is_empty() && signers.iter().all(|signer| holds(signer) == Some(true))
 }
 
-/// What the signer's key must have signed, if it is about this root hash at all.
+/// The digest that the signer's key must have signed, or `None` if it signed another root hash.
 fn signed_digest(signer: &SignerInfo, root_hash: Sha256) -> Option<Sha256> {
-    let message = (signer.digest_alg.oid == SHA256).then(|| message_digest(root_hash))?;
+    if signer.digest_alg.oid != SHA256 {
+        return None;
+    }
+    let message = message_digest(root_hash);
     let Some(attributes) = &signer.signed_attrs else {
         return Some(message);
     };
-    let stated = attributes.iter().find(|it| it.oid == MESSAGE_DIGEST)?;
-    (stated.values.get(0)?.value() == message.0)
-        .then(|| attributes.to_der().ok().map(Sha256::of))?
+    let stated = attributes
+        .iter()
+        .find(|attribute| attribute.oid == MESSAGE_DIGEST)?;
+    if stated.values.get(0)?.value() != message.0 {
+        return None;
+    }
+    attributes.to_der().ok().map(Sha256::of)
 }
 
 fn message_digest(root_hash: Sha256) -> Sha256 {

@@ -1,10 +1,10 @@
 //! One signature: what it signs, and the JSON that holds it.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{PrivateKey, PublicKey};
+use super::base64_bytes::Base64;
+use super::key::{PrivateKey, PublicKey};
 use crate::support::digest::Sha256;
 use crate::support::error::{Result, error};
 
@@ -14,23 +14,6 @@ const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 /// The predicate of a statement that says no more than "I signed this".
 const SIGN_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 const CLAIM_TYPE: &str = "cosign container image signature";
-
-/// Bytes that JSON holds in base64.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Base64(pub Vec<u8>);
-
-impl Serialize for Base64 {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Base64 {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-        bytes.map(Self).map_err(serde::de::Error::custom)
-    }
-}
 
 /// What a signature signs.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,12 +67,12 @@ impl Message {
         }
     }
 
-    /// For a statement, what kind it is.
+    /// The kind of a statement. Other messages have none.
     pub(super) fn predicate_type(&self) -> Option<String> {
         Some(self.json().get("predicateType")?.as_str()?.to_owned())
     }
 
-    /// Whether it is an image's signature. An attestation, such as a scan's result, approves nothing.
+    /// Whether the message approves an image. An attestation, such as a scan's result, does not.
     pub(super) fn approves(&self) -> bool {
         match self {
             Self::File(_) => false,
@@ -98,7 +81,7 @@ impl Message {
         }
     }
 
-    /// The digests that it speaks of.
+    /// The digests that the message is about.
     pub(super) fn subjects(&self) -> Vec<Sha256> {
         let json = self.json();
         let digest = |json: &Value, pointer| json.pointer(pointer)?.as_str()?.parse().ok();
@@ -109,14 +92,16 @@ impl Message {
             }
             Self::Statement(_) => {
                 let subjects = json.get("subject").and_then(Value::as_array);
-                (subjects.into_iter().flatten())
+                subjects
+                    .into_iter()
+                    .flatten()
                     .filter_map(|subject| digest(subject, "/digest/sha256"))
                     .collect()
             }
         }
     }
 
-    /// What the key is applied to.
+    /// The digest that the key signs.
     fn digest(&self) -> Sha256 {
         match self {
             Self::File(digest) => *digest,
@@ -159,12 +144,13 @@ impl Signature {
             Some((message, field("/dsseEnvelope/signatures/0/sig")?))
         };
         let claim = || Some((Message::Claim(field("/payload")?.0), field("/signature")?));
-        let (message, value) = (file().or_else(statement).or_else(claim))
-            .ok_or_else(|| error!("it holds no signature"))?;
+        let Some((message, value)) = file().or_else(statement).or_else(claim) else {
+            return Err(error!("it holds no signature"));
+        };
         Ok(Self { message, value })
     }
 
-    /// A Sigstore bundle, but for a claim, which has no such form.
+    /// Writes a Sigstore bundle. A claim has no such form, and gets a small object of its own.
     pub fn to_json(&self, key: &PublicKey) -> Vec<u8> {
         let bundle = |field: &str, content: Value| {
             let hint = Base64(key.fingerprint().0.to_vec());

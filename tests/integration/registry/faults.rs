@@ -117,7 +117,7 @@ fn a_broken_download_goes_on_where_it_stopped() {
             request
                 .headers
                 .get("range")
-                .is_some_and(|it| it == "bytes=50000-")
+                .is_some_and(|range| range == "bytes=50000-")
         };
         assert!(setup.registry.server.requests().iter().any(resumes));
     }

@@ -4,7 +4,9 @@ mod cache;
 mod faults;
 mod folders;
 mod logins;
+mod releases;
 mod signatures;
+mod vendors;
 
 use testkit::mock_registry::Registry;
 use testkit::{Ended, Project, Run, noise};

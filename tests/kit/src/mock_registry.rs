@@ -24,6 +24,25 @@ pub enum Login {
     Bearer(usize),
 }
 
+/// A way in which a registry that people use departs from the distribution specification.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Quirk {
+    #[default]
+    None,
+    /// ECR and GAR have refused a blob of no bytes.
+    RefusesEmptyBlobs,
+    /// A manifest with a `subject` gets 405.
+    RefusesSubjects,
+    /// A manifest with an `artifactType` gets 405, as in a registry that predates OCI 1.1.
+    RefusesArtifacts,
+    /// The registry sends `OCI-Subject` although it has no referrers API.
+    PromisesReferrers,
+    /// Harbor answers a token that has run out with a `Basic` challenge.
+    AnswersStaleTokensWithBasic,
+    /// GitLab's registry refuses the artifact types that are not on its list.
+    ListsArtifactTypes,
+}
+
 type Fault = Arc<dyn Fn(&Request) -> Option<Reply> + Send + Sync>;
 
 /// Blobs and manifests are filed by repository, and by digest or tag.
@@ -32,8 +51,11 @@ pub struct State {
     pub blobs: BTreeMap<(String, String), Vec<u8>>,
     pub manifests: BTreeMap<(String, String), Vec<u8>>,
     pub login: Login,
-    /// It then lists one referrer on each page.
+    /// With the API, the registry lists one referrer on each page.
     pub has_referrers_api: bool,
+    pub quirk: Quirk,
+    /// How many requests the quirk has changed the answer to.
+    pub quirk_count: usize,
     /// The scopes of each token, and the requests left to it.
     tokens: Vec<(String, usize)>,
     fault: Option<Fault>,
@@ -128,7 +150,18 @@ impl Registry {
 }
 
 pub fn refusal(status: u16, message: &str) -> Reply {
-    let body = json!({"errors": [{"code": "DENIED", "message": message}]});
+    refusal_with(status, json!({"code": "DENIED", "message": message}))
+}
+
+/// What docker-registry answers to a manifest that refers to something that it lacks.
+pub fn blob_unknown(digest: &Value) -> Reply {
+    let message = "blob unknown to registry";
+    let error = json!({"code": "MANIFEST_BLOB_UNKNOWN", "message": message, "detail": digest});
+    refusal_with(400, error)
+}
+
+fn refusal_with(status: u16, error: Value) -> Reply {
+    let body = json!({"errors": [error]});
     Reply {
         status,
         ..Reply::ok(body.to_string())
@@ -150,6 +183,27 @@ fn route(request: &Request) -> Option<(&str, &str, &str, &[u8])> {
             let (repository, name) = path.split_once(&format!("/{kind}/"))?;
             Some((repository, kind, name, query.as_bytes()))
         })
+}
+
+impl Quirk {
+    fn refusal_of(self, manifest: &Value) -> Option<Reply> {
+        let unsupported = json!({"code": "UNSUPPORTED", "message": "Invalid JSON syntax"});
+        match (self, manifest["artifactType"].as_str()) {
+            (Self::RefusesSubjects, _) if manifest.get("subject").is_some() => {
+                Some(refusal_with(405, unsupported))
+            }
+            (Self::RefusesArtifacts, Some(_)) => Some(refusal_with(405, unsupported)),
+            (Self::ListsArtifactTypes, Some(kind)) if kind.contains("nodegraft") => {
+                let error = json!({
+                    "code": "MANIFEST_INVALID",
+                    "message": "manifest invalid",
+                    "detail": format!("unknown media type: {kind}"),
+                });
+                Some(refusal_with(400, error))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl State {
@@ -188,8 +242,9 @@ impl State {
             return Reply::status(401);
         }
         let mut scopes = values(form, "scope");
-        scopes
-            .retain(|it| is_known || it.starts_with("repository:public/") && it.ends_with(":pull"));
+        scopes.retain(|scope| {
+            is_known || scope.starts_with("repository:public/") && scope.ends_with(":pull")
+        });
         let key = if is_post { "access_token" } else { "token" };
         let token = json!({key: format!("hunter2-{}", self.tokens.len())});
         self.tokens.push((scopes.join(" "), uses));
@@ -209,13 +264,18 @@ impl State {
             .map(|from| format!("repository:{from}:pull"));
         let number = authorization
             .strip_prefix("Bearer hunter2-")
-            .and_then(|it| it.parse().ok());
-        if let Some((scopes, uses @ 1..)) = number.and_then(|it: usize| self.tokens.get_mut(it))
+            .and_then(|number| number.parse().ok());
+        if let Some((scopes, uses @ 1..)) =
+            number.and_then(|index: usize| self.tokens.get_mut(index))
             && scopes.contains(&scope)
             && from.is_none_or(|from| scopes.contains(&from))
         {
             *uses -= 1;
             return None;
+        }
+        if self.quirk == Quirk::AnswersStaleTokensWithBasic && !authorization.is_empty() {
+            self.quirk_count += 1;
+            return Some("Basic realm=\"harbor\"".to_owned());
         }
         let host = &request.headers["host"];
         Some(format!(
@@ -230,7 +290,9 @@ impl State {
         let key = |name: &str| (repository.to_owned(), name.to_owned());
         let value = |name| values(query, name).pop().unwrap_or_default();
         let found = match (&*request.method, kind) {
-            ("GET" | "HEAD", "blobs") => self.blobs.get(&key(name)).map(|it| ranged(request, it)),
+            ("GET" | "HEAD", "blobs") => {
+                self.blobs.get(&key(name)).map(|blob| ranged(request, blob))
+            }
             ("GET" | "HEAD", "manifests") => self.manifests.get(&key(name)).map(Reply::ok),
             ("GET", "referrers") if self.has_referrers_api => {
                 Some(self.referrers(repository, name, value("page").parse().unwrap_or(0)))
@@ -245,6 +307,10 @@ impl State {
                 })
             }
             ("PUT", "blobs/uploads") if value("state") == "a=b" => {
+                if self.quirk == Quirk::RefusesEmptyBlobs && request.body.is_empty() {
+                    self.quirk_count += 1;
+                    return refusal(400, "the blob is empty");
+                }
                 if value("digest") != digest(&request.body) {
                     return refusal(400, "digest invalid");
                 }
@@ -261,17 +327,20 @@ impl State {
     fn store_manifest(&mut self, repository: &str, name: &str, request: &Request) -> Reply {
         let document: Value = serde_json::from_slice(&request.body).unwrap();
         let key = |name: &str| (repository.to_owned(), name.to_owned());
-        let lacks = |have: &BTreeMap<_, _>, it: &Value| {
-            !have.contains_key(&key(it["digest"].as_str().unwrap()))
-        };
-        let list = |name| document[name].as_array().into_iter().flatten();
-        if document["mediaType"] != request.headers["content-type"]
-            || list("manifests").any(|it| lacks(&self.manifests, it))
-            || list("layers")
-                .chain(document.get("config"))
-                .any(|it| lacks(&self.blobs, it))
-        {
+        if document["mediaType"] != request.headers["content-type"] {
             return refusal(400, "manifest invalid");
+        }
+        if let Some(refusal) = self.quirk.refusal_of(&document) {
+            self.quirk_count += 1;
+            return refusal;
+        }
+        let list = |name| document[name].as_array().into_iter().flatten();
+        let manifests = list("manifests").map(|entry| (entry, &self.manifests));
+        let blobs = list("layers").chain(document.get("config"));
+        for (entry, stored) in manifests.chain(blobs.map(|entry| (entry, &self.blobs))) {
+            if !stored.contains_key(&key(entry["digest"].as_str().unwrap())) {
+                return blob_unknown(&entry["digest"]);
+            }
         }
         for name in [name, &digest(&request.body)] {
             self.manifests.insert(key(name), request.body.clone());
@@ -280,13 +349,19 @@ impl State {
             Some(subject) if self.has_referrers_api => {
                 Reply::status(201).header("OCI-Subject", subject)
             }
+            Some(subject) if self.quirk == Quirk::PromisesReferrers => {
+                self.quirk_count += 1;
+                Reply::status(201).header("OCI-Subject", subject)
+            }
             _ => Reply::status(201),
         }
     }
 
     fn referrers(&self, repository: &str, subject: &str, page: usize) -> Reply {
-        let here = (self.manifests.iter())
-            .filter(|((it, name), _)| it == repository && name.contains(':'));
+        let here = self
+            .manifests
+            .iter()
+            .filter(|((owner, name), _)| owner == repository && name.contains(':'));
         let mut entries = here.filter_map(|(_, bytes)| {
             let document: Value = serde_json::from_slice(bytes).ok()?;
             let mut entry = descriptor(MANIFEST, bytes);

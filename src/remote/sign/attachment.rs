@@ -5,8 +5,9 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::signature::Base64;
-use super::{BUNDLE_TYPE, Message, PublicKey, Signature, Signer};
+use super::base64_bytes::Base64;
+use super::key::PublicKey;
+use super::signature::{BUNDLE_TYPE, Message, Signature};
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Result, optional};
 use crate::support::{disk, text};
@@ -16,7 +17,20 @@ const ENVELOPE_LAYER: &str = "application/vnd.dsse.envelope.v1+json";
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const SIZE_LIMIT: u64 = 64 << 20;
 
-/// One blob that hangs from an index or an image manifest.
+/// The directory of an output that holds its signatures.
+pub const FOLDER: &str = "signatures";
+
+/// Who has signed something, compared with a given key. Of several signatures, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Signer {
+    Nobody,
+    AnotherKey,
+    /// The key signed other content.
+    KeyForOtherContent,
+    Key,
+}
+
+/// One signature or attestation that is attached to an index or an image manifest.
 #[derive(Clone, Debug)]
 pub struct Attachment {
     pub subject: Sha256,
@@ -34,10 +48,10 @@ pub enum Place {
     Tag(&'static str),
 }
 
-/// All that a registry is to hold of an output folder's signatures, for cosign 2 and for cosign 3.
+/// Reads an output's signatures, and puts them in the forms that cosign 2 and cosign 3 look for.
 pub fn attachments(folder: &Path) -> Result<Vec<Attachment>> {
     let mut signatures = Vec::new();
-    for path in optional(disk::list(&folder.join(super::FOLDER)))?.unwrap_or_default() {
+    for path in optional(disk::list(&folder.join(FOLDER)))?.unwrap_or_default() {
         if path.extension().is_some_and(|ending| ending == "json") {
             let cannot_read = || format!("cannot read {}", path.display());
             let bytes = text::read_limited(disk::open(&path)?, SIZE_LIMIT).context(cannot_read)?;
@@ -66,7 +80,8 @@ fn forms(signature: &Signature, bundle: &[u8], subject: Sha256) -> Vec<Attachmen
         place,
         media_type: media_type.to_owned(),
         blob: blob.to_vec(),
-        annotations: (notes.iter())
+        annotations: notes
+            .iter()
             .map(|&(key, value)| (key.to_owned(), value.to_owned()))
             .collect(),
     };
@@ -100,18 +115,21 @@ fn forms(signature: &Signature, bundle: &[u8], subject: Sha256) -> Vec<Attachmen
     }
 }
 
-/// Who signed the image with this digest. One good signature is enough, and what is unreadable counts for nothing.
+/// Says who signed the image with this digest. One good signature is enough, and signatures that
+/// cannot be read are ignored.
 pub fn signer_of(digest: Sha256, attachments: &[Attachment], key: &PublicKey) -> Signer {
-    let judge = |signature: Signature| match signature.is_by(key) {
-        true if signature.message.subjects().contains(&digest) => Signer::Key,
-        true => Signer::KeyForOtherContent,
-        false => Signer::AnotherKey,
+    let signer = |signature: Signature| {
+        if !signature.is_by(key) {
+            Signer::AnotherKey
+        } else if signature.message.subjects().contains(&digest) {
+            Signer::Key
+        } else {
+            Signer::KeyForOtherContent
+        }
     };
-    (attachments.iter().filter_map(Attachment::signature))
-        .filter(|signature| signature.message.approves())
-        .map(judge)
-        .max()
-        .unwrap_or(Signer::Nobody)
+    let signatures = attachments.iter().filter_map(Attachment::signature);
+    let approvals = signatures.filter(|signature| signature.message.approves());
+    approvals.map(signer).max().unwrap_or(Signer::Nobody)
 }
 
 impl Attachment {

@@ -3,35 +3,36 @@
 use oci_spec::image::{ImageIndex, ImageManifest};
 
 use crate::image::format::oci::{self, checksum};
-use crate::remote::registry::Found;
+use crate::remote::registry::RawManifest;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Result, error};
 
-/// The layout's place in an output folder.
+/// The layout's place in an output directory.
 const LAYOUT: &str = "oci";
-/// Their manifests are held in memory.
+/// Each platform's manifest is held in memory, so their number is limited.
 const MOST_PLATFORMS: usize = 16;
 
 pub fn tags_file() -> String {
     format!("{LAYOUT}/{}", oci::INDEX_FILE)
 }
 
-/// A blob's name in an output folder.
+/// A blob's path in an output directory.
 pub fn blob_file(sha256: Sha256) -> String {
     format!("{LAYOUT}/{}", oci::blob_path(sha256))
 }
 
+/// The default value stands for an output that has no overlay image.
 #[derive(Default)]
-pub struct Image {
-    /// Each after those that it names, so the index is last.
-    pub manifests: Vec<Found>,
+pub struct OverlayImage {
+    /// Each manifest comes after those that it names, so the index is last.
+    pub manifests: Vec<RawManifest>,
     pub configs: Vec<Checksum>,
     pub layers: Vec<Checksum>,
 }
 
-impl Image {
-    /// `read` gives the manifest that has a digest.
-    pub fn walk(top: Found, read: impl Fn(Sha256) -> Result<Found>) -> Result<Self> {
+impl OverlayImage {
+    /// Collects all that `top` refers to. `read` gives the manifest that has a digest.
+    pub fn walk(top: RawManifest, read: impl Fn(Sha256) -> Result<RawManifest>) -> Result<Self> {
         let mut image = Self::default();
         if top.is_index() {
             let index: ImageIndex = top.parse()?;
@@ -48,7 +49,7 @@ impl Image {
         Ok(image)
     }
 
-    fn add(&mut self, found: Found) -> Result<()> {
+    fn add(&mut self, found: RawManifest) -> Result<()> {
         let manifest: ImageManifest = found.parse()?;
         self.configs.push(checksum(manifest.config())?);
         for layer in manifest.layers() {
@@ -58,15 +59,17 @@ impl Image {
         Ok(())
     }
 
-    /// What the tag names.
-    pub fn top(&self) -> Option<&Found> {
+    /// The manifest that the tag names.
+    pub fn top(&self) -> Option<&RawManifest> {
         self.manifests.last()
     }
 
-    /// Its manifests, configs and layers, by their names in an output folder.
+    /// The image's manifests, configs and layers, with their paths in an output directory.
     pub fn files(&self) -> impl Iterator<Item = (String, Checksum)> {
-        let manifests = (self.manifests.iter()).map(|found| Checksum::of(&found.document.bytes));
+        let documents = self.manifests.iter().map(|manifest| &manifest.document);
+        let manifests = documents.map(|document| Checksum::of(&document.bytes));
         let blobs = self.configs.iter().chain(&self.layers).copied();
-        manifests.chain(blobs).map(|it| (blob_file(it.sha256), it))
+        let all = manifests.chain(blobs);
+        all.map(|checksum| (blob_file(checksum.sha256), checksum))
     }
 }
