@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::context::parse_argument;
-use crate::build::check::{self, Outcome, Status};
+use crate::build::check;
 use crate::build::pipeline::Plan;
 use crate::support::arch::Arch;
 use crate::support::error::Result;
 use crate::support::progress::require_no_warning;
-use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,29 +36,8 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let report =
         serde_json::json!({"name": plan.recipe.name, "ok": verdict.is_ok(), "checks": checks});
     cli.result(&report, || match verdict {
-        Ok(()) => format!("{} is valid\n{}", args.recipe.display(), summarize(&checks)),
+        Ok(()) => format!("{} is valid\n", args.recipe.display()),
         Err(_) => String::new(),
     })?;
     verdict
-}
-
-fn summarize(checks: &[Outcome]) -> String {
-    let line = |status: Status| {
-        let names = text::list(
-            checks
-                .iter()
-                .filter(|outcome| outcome.status == status)
-                .map(|outcome| outcome.check),
-        );
-        (!names.is_empty()).then(|| format!("  {status}: {names}\n"))
-    };
-    [
-        Status::Passed,
-        Status::Warned,
-        Status::Waived,
-        Status::NotChecked,
-    ]
-    .into_iter()
-    .filter_map(line)
-    .collect()
 }

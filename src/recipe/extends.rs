@@ -86,7 +86,7 @@ fn read(path: &Path, findings: &mut Findings) -> Result<Node> {
 
 fn parse(source: &Arc<SourceText>, findings: &mut Findings) -> Result<Node> {
     let mut root = yaml::parse(source).map_err(fit_to_show)?;
-    // Before the keys are judged: those of another format would all be unknown.
+    // The schema is checked first, because every key of another schema would be reported as unknown.
     if let Some(schema) = root.get("schema")
         && schema.text() != SCHEMA
     {
@@ -124,8 +124,8 @@ fn merge(shape: &Shape, inherited: &mut Node, own: Node) {
     }
 }
 
-/// Drops the inherited keys that cannot stand beside the file's own: with another kind go the
-/// old kind and all that described it.
+/// Drops the inherited keys that conflict with the file's own. A new kind replaces the old kind
+/// and every key that described it.
 fn drop_replaced(keys: &[Key], inherited: &mut Map, own: &Map) {
     let has = |map: &Map, key: &Key| map.get(key.name).is_some_and(|entry| entry.node.is_set());
     let kind = |map: &Map| {

@@ -5,9 +5,9 @@ use crate::support::error::{Context, Error, Result, error};
 use crate::support::secrets::redact;
 use crate::support::text;
 
-/// More would bury the first ones, and a file that is no recipe could have very many.
+/// More findings would bury the first ones, and a file that is no recipe could have very many.
 const MAX_FINDINGS: usize = 30;
-/// The bytes of a recipe that one message shows or underlines.
+/// One message shows or underlines at most this many bytes of a recipe.
 pub const MAX_QUOTED: usize = 600;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ impl Findings {
             return;
         }
         let error = fit_to_show(error);
-        // A source is decoded for each architecture, and an anchor for each alias.
+        // A source is decoded for each architecture, and an anchor for each alias, so a fault can come up twice.
         let is_same = |known: &Error| {
             place(known) == place(&error) && known.report().message == error.report().message
         };
@@ -85,7 +85,7 @@ fn place(error: &Error) -> Option<(&std::path::Path, usize)> {
     Some((&at.file.path, at.span.start))
 }
 
-/// Messages quote what was written, which may be very long, or an address with a password.
+/// Shortens and redacts a message, because it quotes text that may be very long or hold a password.
 pub fn fit_to_show(error: Error) -> Error {
     let message = error.to_string();
     let mut masked = redact(&message);
@@ -118,7 +118,7 @@ pub fn suggestion(word: &str, known: &[&str]) -> String {
     }
 }
 
-/// Such as "`a`, `b` or `c`".
+/// Lists words as in "`a`, `b` or `c`".
 pub fn alternatives(words: &[&str]) -> String {
     let quoted = |word: &&str| format!("`{word}`");
     match words {

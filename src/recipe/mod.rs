@@ -1,8 +1,9 @@
 //! The recipe: YAML in, validated types with source positions out.
 //!
-//! Each file is parsed (`yaml`) and held to the table of keys (`keys`, `shape`). The files are then
-//! merged (`extends`) and decoded into the model (`decode`).
+//! Each file is parsed (`yaml`) and validated against the table of keys (`keys`, `conform`). The files
+//! are then merged (`extends`) and decoded into the model (`decode`).
 
+mod conform;
 mod decode;
 mod extends;
 mod findings;
@@ -24,7 +25,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use extends::MAX_FILE_SIZE;
-pub use model::*;
+pub use model::{
+    AptRepository, AptSource, BaseKind, CgroupDriver, Compression, ContainerRuntime, Exclusion,
+    FileOrigin, FileRule, FileSystem, GvisorSource, Handler, HandlerKind, ImagePlace, ImageSource,
+    Kubernetes, LocalPath, OciOutput, Original, PathSource, Recipe, Role, Source, SourceDefinition,
+    SourceKind, SysextOutput, UrlSource, Waiver,
+};
 pub use redacted::without_credentials;
 pub use schema::json_schema;
 

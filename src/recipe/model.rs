@@ -22,16 +22,16 @@ pub struct Recipe {
     pub files: Vec<PathBuf>,
     pub name: ExtensionName,
     pub version: Option<Version>,
-    /// Sorted, without repeats, never empty.
+    /// The list is sorted, has no repeats, and is never empty.
     pub arch: Vec<Arch>,
     /// Whether `arch` comes from the recipe, not from a default.
     pub names_arch: bool,
     pub base: BaseSpec,
-    /// In order of name, so that the order of keys never changes a build.
+    /// Sources are sorted by name, so that the order of keys never changes a build.
     pub sources: Vec<Source>,
-    /// In order of name.
+    /// Handlers are sorted by name.
     pub handlers: Vec<Handler>,
-    /// Names of shipped units to start at boot.
+    /// The names of the shipped systemd units that start at boot.
     pub units: Vec<Located<String>>,
     pub containerd: Containerd,
     pub nodes: Nodes,
@@ -49,19 +49,19 @@ impl Recipe {
 #[derive(Clone, Debug)]
 pub struct Waiver {
     pub check: String,
-    /// The paths in the image that it is for. `None` waives the whole check.
+    /// The paths in the image that the waiver covers. `None` waives the whole check.
     pub paths: Option<PathPattern>,
 }
 
 /// A file or folder of the building machine that a recipe names.
 #[derive(Clone, Debug)]
 pub struct LocalPath {
-    /// As the recipe has it, with placeholders filled in. Outputs may show this.
+    /// The path as the recipe has it, with placeholders filled in. Outputs may show this.
     pub written: String,
-    /// Where it is on this machine. No output may show this.
+    /// The path on this machine. No output may show this.
     pub resolved: PathBuf,
     pub at: Location,
-    /// Set where `resolved` is a bundle's copy, which has lost these facts.
+    /// What the path was, if `resolved` is a bundle's copy of it, which no longer shows that.
     pub original: Option<Original>,
 }
 
@@ -93,10 +93,10 @@ pub type PerArch<T> = BTreeMap<Arch, T>;
 pub struct BaseSpec {
     pub kind: Located<BaseKind>,
     pub release: Option<Located<String>>,
-    /// Such as `1.7` or `2.0.5`.
+    /// The nodes' version of containerd, such as `1.7` or `2.0.5`.
     pub containerd: Option<Located<String>>,
     pub cgroup_driver: Option<CgroupDriver>,
-    /// `None` is left to the base's profile.
+    /// If this is `None`, the base's profile decides.
     pub kubernetes: Option<Located<Kubernetes>>,
     pub runtime: Option<Located<ContainerRuntime>>,
 }
@@ -111,14 +111,14 @@ impl BaseSpec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kubernetes {
-    /// Or anything else that leaves the runtime in a unit of its own.
+    /// kubeadm, or anything else that runs the container runtime in a unit of its own.
     #[default]
     Kubeadm,
     K3s,
     Rke2,
     K0s,
     Kops,
-    /// Only the profile names it.
+    /// A recipe cannot name Talos here: it follows from `base.distro`.
     Talos,
 }
 
@@ -159,7 +159,7 @@ pub enum CgroupDriver {
 #[derive(Clone, Debug)]
 pub struct Source {
     pub name: SourceName,
-    /// The source's name in the recipe.
+    /// Where the recipe names the source.
     pub at: Location,
     pub definitions: PerArch<SourceDefinition>,
 }
@@ -172,7 +172,7 @@ pub struct SourceDefinition {
     pub version: Option<String>,
     /// Whether an archive is opened. The default is true.
     pub unpack: bool,
-    /// Empty means that everything lands at `/` as it is.
+    /// With no rules, the whole source lands at `/` as it is.
     pub files: Vec<Located<FileRule>>,
     pub exclude: Vec<Exclusion>,
     /// Paths in the image, and the mode that each gets.
@@ -195,7 +195,7 @@ impl SourceDefinition {
 #[derive(Clone, Debug)]
 pub struct Exclusion {
     pub pattern: PathPattern,
-    /// It was written with a leading `/`, and so covers paths in the image too.
+    /// Whether the item starts with `/`, and so covers paths in the image too.
     pub names_image_path: bool,
 }
 
@@ -223,7 +223,7 @@ impl SourceKind {
 
 #[derive(Clone, Debug)]
 pub struct GvisorSource {
-    /// `YYYYMMDD.N`, or `None` for `latest`.
+    /// The release as `YYYYMMDD.N`, or `None` for `latest`.
     pub release: Option<String>,
     pub digest: Option<Digest>,
     pub prefix: ImagePath,
@@ -232,7 +232,7 @@ pub struct GvisorSource {
 
 #[derive(Clone, Debug)]
 pub struct UrlSource {
-    /// May hold a password: see `net::public`.
+    /// The address may hold a password, so only its `net::public` form may be shown.
     pub url: Url,
     pub digest: Option<Digest>,
     pub checksums: Option<Url>,
@@ -240,7 +240,7 @@ pub struct UrlSource {
 
 #[derive(Clone, Debug)]
 pub struct AptSource {
-    /// As written: `name`, or `name=version`.
+    /// Each package is as written: `name`, or `name=version`.
     pub packages: Vec<Located<String>>,
     pub repository: Option<Located<AptRepository>>,
     /// The names of dependencies that are left out.
@@ -251,11 +251,11 @@ pub struct AptSource {
 #[derive(Clone, Debug)]
 pub struct AptRepository {
     pub url: Url,
-    /// Never empty. Either all are flat, or none is.
+    /// There is at least one suite, and either all of them are flat or none is.
     pub suites: BTreeSet<String>,
-    /// `main` unless given; empty for a flat repository, whose suite ends in `/`.
+    /// The default is `main`. A flat repository, whose suite ends in `/`, has no components.
     pub components: Vec<String>,
-    /// Without one, the base's keys are used.
+    /// Without a keyring, the base's keys are used.
     pub keyring: Option<LocalPath>,
 }
 
@@ -283,10 +283,10 @@ pub enum ImagePlace {
 pub struct FileRule {
     pub what: FileOrigin,
     pub to: ImagePath,
-    /// `to` ended in `/`.
+    /// Whether `to` ended in `/`.
     pub into_folder: bool,
     pub mode: Option<Mode>,
-    /// Texts, none of them empty, and what takes the place of each.
+    /// Each text to replace, which is never empty, and its replacement.
     pub replace: BTreeMap<String, String>,
 }
 
@@ -305,16 +305,16 @@ pub enum FileOrigin {
 #[derive(Clone, Debug)]
 pub struct Handler {
     pub name: HandlerName,
-    /// The handler's name in the recipe.
+    /// Where the recipe names the handler.
     pub at: Location,
     pub kind: HandlerKind,
-    /// Known to be one of the recipe's sources.
+    /// The source that has the handler's programs. It is always one of the recipe's.
     pub source: Option<Located<SourceName>>,
     pub binary: Option<Located<ImagePath>>,
     pub shim: Option<Located<ImagePath>>,
     /// runsc's flags, without dashes. Each value is as typed, and its location is that of its key.
     pub flags: BTreeMap<String, Located<String>>,
-    /// Passed to the shim. Each location is that of the key.
+    /// The options that containerd passes to the shim. Each location is that of the key.
     pub options: BTreeMap<String, Located<toml::Value>>,
     /// Other keys of the handler's runtime table. Each location is that of the key.
     pub containerd: BTreeMap<String, Located<toml::Value>>,
@@ -353,9 +353,9 @@ pub struct Containerd {
 
 #[derive(Clone, Debug)]
 pub struct Nodes {
-    /// Sorted, without repeats, never empty.
+    /// The list is sorted, has no repeats, and is never empty.
     pub roles: Vec<Role>,
-    /// Keys that kubelet accepts.
+    /// The labels have only keys that kubelet accepts.
     pub labels: Labels,
     pub taints: Vec<Taint>,
 }
@@ -367,17 +367,17 @@ pub enum Role {
     ControlPlane,
 }
 
-/// At least one is present.
+/// The images to build, of which there is at least one.
 #[derive(Clone, Debug)]
 pub struct Outputs {
     pub sysext: Option<SysextOutput>,
     pub oci: Option<OciOutput>,
 }
 
-/// What is `None` is left to the base's profile.
+/// The sysext's settings. The base's profile decides those that are `None`.
 #[derive(Clone, Debug, Default)]
 pub struct SysextOutput {
-    /// Where the recipe asks for it, unless it is there by default.
+    /// Where the recipe asks for the sysext, unless it is built by default.
     pub at: Option<Location>,
     pub format: Option<Located<FileSystem>>,
     pub compression: Option<Located<Compression>>,
@@ -386,7 +386,7 @@ pub struct SysextOutput {
 
 #[derive(Clone, Debug, Default)]
 pub struct OciOutput {
-    /// zstd, gzip or none.
+    /// The layers' compression: zstd, gzip or none.
     pub compression: Option<Located<Compression>>,
 }
 

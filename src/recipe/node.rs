@@ -13,7 +13,7 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Value {
-    /// Nothing after the key. Unlike `null`, this may be an oversight.
+    /// The key has nothing after it. Unlike `null`, this may be an oversight.
     Blank,
     Null,
     Scalar {
@@ -80,7 +80,7 @@ impl Node {
         }
     }
 
-    /// Of a switch, once `shape` has brought it to `true` or `false`.
+    /// Reads a switch, which `shape` has normalized to `true` or `false`.
     pub fn is_true(&self) -> bool {
         self.text() == "true"
     }
@@ -96,7 +96,7 @@ impl Node {
 }
 
 impl Entry {
-    /// `value`, at the place of the key.
+    /// Gives `value` the location of the entry's key.
     pub fn locate<T>(&self, value: T) -> Located<T> {
         let at = self.key_at.clone();
         Located { value, at }

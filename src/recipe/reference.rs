@@ -1,4 +1,4 @@
-//! Generates the recipe reference, and holds the published copies to the table of keys.
+//! Generates the recipe reference, and verifies the published copies against the table of keys.
 
 use super::extends::{MAX_FILE_SIZE, MAX_FILES};
 use super::findings::alternatives;
@@ -78,7 +78,7 @@ fn reference() -> String {
 
 #[test]
 fn the_published_reference_and_schema_are_current() {
-    let schema = crate::extension::manifest::to_pretty_json(&super::json_schema()).unwrap();
+    let schema = serde_json::to_string_pretty(&super::json_schema()).unwrap() + "\n";
     assert_current("docs/recipe.md", &reference());
-    assert_current("docs/recipe.schema.json", str::from_utf8(&schema).unwrap());
+    assert_current("docs/recipe.schema.json", &schema);
 }

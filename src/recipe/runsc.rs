@@ -115,7 +115,7 @@ pub fn is_true(text: &str) -> bool {
     matches!(text, "true" | "True" | "TRUE" | "t" | "T" | "1")
 }
 
-/// As Go reads one, so also with a prefix such as `0x`.
+/// Whether Go would read `text` as an integer, which allows a prefix such as `0x`.
 fn is_integer(text: &str) -> bool {
     let digits = text
         .strip_prefix(['-', '+'])

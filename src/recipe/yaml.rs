@@ -15,7 +15,7 @@ use crate::support::secrets::redact;
 use crate::support::text;
 
 pub const MAX_DEPTH: usize = 64;
-/// The memory that copies of anchored values may take.
+/// Copies of anchored values may take this much memory.
 pub const MAX_EXPANSION: u64 = 8 << 20;
 
 const CURLY_QUOTES: [char; 7] = ['“', '”', '‘', '’', '„', '«', '»'];
@@ -259,7 +259,7 @@ fn scalar(text: String, quoted: bool, at: &Location) -> Result<Value> {
     if text.starts_with(CURLY_QUOTES) {
         return Err(curly_quote().at(at));
     }
-    // Elsewhere it may be part of a file's name.
+    // An odd space counts only as a separator, since elsewhere it may be part of a file's name.
     let is_separator = |(index, space): (usize, &str)| {
         let before = text.get(..index).unwrap_or_default();
         matches!(before, "" | "-") || before.ends_with(':') || index + space.len() == text.len()

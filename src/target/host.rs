@@ -5,7 +5,7 @@ use crate::recipe::{ContainerRuntime, Kubernetes};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Host {
     /// The units whose restart makes the runtime read its configuration. A node runs one of them.
-    /// A worker's comes first.
+    /// A worker's unit comes first.
     pub units: &'static [&'static str],
     /// Where CRI is served, unless the node has moved it.
     pub socket: &'static str,
@@ -20,7 +20,7 @@ pub enum Mechanism {
     /// Before the unit starts, a file goes into a folder that containerd imports. The word tells
     /// `overlays/composer/place.sh` which folder that is.
     Imports(&'static str),
-    /// The same, for CRI-O's `crio.conf.d`.
+    /// Before the unit starts, a file goes into CRI-O's `crio.conf.d`.
     CrioDropIn,
     /// The image has a file that Talos merges into containerd's configuration.
     TalosPart,

@@ -9,11 +9,11 @@ use serde::Deserialize;
 use crate::image::tree::{ImagePath, Tree, View, Xattrs};
 use crate::support::error::{Result, error};
 
-/// Types, as the distribution's policy gives them.
+/// The SELinux types that the distribution's policy gives to files.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FileLabels {
-    /// For the programs that handlers run, wherever they are.
+    /// The type of the programs that handlers run, wherever they are.
     runtime: String,
     /// Globs and their types.
     types: Vec<(String, String)>,

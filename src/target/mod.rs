@@ -1,4 +1,6 @@
-//! Facts about the target system.
+//! What the nodes are: their distribution, their kind of Kubernetes, and what each runtime needs of them.
+//!
+//! [`Base`] holds all that is known about one recipe's nodes. The facts behind it are data files.
 
 mod directories;
 mod host;
@@ -36,7 +38,7 @@ pub struct Base {
     pub release: Option<String>,
     /// The target's own files, where the recipe gives them.
     pub root: Option<Arc<dyn View>>,
-    /// The programs and libraries in `root` are for another architecture than `arch`.
+    /// Whether the programs and libraries in `root` are for another architecture than `arch`.
     pub root_is_foreign: bool,
     /// The os-release in `root`.
     pub os_release: Option<OsRelease>,
@@ -44,17 +46,17 @@ pub struct Base {
     pub root_has_selinux_labels: bool,
     /// The name and digest of the image that `root` comes from.
     pub image: Option<String>,
-    /// That of `any`, for a root file system of a distribution that has none.
+    /// The distribution's profile. A root file system of an unknown distribution gets the profile `any`.
     pub profile: &'static Profile,
     /// The version of systemd that the release came with, where the profile knows it.
     pub systemd: Option<u32>,
-    /// For a profile of a distribution that uses apt.
+    /// The distribution's archive, if it uses apt.
     pub apt: Option<AptProfile>,
     /// The extension-release fields that decide which nodes accept the image, such as `ID`.
     pub matches: BTreeMap<String, String>,
 }
 
-/// What is read from a root file system at once. Bundles store this.
+/// The facts that are read from a root file system when it is opened. Bundles store them.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct RootFacts {
     os_release: BTreeMap<String, String>,
@@ -62,7 +64,7 @@ pub struct RootFacts {
     has_selinux_labels: bool,
 }
 
-/// What a profile knows of its distribution's archive. It knows no address.
+/// What a profile knows of its distribution's archive. The archive's address comes from elsewhere.
 #[derive(Clone, Debug)]
 pub struct AptProfile {
     /// os-release's `ID` on a machine that runs this distribution.
@@ -113,7 +115,7 @@ impl Base {
                 .hint("remove `release`, or name the distribution in `distro`"));
         }
         let release = release.map(|text| profile.release(text)).transpose()?;
-        // A host that has a version passes over an image with its `ID` and no version.
+        // A node that has a version ignores an image that names its `ID` and no version.
         let is_narrowed = release.is_some() || profile.sysext_level.is_some();
         let id = profile.id.as_deref().filter(|_| is_narrowed);
         let id = id.unwrap_or(os_release::WILDCARD);
@@ -239,7 +241,7 @@ impl Base {
             || (is_crio && self.profile.has_selinux)
     }
 
-    /// The Kubernetes distributions to wire. Never empty, and the first is the likeliest.
+    /// The Kubernetes distributions to wire. There is at least one, and the first is the likeliest.
     pub fn kubernetes(&self, recipe: &Recipe) -> Vec<Kubernetes> {
         match (&recipe.base.kubernetes, &self.profile.kubernetes) {
             (Some(named), _) if self.profile.packaging == Packaging::Sysext => vec![named.value],
@@ -248,7 +250,7 @@ impl Base {
         }
     }
 
-    /// One for each way in which the image is wired.
+    /// One host for each way in which the image is wired.
     pub fn hosts(&self, recipe: &Recipe) -> Vec<Host> {
         let host = |kubernetes| Host::of(kubernetes, recipe.base.runtime());
         let mut hosts: Vec<_> = self.kubernetes(recipe).into_iter().map(host).collect();

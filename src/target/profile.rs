@@ -12,7 +12,7 @@ use crate::recipe::{Compression, FileSystem, Kubernetes};
 use crate::support::error::{Result, error};
 use crate::support::text;
 
-/// The first also stands for distributions that have no profile.
+/// The first profile also stands for distributions that have no profile.
 const FILES: [&str; 12] = [
     include_str!("profiles/any.toml"),
     include_str!("profiles/amazon-linux.toml"),
@@ -45,28 +45,28 @@ pub struct Profile {
     pub id: Option<String>,
     /// os-release's `VARIANT_ID`, where other systems have the same `ID`.
     variant_id: Option<String>,
-    /// Set for a system that cannot be extended.
+    /// Why the system cannot be extended, if it cannot.
     pub refusal: Option<Refusal>,
     #[serde(default)]
     pub packaging: Packaging,
-    /// What is wired when the recipe names none. Without it, that is kubeadm.
+    /// The kinds of Kubernetes that are wired when the recipe names none. The default is kubeadm.
     #[serde(default)]
     pub kubernetes: Vec<Kubernetes>,
-    /// The only folders that the system takes files in. Without it, all of /usr and /opt.
+    /// The only folders that the system takes files in. The default is all of /usr and /opt.
     pub folders: Option<Vec<ImagePath>>,
-    /// Set where images match by `SYSEXT_LEVEL`, and never by version.
+    /// The system's `SYSEXT_LEVEL`, if images match by that and never by version.
     pub sysext_level: Option<String>,
     /// How many numbers os-release's `VERSION_ID` has. Without it a release is taken as typed.
     version_parts: Option<usize>,
-    /// Oldest first.
+    /// The known releases, oldest first.
     #[serde(default)]
     pub releases: Vec<Release>,
-    /// Set where the distribution uses apt.
+    /// The components of the distribution's archive, if it uses apt.
     pub apt_components: Option<Vec<String>>,
     /// Whether SELinux is on, permissive included.
     #[serde(default)]
     pub has_selinux: bool,
-    /// Set where the files of a sysext need SELinux labels.
+    /// The SELinux labels that the files of a sysext need, if any.
     pub file_labels: Option<FileLabels>,
     /// Whether containerd, as shipped, gives pods SELinux labels.
     #[serde(default)]
@@ -102,7 +102,7 @@ pub enum Packaging {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SysextCopy {
-    /// In place of `.raw`.
+    /// The ending that the copy has in place of `.raw`.
     pub suffix: String,
     /// The artifact's kind.
     pub kind: String,
@@ -113,9 +113,9 @@ pub struct SysextCopy {
 #[serde(deny_unknown_fields)]
 pub struct Unmountable {
     pub format: FileSystem,
-    /// Without it, all.
+    /// The compressors that the rule is about. The default is all of them.
     pub compressions: Option<Vec<Compression>>,
-    /// The first number of the first release that can. Without it, none is known to, or known not to.
+    /// The major number of the first release that can mount them. Without it, support is only unconfirmed.
     pub before_release: Option<u32>,
 }
 
@@ -134,7 +134,7 @@ pub struct Release {
 pub struct SysextDefaults {
     pub format: FileSystem,
     pub compression: Compression,
-    /// Set where the system refuses an image without it.
+    /// Whether the system refuses an image without verity.
     pub verity: bool,
 }
 
@@ -159,7 +159,7 @@ impl Profile {
         &PROFILES[0]
     }
 
-    /// Those that are refused too.
+    /// Every profile, including those of systems that are refused.
     pub fn all() -> &'static [Self] {
         &*PROFILES
     }
@@ -194,7 +194,7 @@ impl Profile {
 
     /// The profile of the system that has this os-release.
     pub fn of_system(own: &OsRelease) -> Result<Option<&'static Self>> {
-        let is_it = |profile: &&Self| {
+        let matches_system = |profile: &&Self| {
             let variant = profile.variant_id.as_deref();
             profile
                 .id
@@ -202,7 +202,7 @@ impl Profile {
                 .is_some_and(|id| own.get("ID") == Some(id))
                 && variant.is_none_or(|variant| own.get("VARIANT_ID") == Some(variant))
         };
-        let found = PROFILES.iter().find(is_it);
+        let found = PROFILES.iter().find(matches_system);
         found.map(Self::unless_refused).transpose()
     }
 

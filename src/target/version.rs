@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::support::error::{Error, Result, error};
 use crate::support::text::serde_as_text;
 
-/// One that leaves numbers out stands for a series: `2.0` is every 2.0 release.
+/// A version that leaves numbers out stands for a series: `2.0` is every 2.0 release.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DottedVersion(Vec<u32>);
 
@@ -41,7 +41,7 @@ impl DottedVersion {
     }
 }
 
-/// Passes over a leading `v`, and a suffix such as `-k3s1`.
+/// Ignores a leading `v`, and a suffix such as `-k3s1`.
 impl FromStr for DottedVersion {
     type Err = Error;
 

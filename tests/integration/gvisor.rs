@@ -73,6 +73,14 @@ fn zstd_comes_before_bzip2_and_that_before_loose_files() {
         (&all[2..], &["runsc", "containerd-shim-runsc-v1"], &programs),
     ] {
         let (project, mirror) = bucket(files, "");
+        if payload == programs {
+            // Loose files come without the sidecars that this release needs.
+            project
+                .build(&["--mirror", &mirror])
+                .fails(&["missing-sidecars"]);
+            let recipe = project.text("demo.yaml");
+            project.write("demo.yaml", recipe + "\nallow: [missing-sidecars]\n");
+        }
         project.build(&["--mirror", &mirror]).succeeds();
         assert_eq!(locked_names(&project), taken);
         assert_eq!(project.image().payload(), payload);

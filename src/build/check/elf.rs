@@ -18,9 +18,9 @@ const MAX_VERSIONS: usize = 10_000;
 #[derive(Clone, Debug, Default)]
 pub struct Elf {
     pub machine: u16,
-    /// 64 bits and little-endian, as on all architectures that images are built for.
+    /// Whether the file is 64-bit and little-endian, like all architectures that images are built for.
     is_le64: bool,
-    /// A program or a shared library, not an object file or a core dump.
+    /// Whether the file is a program or a shared library, and not an object file or a core dump.
     pub is_loadable: bool,
     /// Where the read-only segment after the code starts, or else 0.
     pub constants_offset: u64,
@@ -34,7 +34,7 @@ pub struct Elf {
 }
 
 impl Elf {
-    /// Of a file for an architecture that no image is built for, only the header is read.
+    /// Reads only the header if the file is for an architecture that no image is built for.
     pub fn read(file: impl Read + Seek) -> Result<Self> {
         let data = &ReadCache::new(file);
         let Ok(&[0x7f, b'E', b'L', b'F', class, order, .., t0, t1, m0, m1]) =
@@ -112,8 +112,14 @@ impl Elf {
                 dynamic = segment.dynamic(LE, data)?.unwrap_or(dynamic);
             }
         }
-        let entries = || dynamic.iter().take_while(|it| it.d_tag(LE) != elf::DT_NULL);
-        let values = |tag| (entries().filter(move |it| it.d_tag(LE) == tag)).map(|it| it.d_val(LE));
+        let entries = || {
+            dynamic
+                .iter()
+                .take_while(|entry| entry.d_tag(LE) != elf::DT_NULL)
+        };
+        let values = |tag| {
+            (entries().filter(move |entry| entry.d_tag(LE) == tag)).map(|entry| entry.d_val(LE))
+        };
         let table = |tag| {
             let address = values(tag).next()?;
             loaded().find_map(|segment| {
@@ -132,10 +138,10 @@ impl Elf {
         self.rpath = values(elf::DT_RPATH).next().map(string).transpose()?;
         self.runpath = values(elf::DT_RUNPATH).next().map(string).transpose()?;
 
-        let next = |it: &elf::Verneed<LE>| it.vn_next.get(LE);
+        let next = |record: &elf::Verneed<LE>| record.vn_next.get(LE);
         for (offset, library) in chain(data, table(elf::DT_VERNEED), next)? {
             let first = offset + u64::from(library.vn_aux.get(LE));
-            let next = |it: &elf::Vernaux<LE>| it.vna_next.get(LE);
+            let next = |record: &elf::Vernaux<LE>| record.vna_next.get(LE);
             for (_, version) in chain(data, Some(first), next)? {
                 if version.vna_flags.get(LE).0 & elf::VER_FLG_WEAK.0 == 0 {
                     let library = string(library.vn_file.get(LE).into())?;
@@ -147,7 +153,7 @@ impl Elf {
                 return Err(damaged(()));
             }
         }
-        let next = |it: &elf::Verdef<LE>| it.vd_next.get(LE);
+        let next = |record: &elf::Verdef<LE>| record.vd_next.get(LE);
         for (offset, version) in chain(data, table(elf::DT_VERDEF), next)? {
             let first = offset + u64::from(version.vd_aux.get(LE));
             let name: &elf::Verdaux<LE> = data.read_at(first).map_err(damaged)?;
@@ -158,7 +164,7 @@ impl Elf {
     }
 }
 
-/// Records that each give the distance to the next, with their offsets.
+/// Follows a list of records that each give the distance to the next, and returns them with their offsets.
 fn chain<'d, T: object::Pod>(
     data: impl ReadRef<'d>,
     mut at: Option<u64>,

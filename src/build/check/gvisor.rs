@@ -1,5 +1,6 @@
 //! What gVisor needs of the base and of its own release.
 
+use super::outcome::Unchecked;
 use super::versions::gvisor_release;
 use super::{Findings, Merged, Subject};
 use crate::image::tree::View;
@@ -34,8 +35,10 @@ pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<
         }
         None => {
             if base.profile.id.is_none() && base.root.is_none() {
-                findings
-                    .skip("it is not known whether the nodes use SELinux; `base.distro` would say");
+                findings.skip(Unchecked::with_remedy(
+                    "it is not known whether the nodes use SELinux",
+                    "name their distribution in `base.distro`",
+                ));
             }
             return Ok(());
         }
@@ -74,8 +77,9 @@ pub fn missing_sidecars(merged: &Merged<'_>, findings: &mut Findings) -> Result<
         let came_along = held.filter(|path| path.parts().nth_back(1) == Some(SIDECARS));
         wanted.extend(came_along.map(|path| path.name().to_owned()));
         if wanted.is_empty() {
-            findings.skip(format!(
-                "the gVisor release of handler `{name}` is not known; its source's `version` would give it"
+            findings.skip(Unchecked::with_remedy(
+                format!("the gVisor release of handler `{name}` is not known"),
+                "give it as its source's `version`",
             ));
         }
 

@@ -11,7 +11,7 @@ use crate::wiring;
 const CONTAINERDS_OWN: [&str; 2] = ["containerd-shim-runc-v2", "runc"];
 
 /// These take runc's place behind its shim. A handler of `type: runc` with one of them in its name, or
-/// unused in its image, hardly means runc.
+/// unused in its image, is unlikely to mean runc.
 const RUNC_ALTERNATIVES: [&str; 4] = ["crun", "nvidia", "nvidia-container-runtime", "youki"];
 
 /// One of the two programs that a handler runs.
@@ -31,7 +31,7 @@ pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> R
         let shim = Program {
             key: "shim",
             named: handler.shim.as_ref(),
-            wired: wired.and_then(|it| it.shim.as_ref()),
+            wired: wired.and_then(|wired| wired.shim.as_ref()),
             default: Some(wiring::shim_name(handler.kind.runtime_type())),
         };
         let mut options = ["BinaryName", "binary_name"].into_iter();
@@ -39,7 +39,7 @@ pub fn missing_handler_binary(merged: &Merged<'_>, findings: &mut Findings) -> R
         let binary = Program {
             key: "binary",
             named: handler.binary.as_ref(),
-            wired: wired.and_then(|it| it.binary.as_ref()),
+            wired: wired.and_then(|wired| wired.binary.as_ref()),
             default: match handler.kind {
                 _ if option.is_some_and(|name| !name.is_empty()) => option.map(str::to_owned),
                 HandlerKind::Gvisor => Some("runsc".to_owned()),

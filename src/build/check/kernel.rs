@@ -1,4 +1,4 @@
-//! Whether the base can mount the sysext. One image that it cannot keeps every extension from merging.
+//! Whether the base can mount the sysext. A single image that does not mount keeps every extension from merging.
 
 use super::{Findings, Subject};
 use crate::build::output::SysextSettings;
@@ -60,15 +60,20 @@ pub fn unmountable_image(subject: &Subject<'_>, findings: &mut Findings) -> Resu
 }
 
 fn is_at_least(base: &Base, first: u32) -> bool {
-    let own = (base.release.as_deref()).and_then(|it| it.split('.').next()?.parse::<u32>().ok());
+    let own = (base.release.as_deref())
+        .and_then(|release| release.split('.').next()?.parse::<u32>().ok());
     own.is_some_and(|own| own >= first)
 }
 
-/// The configuration of each kernel in a root file system. Its syntax is os-release's.
+/// The configuration of each kernel in a root file system. It has the same syntax as os-release.
 fn kernel_configs(root: &dyn View) -> Result<Vec<OsRelease>> {
     let list = |folder| -> Result<Vec<ImagePath>> {
         match root.locate(&ImagePath::fixed(folder))? {
-            (real, Entry::Directory) => root.names(&real)?.iter().map(|it| real.join(it)).collect(),
+            (real, Entry::Directory) => root
+                .names(&real)?
+                .iter()
+                .map(|name| real.join(name))
+                .collect(),
             _ => Ok(Vec::new()),
         }
     };

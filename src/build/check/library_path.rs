@@ -10,7 +10,7 @@ use crate::image::tree::{Entry, ImagePath, View};
 use crate::target::Base;
 
 pub struct LibraryPath {
-    /// From `ld.so.conf`. The loader knows these only through its cache.
+    /// The directories in `ld.so.conf`, which the loader knows only through its cache.
     pub cached: Vec<ImagePath>,
     pub built_in: Vec<ImagePath>,
     /// Where a hint says to put a library.
@@ -24,12 +24,12 @@ impl LibraryPath {
             let paths = [format!("/{folder}"), format!("/usr/{folder}")];
             paths
                 .into_iter()
-                .filter_map(|it| it.parse::<ImagePath>().ok())
+                .filter_map(|path| path.parse::<ImagePath>().ok())
         };
         let holds_libc = |folder: &&str| {
             let libc = format!("{folder}/libc.so.6");
             (base.root.as_ref()).is_some_and(|root| {
-                under_roots(&libc).any(|it| root.locate(&it).is_ok_and(|it| it.1 == Entry::File))
+                under_roots(&libc).any(|path| matches!(root.locate(&path), Ok((_, Entry::File))))
             })
         };
         // A loader is built for one of two layouts. The C library shows which, or else the profile.
@@ -66,7 +66,7 @@ fn multiarch_folder(base: &Base) -> String {
     format!("lib/{}-linux-gnu", base.arch.kernel_name())
 }
 
-/// Like `ldconfig`, passes over what it cannot read.
+/// Collects the directories that `file` lists. Like `ldconfig`, it skips what it cannot read.
 fn read_conf(
     root: &dyn View,
     file: &ImagePath,
@@ -83,7 +83,9 @@ fn read_conf(
         let line = line.split('#').next().unwrap_or_default().trim();
         let mut words = line.split_whitespace();
         if words.next() == Some("include") {
-            for included in words.flat_map(|it| matching(root, file, it).unwrap_or_default()) {
+            for included in
+                words.flat_map(|pattern| matching(root, file, pattern).unwrap_or_default())
+            {
                 read_conf(root, &included, seen, folders);
             }
         } else if line.starts_with('/') {

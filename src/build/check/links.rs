@@ -1,7 +1,7 @@
 //! Links that lead nowhere.
 
 use super::merged::is_inert;
-use super::outcome::Severity;
+use super::outcome::{Severity, Unchecked};
 use super::{Findings, Merged, hints};
 use crate::image::tree::view::follow;
 use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, Node, View};
@@ -18,7 +18,7 @@ enum End {
     Broken(Error),
     Absent(ImagePath),
     /// Nothing known is at the path, for the reason given, and the node may yet have it.
-    Unknown(ImagePath, String),
+    Unknown(ImagePath, Unchecked),
 }
 
 pub fn dangling_link(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
@@ -63,12 +63,12 @@ fn end_of(merged: &Merged<'_>, link: &ImagePath, target: &LinkTarget) -> End {
     let mut unknown = None;
     let end = follow(&directory, target.as_str(), |step| {
         if let Some(own) = CHANGING_FOLDERS.iter().find(|own| step.is_within(own)) {
-            unknown = Some(format!("{link} leads into the node's own {own}"));
+            unknown = Some(format!("{link} leads into the node's own {own}").into());
             return Ok(Entry::Absent);
         }
-        // A look into the base may be refused, as for a user who is not root.
+        // Reading the base can fail, for example without root.
         Ok(merged.entry(step).unwrap_or_else(|cause| {
-            unknown = Some(cause.to_string());
+            unknown = Some(Unchecked::from(&cause));
             Entry::Absent
         }))
     });
@@ -83,7 +83,7 @@ fn end_of(merged: &Merged<'_>, link: &ImagePath, target: &LinkTarget) -> End {
         (Ok(Entry::Absent), None) => End::Absent(end),
         (Ok(Entry::Absent), Some(why)) => End::Unknown(end, why),
         (Ok(_), _) => End::Present,
-        (Err(cause), _) => End::Unknown(end, cause.to_string()),
+        (Err(cause), _) => End::Unknown(end, Unchecked::from(&cause)),
     }
 }
 

@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use super::elf::Elf;
 use super::library_path::{LibraryPath, expand};
+use super::linkage::Linkage;
 use super::merged::ElfFile;
-use super::outcome::Severity;
+use super::outcome::{Severity, Unchecked};
 use super::{Findings, Merged};
-use crate::image::tree::{ImagePath, View};
+use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Error, Result, error};
 use crate::support::text;
 
-/// How the names start of the libraries that every node with glibc has.
+/// Every node with glibc has libraries whose names start like these.
 const C_LIBRARY: [&str; 10] = [
     "ld-linux",
     "libanl.so",
@@ -38,28 +39,6 @@ pub fn missing_symbol_version(merged: &Merged<'_>, findings: &mut Findings) -> R
     Ok(())
 }
 
-/// By the file that has the need, and the library that it needs.
-type Unmet = BTreeMap<(ImagePath, String), (Severity, Error)>;
-
-#[derive(Default)]
-pub struct Linkage {
-    libraries: Unmet,
-    versions: Unmet,
-    /// Why some library could not be looked for.
-    skipped: Option<String>,
-}
-
-impl Linkage {
-    fn report(&self, unmet: &Unmet, findings: &mut Findings) {
-        for ((path, _), (severity, finding)) in unmet {
-            findings.add_as(*severity, Some(path), finding.clone());
-        }
-        if let Some(why) = &self.skipped {
-            findings.skip(why);
-        }
-    }
-}
-
 #[derive(Clone)]
 struct Object {
     path: ImagePath,
@@ -81,10 +60,10 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     fn link_all(merged: &'a Merged<'a>) -> Linkage {
         let is_dynamic =
-            |file: &&ElfFile| (file.elf.as_ref()).is_ok_and(|it| !it.needed.is_empty());
+            |file: &&ElfFile| (file.elf.as_ref()).is_ok_and(|elf| !elf.needed.is_empty());
         let mut linkage = Linkage::default();
         let unread = merged.elves.iter().find_map(|file| file.elf.as_ref().err());
-        linkage.skipped = unread.map(Error::to_string);
+        linkage.skipped = unread.map(Unchecked::from);
         if !merged.elves.iter().any(|file| is_dynamic(&file)) {
             return linkage;
         }
@@ -114,7 +93,7 @@ impl<'a> Loader<'a> {
         loader.linkage
     }
 
-    /// Loads breadth first, and each name once, as the loader does. The base's own needs are its own.
+    /// Loads breadth first, and each name once, as the loader does. What the base's libraries need is not followed.
     fn link(&mut self, path: ImagePath, elf: Elf) {
         let interpreter = elf.interpreter.clone().unwrap_or_default();
         let is_plugin = elf.interpreter.is_none();
@@ -167,7 +146,10 @@ impl<'a> Loader<'a> {
         is_plugin: bool,
     ) -> Option<Object> {
         let within = |folders: &[ImagePath]| -> Vec<_> {
-            folders.iter().filter_map(|it| it.join(name).ok()).collect()
+            folders
+                .iter()
+                .filter_map(|directory| directory.join(name).ok())
+                .collect()
         };
         let (tree, system) = (self.merged.tree(), &self.system);
         let (own, cached, built_in) = match name.contains('/') {
@@ -186,7 +168,7 @@ impl<'a> Loader<'a> {
         let (listed, unlisted): (Vec<_>, Vec<_>) = cached.into_iter().partition(|path| {
             (self.merged.base.root.as_ref()).is_some_and(|root| {
                 root.locate(path)
-                    .is_ok_and(|(_, it)| it == crate::image::tree::Entry::File)
+                    .is_ok_and(|(_, entry)| entry == Entry::File)
             })
         });
         if let Some(found) = self.open_first([own, listed, built_in].concat()) {
@@ -282,7 +264,7 @@ impl<'a> Loader<'a> {
                 Ok(elf) if elf.arch() != Some(merged.base.arch) => return None,
                 Ok(elf) => elf,
                 Err(cause) => {
-                    let why = || format!("cannot read {path} as an ELF file: {cause}");
+                    let why = || format!("cannot read {path} as an ELF file: {cause}").into();
                     self.linkage.skipped.get_or_insert_with(why);
                     Elf::default()
                 }

@@ -3,15 +3,17 @@
 use std::sync::OnceLock;
 
 use super::elf::Elf;
-use super::loader::Linkage;
+use super::linkage::Linkage;
+use super::outcome::Unchecked;
 use super::{Findings, Image, Subject};
 use crate::image::tree::view::{ReadSeek, follow};
 use crate::image::tree::{Entry, Holdings, ImagePath, Node, Origin, Tree, View};
 use crate::recipe::{Recipe, SourceKind};
 use crate::support::error::{Error, Result, error};
 use crate::target::Base;
+pub use crate::wiring::is_inert;
 
-/// Where commands are, in the order of a service's `PATH`.
+/// The directories that hold commands, in the order of a service's `PATH`.
 pub const COMMAND_FOLDERS: [&str; 6] = [
     "/usr/local/sbin",
     "/usr/local/bin",
@@ -21,31 +23,13 @@ pub const COMMAND_FOLDERS: [&str; 6] = [
     "/bin",
 ];
 
-/// Nothing on a node runs or needs what is in these.
-const INERT_FOLDERS: [&str; 10] = [
-    "/usr/lib/.build-id",
-    "/usr/lib/debug",
-    "/usr/local/share/doc",
-    "/usr/local/share/man",
-    "/usr/share/bug",
-    "/usr/share/doc",
-    "/usr/share/info",
-    "/usr/share/licenses",
-    "/usr/share/lintian",
-    "/usr/share/man",
-];
-
-pub fn is_inert(path: &ImagePath) -> bool {
-    INERT_FOLDERS.iter().any(|folder| path.is_within(folder))
-}
-
 pub struct Merged<'a> {
     pub recipe: &'a Recipe,
     pub base: &'a Base,
     pub image: Image<'a>,
     /// Every ELF file in the image, in order.
     pub elves: Vec<ElfFile<'a>>,
-    /// Filled by the first check that asks.
+    /// The first check that needs the linkage computes it.
     pub linkage: OnceLock<Linkage>,
 }
 
@@ -87,16 +71,18 @@ impl<'a> Merged<'a> {
         self.image.tree
     }
 
-    /// Why what is absent here may yet be on the node; `None` if the base's files are all known.
-    pub fn blind_spot(&self) -> Option<String> {
+    /// Why a file that is absent here may still be on the node. `None` if all of the base's files are known.
+    pub fn blind_spot(&self) -> Option<Unchecked> {
         let Base { distro, arch, .. } = self.base;
         match &self.base.root {
-            None => Some(format!(
-                "the files of the base `{distro}` are not known; `base.rootfs` would give them"
+            None => Some(Unchecked::with_remedy(
+                format!("the files of the base `{distro}` are not known"),
+                "name a copy of a node's root in `base.rootfs`",
             )),
-            Some(_) if self.base.root_is_foreign => {
-                Some(format!("the base's root file system is not for {arch}"))
-            }
+            Some(_) if self.base.root_is_foreign => Some(Unchecked::with_remedy(
+                format!("the base's root file system is not for {arch}"),
+                "give each architecture its own, with `{arch}` in `base.rootfs`",
+            )),
             Some(_) => None,
         }
     }
@@ -129,12 +115,12 @@ impl<'a> Merged<'a> {
             return None;
         }
         let path: ImagePath = written.parse().ok()?;
-        let is_it = |held: &ImagePath| {
+        let is_wanted = |held: &ImagePath| {
             let is_same_command =
                 held.is_command() && (path.is_command() || !written.contains('/'));
             *held == path || (is_same_command && held.name() == path.name())
         };
-        if let Some(fault) = self.dropped(written, is_it) {
+        if let Some(fault) = self.dropped(written, is_wanted) {
             return Some(fault);
         }
         // No root file system shows what is provisioned later, or made while the node runs.
@@ -153,11 +139,11 @@ impl<'a> Merged<'a> {
     }
 
     /// The fault of needing a file that some source has, and that is not where `needed` says.
-    pub fn dropped(&self, needed: &str, is_it: impl Fn(&ImagePath) -> bool) -> Option<Error> {
+    pub fn dropped(&self, needed: &str, is_wanted: impl Fn(&ImagePath) -> bool) -> Option<Error> {
         let (source, held) = self.image.holdings.iter().find_map(|holdings| {
             Some((
                 &holdings.source,
-                holdings.paths.iter().find(|held| is_it(held))?,
+                holdings.paths.iter().find(|held| is_wanted(held))?,
             ))
         })?;
         let held = held.relative();
@@ -186,14 +172,16 @@ impl<'a> Merged<'a> {
             return false;
         };
         let sources = self.image.manifest.sources.iter();
-        let mut inputs = (sources.filter(|source| source.name == *name)).flat_map(|it| &it.inputs);
+        let mut inputs =
+            (sources.filter(|source| source.name == *name)).flat_map(|source| &source.inputs);
         matches!(self.source_kind(origin), Some(SourceKind::Apt(_)))
-            || inputs.any(|it| it.address.ends_with(".deb") || it.address.ends_with(".rpm"))
+            || inputs
+                .any(|input| input.address.ends_with(".deb") || input.address.ends_with(".rpm"))
     }
 
     pub fn holdings_of(&self, origin: &Origin) -> Option<&'a Holdings> {
-        let is_its = |holdings: &&Holdings| matches!(origin, Origin::Source(name) if *name == holdings.source);
-        self.image.holdings.iter().find(is_its)
+        let has_this_origin = |holdings: &&Holdings| matches!(origin, Origin::Source(name) if *name == holdings.source);
+        self.image.holdings.iter().find(has_this_origin)
     }
 
     pub fn source_kind(&self, origin: &Origin) -> Option<&'a SourceKind> {

@@ -20,14 +20,14 @@ pub enum Severity {
     Warning,
 }
 
-/// From best to worst.
+/// The statuses are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,
-    /// It found nothing, but could not look at everything.
+    /// The check found nothing, but could not look at everything.
     NotChecked,
-    /// The recipe's `allow` covers all that it found.
+    /// The recipe's `allow` covers everything that the check found.
     Waived,
     Warned,
     Failed,
@@ -51,8 +51,64 @@ pub struct Outcome {
     pub status: Status,
     /// The faults, then the warnings, then what is waived.
     findings: Vec<Finding>,
-    /// Why some or all of it could not be checked.
+    /// Why some or all of the check could not be made.
     pub not_checked: Option<String>,
+    /// Whether `not_checked` tells the user how to have the check made.
+    #[serde(skip)]
+    pub has_remedy: bool,
+}
+
+/// Why a check could not look at something, and what the user can do about that.
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    reason: String,
+    remedy: Option<String>,
+}
+
+impl Unchecked {
+    pub fn with_remedy(reason: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            remedy: Some(remedy.into()),
+        }
+    }
+
+    pub fn has_remedy(&self) -> bool {
+        self.remedy.is_some()
+    }
+}
+
+impl From<String> for Unchecked {
+    fn from(reason: String) -> Self {
+        Self {
+            reason,
+            remedy: None,
+        }
+    }
+}
+
+impl From<&str> for Unchecked {
+    fn from(reason: &str) -> Self {
+        reason.to_owned().into()
+    }
+}
+
+impl From<&Error> for Unchecked {
+    fn from(error: &Error) -> Self {
+        Self {
+            reason: error.to_string(),
+            remedy: error.report().hint.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.remedy {
+            Some(remedy) => write!(f, "{}; {remedy}", self.reason),
+            None => f.write_str(&self.reason),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,7 +126,10 @@ struct Finding {
 impl Outcome {
     fn absorb(&mut self, other: Self) {
         self.status = self.status.max(other.status);
-        self.not_checked = self.not_checked.take().or(other.not_checked);
+        if !self.has_remedy && other.not_checked.is_some() {
+            self.not_checked = other.not_checked;
+            self.has_remedy = other.has_remedy;
+        }
         let shown = |finding: &Finding| {
             let at = finding.error.report().location.as_ref();
             (finding.error.to_string(), at.map(ToString::to_string))
@@ -139,7 +198,7 @@ pub struct Findings {
     shown: Vec<Finding>,
     /// How many findings have each status, shown or not.
     counts: BTreeMap<Status, usize>,
-    skipped: Option<String>,
+    skipped: Option<Unchecked>,
 }
 
 impl Findings {
@@ -198,14 +257,16 @@ impl Findings {
         });
     }
 
-    /// Records that something could not be checked. The first reason is kept.
-    pub fn skip(&mut self, why: impl Into<String>) {
-        self.skipped.get_or_insert_with(|| why.into());
+    /// Records that something could not be checked. The first reason that has a remedy is kept.
+    pub fn skip(&mut self, why: impl Into<Unchecked>) {
+        if !self.skipped.as_ref().is_some_and(Unchecked::has_remedy) {
+            self.skipped = Some(why.into());
+        }
     }
 
-    /// A look into the base may be refused, as for a user who is not root. The check goes on without it.
+    /// Reading the base can fail, for example without root. The check then goes on, and is marked as not made.
     pub(super) fn attempt<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.skip(error.to_string())).ok()
+        result.map_err(|error| self.skip(&error)).ok()
     }
 
     pub(super) fn conclude(mut self) -> Outcome {
@@ -228,7 +289,8 @@ impl Findings {
             check: self.check,
             status,
             findings: self.shown,
-            not_checked: self.skipped,
+            not_checked: self.skipped.as_ref().map(Unchecked::to_string),
+            has_remedy: self.skipped.as_ref().is_some_and(Unchecked::has_remedy),
         }
     }
 }

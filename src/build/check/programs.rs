@@ -134,7 +134,7 @@ fn check_script(
     let mut words = line.split([' ', '\t']).filter(|word| !word.is_empty());
     let program = match words.next() {
         Some("/usr/bin/env" | "/bin/env") => {
-            words.find(|it| !it.starts_with('-') && !it.contains('='))
+            words.find(|word| !word.starts_with('-') && !word.contains('='))
         }
         other => other,
     };
@@ -143,7 +143,7 @@ fn check_script(
             error!("the script {path} has Windows line ends, so its `#!` line names no program")
                 .hint("save it with Unix line ends")
         }
-        // Every node with systemd has one, even where `rootfs` holds only a part of the node.
+        // Every node with systemd has `sh`, even where `rootfs` holds only a part of the node.
         None | Some("/bin/sh" | "sh") => return,
         Some(program) => match cannot_run(merged, program, findings) {
             Some(fault) => (fault

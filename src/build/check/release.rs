@@ -1,4 +1,4 @@
-//! Whether the nodes that a recipe means would merge its image. One that does not stays silent.
+//! Whether the nodes that a recipe means would merge its image. A node that does not merge it reports nothing.
 
 use super::{Findings, Subject};
 use crate::image::os_release::{FIRST_SYSTEMD, FIRST_SYSTEMD_WITH_WILDCARD, OsRelease, WILDCARD};
@@ -74,8 +74,12 @@ fn is_release_of(written: &str, own: &OsRelease, base: &Base) -> bool {
     let covers = |name: &str, actual: &str| {
         name.eq_ignore_ascii_case(actual) || actual.starts_with(&format!("{name}."))
     };
-    (names.into_iter().flatten())
-        .any(|name| actual.into_iter().flatten().any(|it| covers(name, it)))
+    (names.into_iter().flatten()).any(|name| {
+        actual
+            .into_iter()
+            .flatten()
+            .any(|actual| covers(name, actual))
+    })
 }
 
 pub fn excluded_release(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {

@@ -98,12 +98,12 @@ pub fn bad_runsc_flag(subject: &Subject<'_>, findings: &mut Findings) -> Result<
                     Some("write `overlay2: all:memory` in its place".to_owned())
                 }
                 ("fsgofer-host-uds", on)
-                    if is_true(on) && other("host-uds").is_some_and(|it| it != "none") =>
+                    if is_true(on) && other("host-uds").is_some_and(|value| value != "none") =>
                 {
                     Some("keep `host-uds` alone".to_owned())
                 }
                 ("pause-external-networking", on)
-                    if is_true(on) && other("network").is_some_and(|it| it != "sandbox") =>
+                    if is_true(on) && other("network").is_some_and(|value| value != "sandbox") =>
                 {
                     Some("it needs `network: sandbox`".to_owned())
                 }
@@ -122,7 +122,9 @@ pub fn bad_runsc_flag(subject: &Subject<'_>, findings: &mut Findings) -> Result<
                 ("rootless", on) if is_true(on) => {
                     Some("remove it: runsc creates no pod in that mode".to_owned())
                 }
-                ("num-network-channels", count) if count.parse().is_ok_and(|it: i64| it < 1) => {
+                ("num-network-channels", count)
+                    if count.parse().is_ok_and(|count: i64| count < 1) =>
+                {
                     Some("use 1 or more".to_owned())
                 }
                 ("qdisc", "tbf")

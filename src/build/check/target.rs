@@ -19,7 +19,10 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
     }
     if uses(Mechanism::CrioDropIn) {
         refuse_under_crio(recipe, findings);
-    } else if hosts.iter().any(|it| it.mechanism != Mechanism::Composer) {
+    } else if hosts
+        .iter()
+        .any(|host| host.mechanism != Mechanism::Composer)
+    {
         let owners = [
             Mechanism::TalosPart,
             Mechanism::Imports("k3s"),
@@ -30,7 +33,7 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
     Ok(())
 }
 
-/// Where a file is imported, nothing can check the result and fall back.
+/// A distribution that imports our file cannot fall back from it, so settings that clash with its own are refused.
 fn refuse_the_hosts_own(recipe: &Recipe, owns_registries: bool, findings: &mut Findings) {
     for setting in dropin::read_all(recipe).unwrap_or_default().settings {
         let is_any = |endings: &[&str]| endings.iter().any(|ending| setting.is(ending));
@@ -63,14 +66,18 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
     let mut refuse = |why: &str, key: &str, at| {
         findings.add(error!("Talos {why}").at(at).hint(format!("remove `{key}`")));
     };
-    if let Some(named) = (base.kubernetes.as_ref()).filter(|it| it.value != Kubernetes::Kubeadm) {
+    if let Some(named) =
+        (base.kubernetes.as_ref()).filter(|named| named.value != Kubernetes::Kubeadm)
+    {
         refuse(
             "is a Kubernetes distribution of its own",
             "kubernetes",
             &named.at,
         );
     }
-    if let Some(named) = (base.runtime.as_ref()).filter(|it| it.value == ContainerRuntime::CriO) {
+    if let Some(named) =
+        (base.runtime.as_ref()).filter(|named| named.value == ContainerRuntime::CriO)
+    {
         refuse("runs containerd alone", "runtime", &named.at);
     }
     if let Some(unit) = recipe.units.first() {
@@ -85,13 +92,14 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
         .iter()
         .filter_map(runtime::own_driver)
         .collect();
-    for driver in (own_drivers.iter()).filter(|it| it.value == CgroupDriver::Systemd) {
+    for driver in (own_drivers.iter()).filter(|driver| driver.value == CgroupDriver::Systemd) {
         refuse(NO_DRIVER, "systemd-cgroup` or `SystemdCgroup", &driver.at);
     }
 }
 
 fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
-    if let Some(named) = (recipe.base.kubernetes.as_ref()).filter(|it| it.value == Kubernetes::Kops)
+    if let Some(named) =
+        (recipe.base.kubernetes.as_ref()).filter(|named| named.value == Kubernetes::Kops)
     {
         let finding = error!("kops runs containerd alone").at(&named.at);
         findings.add(finding.hint("remove `runtime`"));
@@ -117,7 +125,8 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
         }
         if let HandlerKind::Other(runtime_type) = &handler.kind {
             let path = handler.containerd.get("runtime_path");
-            let named = (handler.shim.as_ref().map(|it| it.as_str())).or_else(|| path?.as_str());
+            let named =
+                (handler.shim.as_ref().map(|shim| shim.as_str())).or_else(|| path?.as_str());
             let shim = named.map_or_else(|| shim_name(runtime_type), str::to_owned);
             if !shim.ends_with("-v2") {
                 let finding = error!("CRI-O ignores {shim}, since its name does not end in `-v2`");
@@ -144,7 +153,7 @@ pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<
     let Some(folders) = &merged.base.profile.folders else {
         return Ok(());
     };
-    let is_taken = |path: &ImagePath| folders.iter().any(|it| path.is_within(it.as_str()));
+    let is_taken = |path: &ImagePath| folders.iter().any(|taken| path.is_within(taken.as_str()));
     for (path, node) in merged.tree().iter() {
         if !node.is_directory() && !is_taken(path) {
             let (origin, distro) = (&node.origin, &merged.base.distro);
@@ -191,7 +200,7 @@ pub fn talos_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
     for (path, node) in merged.tree().iter() {
         let is_script = node
             .content()
-            .is_some_and(|it| it.magic().starts_with(b"#!"));
+            .is_some_and(|content| content.magic().starts_with(b"#!"));
         if is_script
             && node.mode.is_executable()
             && node.origin != Origin::Wiring

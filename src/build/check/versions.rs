@@ -1,5 +1,6 @@
 //! Whether the versions that a recipe names are safe, and work together.
 
+use super::outcome::Unchecked;
 use super::{Findings, Subject};
 use crate::recipe::{ContainerRuntime, Handler, HandlerKind, Recipe, Source, SourceKind};
 use crate::support::error::{Error, Located, Result, error};
@@ -123,8 +124,10 @@ pub fn containerd_too_old(subject: &Subject<'_>, findings: &mut Findings) -> Res
 fn containerd_or_skip(recipe: &Recipe, findings: &mut Findings) -> Option<Located<DottedVersion>> {
     let named = containerd_version(recipe);
     if named.is_none() && recipe.base.runtime() == ContainerRuntime::Containerd {
-        findings
-            .skip("the nodes' version of containerd is not known; `base.containerd` would give it");
+        findings.skip(Unchecked::with_remedy(
+            "the nodes' version of containerd is not known",
+            "give it in `base.containerd`",
+        ));
     }
     named
 }

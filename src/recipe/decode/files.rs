@@ -90,7 +90,7 @@ fn names_folder(path: &str) -> bool {
     path.ends_with('/') || path.ends_with("/.")
 }
 
-/// Whether the source's own archive is opened: an entry that takes all of it may say no, too.
+/// Whether the source's own archive is unpacked. An entry of `files` that takes all of it may say no, too.
 pub fn opens_source(source: &Node) -> Result<bool> {
     let rules = source.items_of("files");
     let keeps_whole = |rule: &Node| {
@@ -115,7 +115,7 @@ fn makes_file(rule: &Node) -> bool {
 }
 
 fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
-    // Left out, these would turn the entry into one that takes the whole source.
+    // A blank key would count as absent, and the entry would then take the whole source.
     for key in ["from", "content", "link"] {
         if let Some(entry) = table.map().and_then(|map| map.get(key))
             && matches!(entry.node.value, Value::Blank)
@@ -140,7 +140,7 @@ fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
     Ok(FileOrigin::Source { from, unpack })
 }
 
-/// `None` for the source's root.
+/// Reads a `from` glob. `None` stands for the source's root.
 fn glob(node: &Node, placeholders: &Placeholders) -> Result<Option<String>> {
     let text = placeholders.fill(node)?;
     let path: ImagePath = text.parse()?;
@@ -182,7 +182,7 @@ fn mode(node: &Node) -> Result<Mode> {
     let text = node.text();
     let digits = text.strip_prefix("0o").unwrap_or(text);
     match u32::from_str_radix(digits, 8) {
-        Ok(bits) if bits <= 0o7777 && digits.len() >= 3 && super::is_number(digits) => {
+        Ok(bits) if bits <= 0o7777 && digits.len() >= 3 && super::values::is_number(digits) => {
             Ok(Mode::new(bits))
         }
         _ => Err(error!("`{text}` is not a mode")

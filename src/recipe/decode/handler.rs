@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{is_made_of, overhead};
+use super::overhead;
+use super::values::is_made_of;
 use crate::image::tree::ImagePath;
 use crate::recipe::findings::{Findings, suggestion};
 use crate::recipe::model::{Handler, HandlerKind, RuntimeClass};
@@ -145,7 +146,7 @@ fn program(node: &Node) -> Result<Located<ImagePath>> {
     Ok(node.locate(node.parse()?))
 }
 
-/// The entries by their keys, none of which may come twice.
+/// Collects the entries by key, and refuses a key that comes twice.
 fn unite<'a>(
     entries: impl Iterator<Item = (&'a str, &'a Entry)>,
     findings: &mut Findings,
@@ -197,7 +198,7 @@ fn toml_value(node: &Node) -> Result<toml::Value> {
     }
 }
 
-/// A number only if it reads back as typed, so that `1.10` and `007` stay text.
+/// A scalar becomes a number only if it reads back as typed, so that `1.10` and `007` stay text.
 fn plain_scalar(text: &str) -> toml::Value {
     if let Ok(switch) = text.to_ascii_lowercase().parse::<bool>() {
         return switch.into();

@@ -1,14 +1,14 @@
 //! Decodes the `image` of a source or a base.
 
-use super::is_made_of;
 use super::placeholders::Placeholders;
+use super::values::is_made_of;
 use crate::recipe::findings::Findings;
 use crate::recipe::local::local_path;
 use crate::recipe::model::{ImagePlace, ImageSource};
 use crate::recipe::node::Node;
 use crate::support::error::{Result, error};
 
-/// skopeo's names for local images. What the path holds is told by its content.
+/// skopeo's names for local images. They are ignored, because the content shows what a path holds.
 const TRANSPORTS: [&str; 3] = ["oci:", "oci-archive:", "docker-archive:"];
 
 pub fn image(

@@ -1,6 +1,6 @@
-//! Turns the merged nodes into the model, and judges each value.
+//! Turns the merged nodes into the model, and validates each value.
 //!
-//! A function here gives `None`, or leaves a value out, only once the fault is among the findings.
+//! A function here returns `None`, or leaves a value out, only after it has added the fault to the findings.
 
 mod files;
 mod handler;
@@ -9,13 +9,13 @@ mod nodes;
 mod overhead;
 mod placeholders;
 mod source;
+mod values;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde::de::{DeserializeOwned, value::StrDeserializer};
-
 use self::placeholders::Placeholders;
+use self::values::{is_made_of, is_number, located_word, set_of, switch, word};
 use super::findings::Findings;
 use super::keys::RECIPE;
 use super::local::local_path;
@@ -103,51 +103,6 @@ fn architectures(root: &Node, default: &[Arch], findings: &mut Findings) -> Vec<
         (None, []) => Vec::from_iter(findings.keep(Arch::host())),
         (None, _) => Vec::from_iter(BTreeSet::from_iter(default.iter().copied())),
     }
-}
-
-/// The sorted values of a list that must not be empty.
-fn set_of<T: Ord>(
-    table: &Node,
-    key: &str,
-    decode: impl FnMut(&Node) -> Result<T>,
-    findings: &mut Findings,
-) -> Vec<T> {
-    refuse_empty(table, key, findings);
-    let set = BTreeSet::from_iter(findings.items(table, key, decode));
-    set.into_iter().collect()
-}
-
-fn refuse_empty(table: &Node, key: &str, findings: &mut Findings) {
-    if let Some(entry) = table.entry(key)
-        && table.items_of(key).is_empty()
-    {
-        let error = error!("`{key}` is an empty list").hint("give it an item, or remove it");
-        findings.add(error.at(&entry.key_at));
-    }
-}
-
-/// The variant that a fixed word names.
-fn word<T: DeserializeOwned>(node: &Node) -> Result<T> {
-    let text = StrDeserializer::<serde::de::value::Error>::new(node.text());
-    Ok(T::deserialize(text)?)
-}
-
-fn located_word<T: DeserializeOwned>(node: &Node) -> Result<Located<T>> {
-    Ok(node.locate(word(node)?))
-}
-
-fn switch(table: &Node, key: &str) -> Option<Located<bool>> {
-    table.get(key).map(|node| node.locate(node.is_true()))
-}
-
-/// Whether `text` is not empty, and has only ASCII letters, digits and `others`.
-fn is_made_of(text: &str, others: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
-    !text.is_empty() && text.chars().all(is_allowed)
-}
-
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn base(

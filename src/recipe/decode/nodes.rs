@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{set_of, word};
+use super::values::{set_of, word};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{Nodes, Role};
 use crate::recipe::node::{Entry, Node};

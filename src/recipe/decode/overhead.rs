@@ -1,4 +1,4 @@
-//! A RuntimeClass's overhead, held to Kubernetes' rules for a container's limits.
+//! A RuntimeClass's overhead, validated against Kubernetes' rules for a container's limits.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub fn overhead(class: &Node, findings: &mut Findings) -> BTreeMap<LabelKey, Qua
     overhead
 }
 
-/// The resource, and the step in which it comes if it cannot be split at will.
+/// The resource, and the quantity that its amounts must be a multiple of, if there is one.
 fn resource(name: &str, has_cpu_or_memory: bool) -> Result<(LabelKey, Option<Quantity>)> {
     let step = match name.strip_prefix("hugepages-") {
         _ if STANDARD.contains(&name) || name.contains("kubernetes.io/") => None,
@@ -64,7 +64,7 @@ fn amount(quantity: &Quantity) -> f64 {
         Some(prefix) => number
             .parse()
             .map(|number: f64| number * 1024f64.powi(power(" KMGTPE", prefix))),
-        // Through text, since `2000 * 0.001` need not be whole in binary.
+        // The number is scaled as text, because `2000 * 0.001` need not be whole in binary.
         None => format!("{number}e{}", 3 * (power("num kMGTPE", suffix) - 3)).parse(),
     };
     scaled.unwrap_or(f64::NAN)

@@ -25,7 +25,7 @@ impl<'a> Placeholders<'a> {
         }
     }
 
-    /// With the source's own version and spelling of the architecture.
+    /// The same placeholders, with the source's own version and its spelling of the architecture.
     pub fn within(self, source: &'a Node) -> Self {
         let spelling = source.get("arch").and_then(|map| map.get(self.arch.name()));
         Self {
@@ -40,7 +40,7 @@ impl<'a> Placeholders<'a> {
     }
 
     pub fn fill_text(&self, written: &str) -> Result<String> {
-        /// Far more than any path or address, and little enough to repeat.
+        /// The limit is far above any real path or address, and keeps repeated expansion cheap.
         const MAX_LENGTH: usize = 16 << 10;
         let mut text = written.to_owned();
         for (name, value) in [("{arch}", Some(self.spelling)), ("{version}", self.version)] {

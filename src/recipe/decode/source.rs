@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
+use super::files;
 use super::image::image;
 use super::placeholders::Placeholders;
-use super::{files, is_made_of, is_number, refuse_empty};
+use super::values::{is_made_of, is_number, refuse_empty};
 use crate::image::tree::ImagePath;
 use crate::recipe::findings::Findings;
 use crate::recipe::local::local_path;
@@ -212,7 +213,7 @@ fn keyring(node: &Node) -> Result<LocalPath> {
     local_path(node.text(), &node.at)
 }
 
-/// Where no digest is needed, an architecture that a map of them forgets would pass for pinned.
+/// A digest is optional here, but a map of digests must cover every architecture, or one would only seem pinned.
 fn optional_digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
     let given = || {
         ["sha256", "sha512"]
@@ -238,7 +239,7 @@ fn digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
     sha256.or(sha512)
 }
 
-/// Digests of architectures that are not built are judged too, as they will be one day.
+/// Digests of architectures that are not built are validated too, so that a mistake shows early.
 fn digest_under<T: FromStr<Err = Error>>(
     table: &Node,
     key: &str,

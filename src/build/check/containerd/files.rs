@@ -1,6 +1,6 @@
 //! The files and snapshotters that settings name, which the image or the node must have.
 
-use super::all_settings;
+use super::settings::all_settings;
 use crate::build::check::{Findings, Merged};
 use crate::image::tree::{ImagePath, View};
 use crate::support::error::{Error, Location, Result, error};

@@ -1,6 +1,6 @@
-//! Names that containerd would pass over in silence.
+//! Names that containerd would silently ignore.
 
-use super::{all_settings, dropins};
+use super::settings::{all_settings, dropins};
 use crate::build::check::versions::containerd_version;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{HandlerKind, Recipe};
@@ -37,7 +37,11 @@ pub fn unknown_plugin(subject: &Subject<'_>, findings: &mut Findings) -> Result<
         }
     }
     // Many plugins have no settings, so in a list only a name of the wrong form is surely wrong.
-    for list in dropins.settings.iter().filter(|it| it.lists_plugins()) {
+    for list in dropins
+        .settings
+        .iter()
+        .filter(|setting| setting.lists_plugins())
+    {
         let names = list.value.as_array().into_iter().flatten();
         for name in names.filter_map(|name| name.as_str()) {
             if name.split('.').count() < 4 {

@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use super::dropins;
+use super::settings::dropins;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{Handler, HandlerKind};
 use crate::support::error::{Result, error};

@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use super::all_settings;
+use super::settings::all_settings;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::support::error::{Error, Result, error};
