@@ -30,7 +30,13 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let reference: Reference = args.reference.parse()?;
     audit::check_folder(&args.folder, None, None)?;
     let pushed = cli.with_light_session(|session| {
-        transport::push(&args.folder, &reference, args.force, session.registry)
+        transport::push(
+            &args.folder,
+            &reference,
+            args.force,
+            session.registry,
+            session.progress,
+        )
     })?;
     cli.result(&pushed, || summarize(&pushed))
 }

@@ -72,6 +72,10 @@ impl PodImage {
         self.platforms.iter().map(|image| image.arch).collect()
     }
 
+    pub fn index(&self) -> &Document {
+        &self.index
+    }
+
     pub fn digest(&self) -> Sha256 {
         Sha256::of(&self.index.bytes)
     }

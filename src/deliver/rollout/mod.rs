@@ -12,6 +12,7 @@ use image::PodImage;
 pub use objects::Options;
 use objects::{Action, DaemonSetFacts};
 
+use crate::deliver::transport::{guard_image_tag, is_version_tag};
 use crate::extension::manifest::Manifest;
 use crate::image::format::oci;
 use crate::remote::registry::{Client, Reference, Tag};
@@ -28,6 +29,8 @@ pub struct Rollout<'a> {
     /// The pods' image, with its tag and its digest.
     pub reference: Reference,
     tag: Tag,
+    /// Whether the tag is made from the version, and so must not move.
+    has_version_tag: bool,
     image: PodImage,
     manifest: &'a Manifest,
     options: &'a Options,
@@ -49,12 +52,14 @@ impl<'a> Rollout<'a> {
             Some(tag) => tag.to_string(),
             None => oci::tag(manifest.version.as_ref()),
         };
+        let has_version_tag = is_version_tag(&stem.parse()?, manifest.version.as_ref());
         let tag: Tag = format!("{stem:.TAG_STEM$}{TAG_SUFFIX}").parse()?;
         let mut reference = repository.tagged(tag.clone());
         reference.digest = Some(image.digest());
         Ok(Some(Self {
             reference,
             tag,
+            has_version_tag,
             image,
             manifest,
             options,
@@ -96,11 +101,29 @@ impl<'a> Rollout<'a> {
         self.image.write_archive(&name, &self.tag, out)
     }
 
+    /// Refuses a push that would move a version's tag, or drop an architecture from the tag.
+    pub fn guard_tag(&self, registry: &Client<'_>) -> Result<()> {
+        let guard = || {
+            let repository = registry.writer(&self.reference)?;
+            guard_image_tag(
+                &repository,
+                &self.tag,
+                self.image.index(),
+                self.has_version_tag,
+            )
+        };
+        guard().context(|| self.cannot_push())
+    }
+
     pub fn push(&self, registry: &Client<'_>) -> Result<()> {
         let push = || {
-            self.image
-                .push(&registry.writer(&self.reference)?, &self.tag)
+            let repository = registry.writer(&self.reference)?;
+            repository.resending_lost(|| self.image.push(&repository, &self.tag))
         };
-        push().context(|| format!("cannot push to {}", self.reference.name()))
+        push().context(|| self.cannot_push())
+    }
+
+    fn cannot_push(&self) -> String {
+        format!("cannot push to {}", self.reference.name())
     }
 }

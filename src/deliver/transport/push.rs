@@ -21,6 +21,7 @@ use crate::remote::sign::{self, Attachment};
 use crate::support::arch::Arch;
 use crate::support::digest::{Checksum, Digest, Sha256};
 use crate::support::error::{Context, Result, error};
+use crate::support::progress::Progress;
 use crate::support::{disk, parallel};
 
 const SYSEXT: &str = "application/vnd.nodegraft.sysext.v1";
@@ -53,6 +54,7 @@ pub fn push(
     reference: &Reference,
     force: bool,
     registry: &Client<'_>,
+    progress: &dyn Progress,
 ) -> Result<Pushed> {
     if reference.digest.is_some() {
         return Err(
@@ -63,6 +65,13 @@ pub fn push(
     let output = LocalOutput::read(path).context(|| format!("cannot read {}", path.display()))?;
     let tag = reference.tag.as_ref().unwrap_or(&output.tag);
     let reference = reference.tagged(tag.clone());
+    if output.manifest.holds_secrets {
+        let (name, repository) = (&output.manifest.name, reference.name());
+        let warning = error!(
+            "{name} holds a private key or a login, which anyone who can pull from {repository} can read"
+        );
+        progress.warn(&warning.hint("make sure that the repository is private"));
+    }
     let send = || {
         let destination = Destination {
             repository: registry.writer(&reference)?,

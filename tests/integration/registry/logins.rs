@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, Setup};
+use super::{FOLDER, RECIPE, Setup};
 use testkit::mock_registry::{IDENTITY_TOKEN, Login, PASSWORD, USER, basic};
 use testkit::{Reply, Run, Server};
 
@@ -224,4 +224,17 @@ fn a_mirror_may_have_a_password_and_a_reference_may_not() {
         .pull(&format!("{USER}:hunter2@{host}/team/demo:1"), &[])
         .fails(&["docker login"]);
     assert!(!format!("{pulled:?}{refused:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_push_warns_of_a_login_in_the_image() {
+    let setup = Setup::new();
+    assert!(!setup.push().succeeds().stderr.contains("warning"));
+    let login = json!({"auths": {"example.org": {"auth": basic()}}});
+    let source = "{path: login.json, files: [{to: /usr/share/demo/login.json}]}";
+    let recipe = RECIPE.replace("{path: data}", source);
+    setup.project.write("login.json", login.to_string());
+    setup.project.write("demo.yaml", recipe);
+    setup.project.build(&[]).succeeds();
+    setup.push().succeeds().says(&["anyone who can pull"]);
 }
