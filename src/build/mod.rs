@@ -8,4 +8,5 @@ pub mod lock;
 pub mod output;
 mod own;
 pub mod pipeline;
+pub mod rebuild;
 pub mod source;

@@ -11,6 +11,7 @@ use crate::build::check::Status;
 use crate::build::pipeline::{
     self, BuildOptions, Built, BuiltPools, LockPolicy, Plan, Session, Update,
 };
+use crate::extension::artifact::ArtifactKind;
 use crate::remote::sign::PrivateKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::arch::Arch;
@@ -148,10 +149,12 @@ fn summarize(
         .unwrap_or_default();
     let mut text = format!("Built {}{version} in {}\n", manifest.name, folder.display());
     let images = || {
-        manifest
-            .artifacts
-            .iter()
-            .filter(|artifact| matches!(&*artifact.kind, "sysext" | "oci"))
+        manifest.artifacts.iter().filter(|artifact| {
+            matches!(
+                artifact.kind,
+                ArtifactKind::Sysext | ArtifactKind::OciLayout
+            )
+        })
     };
     let width = images()
         .map(|artifact| artifact.path.len())

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::{self, FileKind, Identity, Inspection, ListedFile, RawFileFacts};
 use crate::extension::manifest::{Handler, Manifest, Requires, Source};
 use crate::recipe::{CgroupDriver, Kubernetes, Role};
@@ -229,7 +230,7 @@ fn artifact_rows(manifest: &Manifest, with_digests: bool) -> Vec<Row> {
         let size = text::size(artifact.size);
         if with_digests {
             rows.push(row![artifact.path, size, artifact.sha256]);
-        } else if artifact.kind == "sysext" {
+        } else if artifact.kind == ArtifactKind::Sysext {
             rows.push(row![format!("{} ({size})", artifact.path)]);
         } else {
             others.extend(artifact.path.split_inclusive('/').next());

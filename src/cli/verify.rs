@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::{Context, subject};
 use crate::build::bundle;
 use crate::build::pipeline::{self, BuildOptions, Built, LockPolicy, Pins, Plan, Resolution};
+use crate::build::rebuild::require_same;
 use crate::deliver::transport::Part;
-use crate::extension::audit::{self, Depth, Subject, Trust, Verified};
+use crate::extension::audit::{Depth, Subject, Trust, Verified};
 use crate::remote::sign::PublicKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::error::{Context as _, Result, error};
@@ -111,7 +112,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
             key: None,
         };
         let built = pipeline::build(plans, &options, session).context(|| "the rebuild failed")?;
-        let compare = |built: &Built| audit::require_same(original, &Subject::open(&built.folder)?);
+        let compare = |built: &Built| require_same(original, &Subject::open(&built.folder)?);
         built.builds.iter().try_for_each(compare)
     })
 }

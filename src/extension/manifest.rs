@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::artifact::ArtifactKind;
 use crate::image::tree::ImagePath;
 use crate::recipe::{CgroupDriver, ContainerRuntime, Kubernetes, Role};
 use crate::support::arch::Arch;
@@ -139,8 +140,7 @@ pub struct Requires {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
-    /// `sysext`, `oci`, `runtimeclasses` and so on. Readers pass over kinds that they do not know.
-    pub kind: String,
+    pub kind: ArtifactKind,
     /// A file, relative to the output folder.
     pub path: String,
     /// Such as `linux/amd64`; `None` for what serves every architecture.
@@ -161,13 +161,13 @@ pub struct Verity {
 
 impl Artifact {
     pub fn new(
-        kind: &str,
+        kind: impl Into<ArtifactKind>,
         path: impl Into<String>,
         arch: Option<Arch>,
         checksum: Checksum,
     ) -> Self {
         Self {
-            kind: kind.to_owned(),
+            kind: kind.into(),
             path: path.into(),
             platform: arch.map(|arch| format!("linux/{arch}")),
             size: checksum.size,
@@ -211,6 +211,22 @@ impl Manifest {
             source.left_out.dedup();
         }
         self
+    }
+
+    pub fn artifacts_of(&self, kind: ArtifactKind) -> impl Iterator<Item = &Artifact> {
+        self.artifacts
+            .iter()
+            .filter(move |artifact| artifact.kind == kind)
+    }
+
+    pub fn has_artifact(&self, kind: ArtifactKind) -> bool {
+        self.artifacts_of(kind).next().is_some()
+    }
+
+    /// The sysext of one architecture.
+    pub fn sysext(&self, arch: Arch) -> Option<&Artifact> {
+        self.artifacts_of(ArtifactKind::Sysext)
+            .find(|sysext| sysext.arch() == Some(arch))
     }
 
     /// The extension's data folder in the image.

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::manifest;
+use super::sums::{SUMS_FILE, parse_sums};
+use super::{file_names, manifest};
 use crate::support::digest::Sha256;
 use crate::support::error::{Result, error};
 use crate::support::{disk, text};
 
-const SUMS_FILE: &str = "SHA256SUMS";
 const SIZE_LIMIT: u64 = 64 << 20;
 /// An output may have these without its manifest listing them.
 const UNLISTED: [&str; 8] = [
@@ -19,10 +19,10 @@ const UNLISTED: [&str; 8] = [
     manifest::FILE_NAME,
     "oci/oci-layout",
     "oci/blobs/sha256/DIGEST",
-    "signatures/signer.pub",
-    "signatures/SHA256SUMS.sigstore.json",
-    "signatures/provenance.sigstore.json",
-    "signatures/sbom.sigstore.json",
+    file_names::SIGNER_KEY,
+    file_names::SUMS_SIGNATURE,
+    file_names::PROVENANCE_SIGNATURE,
+    file_names::SBOM_SIGNATURE,
 ];
 /// The names that hold a digest, as the text before it and after it.
 const NAMED_BY_DIGEST: [(&str, &str); 3] = [
@@ -94,15 +94,10 @@ fn listed_files(folder: &Path) -> Option<BTreeSet<PathBuf>> {
         files.extend(manifest.artifacts.into_iter().map(|artifact| artifact.path));
         return Some(files);
     }
-    let sums = read(SUMS_FILE)?;
-    let names: Vec<_> = sums
-        .text
-        .lines()
-        .filter_map(|line| Some(line.split_once("  ")?.1))
-        .collect();
-    files.extend(names.iter().map(PathBuf::from));
+    let sums = parse_sums(read(SUMS_FILE)?.text.as_bytes());
+    files.extend(sums.keys().map(PathBuf::from));
     let is_output =
-        names.contains(&manifest::FILE_NAME) && names.contains(&"kubernetes/node-labels");
+        sums.contains_key(manifest::FILE_NAME) && sums.contains_key(file_names::NODE_LABELS);
     is_output.then_some(files)
 }
 

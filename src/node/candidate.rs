@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::installed::{Data, Description};
 use super::root::Root;
-use crate::build::output::SUMS_FILE;
 use crate::extension::audit::Subject;
 use crate::extension::manifest::{self, Manifest};
+use crate::extension::sums::SUMS_FILE;
 use crate::image::format::Raw;
 use crate::image::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, OsRelease};
 use crate::recipe::Role;
@@ -205,8 +205,7 @@ fn sysext_for(manifest: &Manifest, arch: Option<Arch>) -> Result<&manifest::Arti
     if !manifest.architectures.contains(&arch) {
         return Err(wrong_arch(manifest, arch));
     }
-    let mut artifacts = manifest.artifacts.iter();
-    let found = artifacts.find(|it| it.kind == "sysext" && it.arch() == Some(arch));
+    let found = manifest.sysext(arch);
     found.ok_or_else(|| {
         error!("`{}` was built without a system extension", manifest.name)
             .hint("build it with `sysext` in `outputs`, for a base that takes one")

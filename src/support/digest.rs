@@ -122,7 +122,7 @@ impl Checksum {
     }
 }
 
-/// Holds a file to a digest. `checksum` is the file's own, which spares reading it for SHA-256.
+/// Verifies a file against a digest. `checksum` is the file's own, which spares reading it for SHA-256.
 pub fn check(mut file: impl Read, checksum: Checksum, expected: Digest) -> Result<()> {
     let found = match expected {
         Digest::Sha256(_) => Digest::Sha256(checksum.sha256),
@@ -156,7 +156,7 @@ impl<T> Hashing<T> {
         }
     }
 
-    /// Of the bytes so far.
+    /// The checksum of the bytes so far.
     pub fn checksum(&self) -> Checksum {
         Checksum {
             size: self.size,

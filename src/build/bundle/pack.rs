@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::index::{Bundled, INDEX, Index, Local, SCHEMA, local_paths, source_key};
 use super::snapshot::Recorder;
 use super::write::{self, Members};
-use super::{Bundled, INDEX, Index, Local, SCHEMA};
 use crate::build::lock::Lock;
 use crate::build::output::Image;
 use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session};
@@ -105,7 +105,7 @@ fn gather(
     let bases = snapshots.collect::<Result<_>>()?;
 
     let mut locals = BTreeMap::new();
-    for (key, path) in super::local_paths(&mut plan.recipe, &plan.wanted) {
+    for (key, path) in local_paths(&mut plan.recipe, &plan.wanted) {
         let local = folders
             .remove(&key)
             .map_or_else(|| gather_file(path, members, session), Ok);
@@ -212,7 +212,7 @@ fn gather_sources(
                 let blob = write::pack_folder(&source::entries(&pinned, setting)?, session.store)?;
                 let sha256 = members.add_input(&format!("{name}.tar"), blob);
                 folders.insert(
-                    super::source_key(name, base.arch),
+                    source_key(name, base.arch),
                     Local {
                         sha256,
                         original: Original::Folder,

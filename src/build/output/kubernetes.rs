@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Build, Staging};
+use super::Build;
+use crate::extension::artifact::ArtifactKind;
+use crate::extension::file_names;
 use crate::extension::manifest::{Artifact, Handler, Manifest};
+use crate::extension::staging::Staging;
 use crate::support::error::Result;
 use crate::support::names::{LABEL_DOMAIN, LabelKey, Quantity, Taint};
-
-const RUNTIME_CLASSES: &str = "kubernetes/runtimeclasses.yaml";
-const NODE_LABELS: &str = "kubernetes/node-labels";
 
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let manifest = build.manifest;
@@ -19,24 +19,22 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
-    [
-        (
-            "runtimeclasses",
-            RUNTIME_CLASSES,
+    let write = |kind: ArtifactKind, path: &str, text: String| -> Result<Artifact> {
+        let checksum = folder.write(path, text.as_bytes())?;
+        Ok(Artifact::new(kind, path, None, checksum))
+    };
+    Ok(vec![
+        write(
+            ArtifactKind::RuntimeClasses,
+            file_names::RUNTIME_CLASSES,
             cluster_classes([manifest])?,
-        ),
-        ("node-labels", NODE_LABELS, labels.join(",") + "\n"),
-    ]
-    .into_iter()
-    .map(|(kind, path, text)| {
-        Ok(Artifact::new(
-            kind,
-            path,
-            None,
-            folder.write(path, text.as_bytes())?,
-        ))
-    })
-    .collect()
+        )?,
+        write(
+            ArtifactKind::NodeLabels,
+            file_names::NODE_LABELS,
+            labels.join(",") + "\n",
+        )?,
+    ])
 }
 
 /// One document for each class. A class that several pools have tolerates the taints of all.
@@ -44,18 +42,13 @@ pub fn cluster_classes<'a>(pools: impl IntoIterator<Item = &'a Manifest>) -> Res
     let mut classes: Vec<RuntimeClass<'_>> = Vec::new();
     for pool in pools {
         for handler in &pool.handlers {
-            if classes
-                .iter()
-                .all(|class| class.metadata.name != &*handler.runtime_class)
-            {
+            let name: &str = &handler.runtime_class;
+            let known = classes.iter().position(|class| class.metadata.name == name);
+            let number = known.unwrap_or_else(|| {
                 classes.push(RuntimeClass::new(handler));
-            }
-            for class in classes
-                .iter_mut()
-                .filter(|class| class.metadata.name == &*handler.runtime_class)
-            {
-                class.tolerate(&pool.taints);
-            }
+                classes.len() - 1
+            });
+            classes[number].tolerate(&pool.taints);
         }
     }
     let documents = classes

@@ -4,23 +4,33 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::Build;
 use super::sbom::purl;
-use super::{Build, Staging};
+use crate::extension::artifact::ArtifactKind;
+use crate::extension::file_names;
 use crate::extension::manifest::{Artifact, Manifest, to_pretty_json};
+use crate::extension::staging::Staging;
 use crate::remote::sign::STATEMENT_TYPE;
 use crate::support::error::Result;
 
-pub const FILE_NAME: &str = "provenance.json";
 const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
 const BUILD_TYPE: &str = "urn:nodegraft:build:v1";
 const BUILDER: &str = "urn:nodegraft:builder";
 
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
-    let checksum = folder.write(FILE_NAME, &to_pretty_json(&statement(build.manifest))?)?;
-    Ok(vec![Artifact::new("provenance", FILE_NAME, None, checksum)])
+    let checksum = folder.write(
+        file_names::PROVENANCE,
+        &to_pretty_json(&statement(build.manifest))?,
+    )?;
+    Ok(vec![Artifact::new(
+        ArtifactKind::Provenance,
+        file_names::PROVENANCE,
+        None,
+        checksum,
+    )])
 }
 
-/// It has no time, machine or run, so that every build of the same inputs gives the same one.
+/// The statement has no time, machine or run, so that every build of the same inputs gives the same one.
 fn statement(manifest: &Manifest) -> Value {
     let subject =
         |artifact: &Artifact| json!({"name": artifact.path, "digest": {"sha256": artifact.sha256}});
@@ -53,7 +63,7 @@ fn statement(manifest: &Manifest) -> Value {
 
 fn dependencies(manifest: &Manifest) -> Vec<Value> {
     let image = |pinned| purl::Image::of(pinned).map(|image| (image.purl(), image.digest));
-    let mut all = BTreeSet::from_iter(image(&manifest.base.image).map(|it| ("base.image", it)));
+    let mut all = BTreeSet::from_iter(image(&manifest.base.image).map(|base| ("base.image", base)));
     for source in &manifest.sources {
         let inputs = source
             .inputs
@@ -65,7 +75,7 @@ fn dependencies(manifest: &Manifest) -> Vec<Value> {
         all.extend(
             inputs
                 .chain(image(&source.image))
-                .map(|it| (&*source.name, it)),
+                .map(|input| (&*source.name, input)),
         );
     }
     let describe =

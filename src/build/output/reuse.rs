@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::Staging;
+use crate::extension::staging::Staging;
 use crate::image::store::Store;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::Result;
@@ -17,7 +17,9 @@ pub fn or_write(
     write: impl FnOnce() -> Result<Checksum>,
 ) -> Result<Checksum> {
     let question = this_program().map(|program| format!("{program} writes {inputs}"));
-    let known = question.as_ref().and_then(|it| store.recall(it));
+    let known = question
+        .as_ref()
+        .and_then(|question| store.recall(question));
     let checksum = match known.and_then(|sha256| folder.take_over(&name(sha256), sha256)) {
         Some(checksum) => checksum,
         None => write()?,

@@ -8,13 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Build, Staging};
+use super::Build;
+use crate::extension::artifact::ArtifactKind;
+use crate::extension::file_names;
 use crate::extension::manifest::{Artifact, Input, Manifest, Source, to_pretty_json};
+use crate::extension::staging::Staging;
 use crate::image::tree::Tree;
 use crate::support::digest::Sha256;
 use crate::support::error::Result;
 
-pub const FILE_NAME: &str = "sbom.spdx.json";
 const DOCUMENT_ID: &str = "SPDXRef-DOCUMENT";
 const UNKNOWN: &str = "NOASSERTION";
 
@@ -46,8 +48,16 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     for image in build.images {
         graph.add_go_programs(&root, &image.tree);
     }
-    let checksum = folder.write(FILE_NAME, &to_pretty_json(&graph.document(manifest)?)?)?;
-    Ok(vec![Artifact::new("sbom", FILE_NAME, None, checksum)])
+    let checksum = folder.write(
+        file_names::SBOM,
+        &to_pretty_json(&graph.document(manifest)?)?,
+    )?;
+    Ok(vec![Artifact::new(
+        ArtifactKind::Sbom,
+        file_names::SBOM,
+        None,
+        checksum,
+    )])
 }
 
 #[derive(Default)]

@@ -3,8 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 
-use super::{Build, Image, Staging, reuse};
+use super::{Build, Image, reuse};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::{Artifact, Verity};
+use crate::extension::staging::Staging;
 use crate::image::format::verity::{self, Hashed};
 use crate::image::format::{self, erofs, squashfs};
 use crate::image::tree::Content;
@@ -83,7 +85,12 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     if let Some(signer) = build.verity_signer {
         let name = format!("{}.verity.crt", build.manifest.name);
         let checksum = folder.write(&name, signer.certificate_pem()?.as_bytes())?;
-        artifacts.push(Artifact::new("verity-certificate", name, None, checksum));
+        artifacts.push(Artifact::new(
+            ArtifactKind::VerityCertificate,
+            name,
+            None,
+            checksum,
+        ));
     }
     Ok(artifacts)
 }
@@ -119,7 +126,7 @@ fn write_image(
     };
     let mut artifacts = vec![Artifact {
         verity,
-        ..Artifact::new("sysext", &name, Some(arch), checksum)
+        ..Artifact::new(ArtifactKind::Sysext, &name, Some(arch), checksum)
     }];
     if let Some(copy) = &image.base.profile.sysext_copy {
         let second = format!("{stem}{}", copy.suffix);
@@ -128,13 +135,23 @@ fn write_image(
             .or_else(|_| fs::copy(&from, &to).map(drop))
             .map_err(|cause| folder.write_failure(&second, cause))?;
         folder.record(&second, checksum)?;
-        artifacts.push(Artifact::new(&copy.kind, second, Some(arch), checksum));
+        artifacts.push(Artifact::new(
+            copy.kind.as_str(),
+            second,
+            Some(arch),
+            checksum,
+        ));
     }
     if let Some(Verity { root_hash, .. }) = verity {
         // systemd looks for this name beside the image.
         let name = format!("{stem}.roothash");
         let checksum = folder.write(&name, format!("{root_hash}\n").as_bytes())?;
-        artifacts.push(Artifact::new("roothash", name, Some(arch), checksum));
+        artifacts.push(Artifact::new(
+            ArtifactKind::RootHash,
+            name,
+            Some(arch),
+            checksum,
+        ));
     }
     Ok(artifacts)
 }
@@ -173,6 +190,6 @@ fn protect(
     (hashed.finish(image.base.arch, signature.as_ref())).map_err(failure)?;
     Ok(Verity {
         root_hash,
-        certificate: signature.and_then(|it| it.certificate),
+        certificate: signature.and_then(|signature| signature.certificate),
     })
 }

@@ -4,18 +4,20 @@ use std::path::{Path, PathBuf};
 
 use super::{LockPolicy, Locks, Plan, Session, pools};
 use crate::build::check::Outcome;
-use crate::build::output::{self, Build, Image, Staging};
+use crate::build::output::{self, Build, Image};
 use crate::extension::manifest::Manifest;
+use crate::extension::signatures;
+use crate::extension::staging::Staging;
 use crate::remote::sign::PrivateKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::error::{Result, error};
 use crate::support::progress::require_no_warning;
 
 pub struct BuildOptions<'a> {
-    /// Receives a folder with the recipe's name.
+    /// The directory that receives one with each recipe's name.
     pub output: &'a Path,
     pub lock: LockPolicy,
-    /// Every file's time.
+    /// The time of every file in the images.
     pub epoch: u32,
     pub verity_signer: Option<&'a VeritySigner>,
     pub key: Option<&'a PrivateKey>,
@@ -44,7 +46,7 @@ pub fn build(
     session: Session<'_>,
 ) -> Result<BuiltPools> {
     let progress = session.progress;
-    super::require_sound(&plans, progress)?;
+    pools::require_sound(&plans, progress)?;
     let folders: Vec<_> = plans
         .iter()
         .map(|plan| options.output.join(&*plan.recipe.name))
@@ -104,7 +106,7 @@ fn write_pool(
     };
     let manifest = output::write_all(build, staging)?;
     if let Some(key) = options.key {
-        output::signatures::write(&manifest, staging, key)?;
+        signatures::write(&manifest, staging, key)?;
     }
     Ok(manifest)
 }

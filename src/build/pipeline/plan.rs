@@ -8,7 +8,6 @@ use crate::build::source::{Pinned, Setting};
 use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
-use crate::support::progress::Progress;
 use crate::support::{disk, text};
 use crate::target::Base;
 
@@ -133,16 +132,4 @@ impl Plan {
 /// The lock that is named, or else the one beside the recipe.
 pub fn lock_path(recipe: &Path, named: Option<&Path>) -> PathBuf {
     named.map_or_else(|| recipe.with_extension("lock"), Path::to_owned)
-}
-
-/// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
-pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
-    super::pools::require_compatible(plans, progress)?;
-    for plan in plans {
-        let outcomes = plan.check()?;
-        check::verdict(&outcomes).inspect_err(|_| {
-            check::warnings(&outcomes).for_each(|warning| progress.warn(warning))
-        })?;
-    }
-    Ok(())
 }

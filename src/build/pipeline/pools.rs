@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Plan;
+use crate::build::check;
 use crate::build::output::kubernetes::cluster_classes;
 use crate::build::own::{self, CLUSTER_CLASSES};
 use crate::extension::manifest::{self, Manifest};
@@ -12,7 +13,19 @@ use crate::support::error::{Result, error};
 use crate::support::progress::Progress;
 use crate::support::text;
 
-pub fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
+/// Stops before any download if a check fails already. Otherwise the warnings come later, with the rest.
+pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
+    require_compatible(plans, progress)?;
+    for plan in plans {
+        let outcomes = plan.check()?;
+        check::verdict(&outcomes).inspect_err(|_| {
+            check::warnings(&outcomes).for_each(|warning| progress.warn(warning))
+        })?;
+    }
+    Ok(())
+}
+
+fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
     let recipes: Vec<_> = plans.iter().map(|plan| &plan.recipe).collect();
     for (index, &recipe) in recipes.iter().enumerate() {
         for &earlier in &recipes[..index] {

@@ -9,8 +9,8 @@ use oci_spec::image::ImageManifest;
 
 use super::listing::{self, ListedFile, ListedFiles, Listings};
 use super::overlay::{self, OverlayImage};
-use crate::build::output::Staging;
 use crate::extension::manifest::Manifest;
+use crate::extension::staging::Staging;
 use crate::remote::net;
 use crate::remote::registry::{
     Client, ManifestName, RawManifest, Reference, Repository, subject_of,

@@ -6,7 +6,7 @@ use oci_spec::image::{ANNOTATION_VERSION, ImageIndex, ImageManifest, MediaType};
 use serde::Deserialize;
 
 use super::listing;
-use crate::build::output::binding;
+use crate::extension::binding;
 use crate::image::format::oci::{self, DOCUMENT_LIMIT, Document};
 use crate::remote::registry::{ManifestName, RawManifest, Repository, Tag, annotation};
 use crate::support::arch::Arch;

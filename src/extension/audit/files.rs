@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::subject::{OutputFolder, Subject};
+use crate::extension::artifact::ArtifactKind;
 use crate::image::archive;
 use crate::image::format::{self, oci};
 use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
@@ -110,26 +111,26 @@ pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
 
 /// Walks the sysext, or the OCI image of a folder that has none. Both hold the same tree.
 fn walk_folder(folder: &OutputFolder, arch: Arch, visit: &mut Visitor<'_>) -> Result<()> {
-    let artifact = |kind, arch| {
-        let mut artifacts = folder.manifest.artifacts.iter();
-        artifacts.find(|artifact| artifact.kind == kind && artifact.arch() == arch)
-    };
-    if let Some(sysext) = artifact("sysext", Some(arch)) {
+    if let Some(sysext) = folder.manifest.sysext(arch) {
         return format::walk(&folder.file(&sysext.path)?, visit);
     }
-    let index = artifact("oci", None).ok_or_else(|| {
-        let kinds = text::list(
-            folder
-                .manifest
-                .artifacts
-                .iter()
-                .map(|artifact| &artifact.kind),
-        );
-        error!(
-            "{} has no image for {arch}, only: {kinds}",
-            folder.path.display()
-        )
-    })?;
+    let index = folder
+        .manifest
+        .artifacts_of(ArtifactKind::OciLayout)
+        .next()
+        .ok_or_else(|| {
+            let kinds = text::list(
+                folder
+                    .manifest
+                    .artifacts
+                    .iter()
+                    .map(|artifact| artifact.kind.name()),
+            );
+            error!(
+                "{} has no image for {arch}, only: {kinds}",
+                folder.path.display()
+            )
+        })?;
     let index = folder.file(&index.path)?;
     for layer in oci::Layout(disk::parent(&index)).layers(arch)? {
         archive::decompress(disk::open(&layer)?)

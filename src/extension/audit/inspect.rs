@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::files::{self, ListedFile};
 use super::subject::{Subject, Sysext};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::Manifest;
 use crate::image::os_release::{FIRST_SYSTEMD_WITH_WILDCARD, OsRelease, WILDCARD};
 use crate::support::digest::{Checksum, Sha256};
@@ -65,7 +66,7 @@ pub fn inspect(subject: &Subject, with_files: bool) -> Result<Inspection<'_>> {
     let (identity, accepted_by, sysext) = match subject {
         Subject::Folder(folder) => {
             let manifest = &folder.manifest;
-            let accepted_by = match manifest.artifacts.iter().any(|it| it.kind == "sysext") {
+            let accepted_by = match manifest.has_artifact(ArtifactKind::Sysext) {
                 true => accepted_by(&OsRelease(manifest.base.matches.clone())),
                 false => "image builders, since it has no sysext".to_owned(),
             };

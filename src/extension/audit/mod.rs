@@ -3,7 +3,6 @@
 mod diff;
 mod files;
 mod inspect;
-mod rebuild;
 mod subject;
 mod target;
 mod verify;
@@ -11,7 +10,6 @@ mod verify;
 pub use diff::{Change, ChangeKind, Diff, diff};
 pub use files::{FileKind, ListedFile};
 pub use inspect::{Identity, Inspection, RawFileFacts, inspect};
-pub use rebuild::require_same;
 pub use subject::Subject;
 pub use target::{Download, Scratch, Target};
 pub use verify::{Depth, Fetched, Trust, Verified, check_folder};

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Scratch, Target};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::Raw;
 use crate::image::os_release::OsRelease;
@@ -57,9 +58,9 @@ impl Subject {
 
     pub fn has_verity_signature(&self) -> bool {
         match self {
-            Self::Folder(folder) => {
-                (folder.manifest.artifacts.iter()).any(|it| it.kind == "verity-certificate")
-            }
+            Self::Folder(folder) => folder
+                .manifest
+                .has_artifact(ArtifactKind::VerityCertificate),
             Self::Sysext(sysext) => sysext.raw.verity().is_some_and(|it| it.signature.is_some()),
         }
     }

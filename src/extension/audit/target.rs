@@ -7,8 +7,8 @@ use tempfile::TempDir;
 
 use super::subject::{OutputFolder, Subject, Sysext};
 use super::verify::{self, Depth, Fetched, Verified};
-use crate::build::output::SUMS_FILE;
 use crate::extension::manifest;
+use crate::extension::sums::SUMS_FILE;
 use crate::image::store::Store;
 use crate::remote::sign::PublicKey;
 use crate::support::arch::Arch;

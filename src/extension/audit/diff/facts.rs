@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Change, ChangeKind, Facts};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::Subject;
 use crate::extension::manifest::{Handler, Manifest};
 use crate::image::format::Raw;
@@ -54,8 +55,10 @@ pub fn extension(subject: &Subject) -> Facts {
 }
 
 pub fn outputs(manifest: &Manifest) -> Facts {
-    let is_made = |kind: &&str| manifest.artifacts.iter().any(|it| it.kind == *kind);
-    let kinds = ["sysext", "oci"].into_iter().filter(is_made);
+    let kinds = [ArtifactKind::Sysext, ArtifactKind::OciLayout].into_iter();
+    let kinds = kinds
+        .filter(|kind| manifest.has_artifact(kind.clone()))
+        .map(String::from);
     [("outputs".to_owned(), kinds.collect())].into()
 }
 
@@ -76,8 +79,8 @@ pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
     };
     match subject {
         Subject::Sysext(sysext) => Ok(Some(describe(&sysext.raw))),
-        Subject::Folder(folder) => (folder.manifest.artifacts.iter())
-            .find(|it| it.kind == "sysext" && it.arch() == arch)
+        Subject::Folder(folder) => arch
+            .and_then(|arch| folder.manifest.sysext(arch))
             .map(|it| Ok(describe(&Raw::open(&folder.file(&it.path)?)?)))
             .transpose(),
     }

@@ -66,7 +66,7 @@ impl Change {
         }
     }
 
-    pub(super) fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let arch = self.arch.map(|arch| format!(" for {arch}"));
         let verb = match self.change {
             ChangeKind::Added => "is new",

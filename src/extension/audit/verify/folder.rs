@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::build::output::oci::in_layout;
-use crate::build::output::{SUMS_FILE, sums_line};
+use crate::extension::file_names::in_layout;
 use crate::extension::manifest::{self, Manifest};
+use crate::extension::sums::{SUMS_FILE, parse_sums, sums_line};
 use crate::image::format::oci;
 use crate::remote::sign;
 use crate::support::arch::Arch;
@@ -30,16 +30,6 @@ pub struct Folder {
 
 pub fn is_signature(name: &str) -> bool {
     Path::new(name).parent() == Some(Path::new(sign::FOLDER))
-}
-
-/// The digest on each sound line.
-pub fn parse_sums(bytes: &[u8]) -> BTreeMap<String, Sha256> {
-    let entry = |line: &str| {
-        let (digest, name) = line.split_once("  ")?;
-        Some((name.to_owned(), digest.parse().ok()?))
-    };
-    let text = String::from_utf8_lossy(bytes);
-    text.lines().filter_map(entry).collect()
 }
 
 impl Folder {

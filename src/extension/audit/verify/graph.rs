@@ -6,9 +6,11 @@ use oci_spec::image::{Descriptor, ImageConfiguration, ImageIndex, ImageManifest}
 use serde::de::DeserializeOwned;
 
 use super::folder::Folder;
-use crate::build::output::binding;
-use crate::build::output::oci::{IMAGE_KIND, INDEX_KIND, in_layout};
+use crate::extension::artifact::ArtifactKind::{self, OciIndex, OciManifest};
+use crate::extension::binding;
+use crate::extension::file_names::in_layout;
 use crate::extension::manifest::{self, Manifest};
+use crate::extension::sums::SUMS_FILE;
 use crate::image::format::oci;
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
@@ -36,7 +38,7 @@ impl Graph {
     /// Also says whether every document could be read.
     pub fn walk(folder: &mut Folder, manifest: &Manifest) -> (Self, bool) {
         let mut graph = Self::default();
-        let has_image = (manifest.artifacts.iter()).any(|artifact| artifact.kind == "oci");
+        let has_image = manifest.has_artifact(ArtifactKind::OciLayout);
         let is_whole = !has_image || graph.layout(folder, manifest).is_some();
         (graph, is_whole)
     }
@@ -58,7 +60,7 @@ impl Graph {
         let mut annotations = index.annotations().iter();
         self.binding = annotations.find_map(|all| all.get(binding::ANNOTATION)?.parse().ok());
 
-        let mut documents = BTreeSet::from([(INDEX_KIND, None, index_file.clone())]);
+        let mut documents = BTreeSet::from([(OciIndex, None, index_file.clone())]);
         let mut is_whole = true;
         for descriptor in index.manifests() {
             let is_it = |arch: &Arch| oci::platform(*arch).ok() == *descriptor.platform();
@@ -69,11 +71,17 @@ impl Graph {
             let file = self.blob(folder, &index_file, descriptor);
             is_whole &=
                 (file.as_ref()).is_some_and(|file| self.image(folder, file, arch).is_some());
-            documents.extend(file.map(|file| (IMAGE_KIND, Some(arch), file)));
+            documents.extend(file.map(|file| (OciManifest, Some(arch), file)));
         }
         let listed = (manifest.artifacts.iter())
-            .filter(|artifact| [INDEX_KIND, IMAGE_KIND].contains(&&*artifact.kind))
-            .map(|artifact| (&*artifact.kind, artifact.arch(), artifact.path.clone()));
+            .filter(|artifact| matches!(artifact.kind, OciIndex | OciManifest))
+            .map(|artifact| {
+                (
+                    artifact.kind.clone(),
+                    artifact.arch(),
+                    artifact.path.clone(),
+                )
+            });
         let agrees =
             documents == listed.collect() && self.images.keys().eq(&manifest.architectures);
         if is_whole && !agrees {
@@ -134,7 +142,7 @@ impl Graph {
         if self.binding.is_none() || found.ok() != self.binding {
             let what =
                 "lists other files than those that the OCI image was built with: one has changed";
-            folder.fault(crate::build::output::SUMS_FILE, what);
+            folder.fault(SUMS_FILE, what);
         }
     }
 }

@@ -8,14 +8,13 @@ mod trees;
 use std::path::Path;
 
 use folder::Folder;
-pub use folder::parse_sums;
 use graph::Graph;
 use serde::Serialize;
 
 use super::files::Listing;
 use super::subject::Sysext;
-use crate::build::output::SUMS_FILE;
 use crate::extension::manifest::Manifest;
+use crate::extension::sums::{SUMS_FILE, parse_sums};
 use crate::remote::sign::{self, Attachment, PublicKey, Signer};
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Error, Result, error, optional};

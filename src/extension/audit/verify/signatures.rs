@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::folder::{Folder, is_signature};
-use crate::build::output::signatures::{self, KEY_FILE, SUMS_SIGNATURE};
-use crate::build::output::{SUMS_FILE, provenance, sbom};
+use crate::extension::file_names::{self, SIGNER_KEY, SUMS_SIGNATURE};
 use crate::extension::manifest::Manifest;
+use crate::extension::signatures;
+use crate::extension::sums::SUMS_FILE;
 use crate::remote::sign::{Message, PublicKey, Signature, Signer};
 use crate::support::error::error;
 
@@ -27,15 +28,15 @@ pub fn check(folder: &mut Folder, manifest: Option<&Manifest>) -> Option<PublicK
         }
         return None;
     }
-    names.retain(|name| name != KEY_FILE);
-    let key = folder.parse(KEY_FILE, |bytes| {
+    names.retain(|name| name != SIGNER_KEY);
+    let key = folder.parse(SIGNER_KEY, |bytes| {
         let key = PublicKey::parse(str::from_utf8(bytes)?).ok();
         let key = key.filter(|key| key.pem().as_bytes() == bytes);
         key.ok_or_else(|| error!("it is not a public key as nodegraft writes it"))
     })?;
     let signed = signed_messages(folder, &names, &key)?;
 
-    let covered = [SUMS_FILE, provenance::FILE_NAME, sbom::FILE_NAME];
+    let covered = [SUMS_FILE, file_names::PROVENANCE, file_names::SBOM];
     let manifest = manifest.filter(|_| !covered.iter().any(|name| folder.has_fault(name)))?;
     let wanted = signatures::messages(manifest, &|name| folder.read(name));
     let wanted = folder.blame(crate::extension::manifest::FILE_NAME, wanted)?;
@@ -82,7 +83,7 @@ fn signed_messages(
         }
     }
     if signed.is_empty() && !failed.is_empty() {
-        folder.fault(KEY_FILE, "is not the key that made the signatures");
+        folder.fault(SIGNER_KEY, "is not the key that made the signatures");
         return None;
     }
     for name in failed {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::folder::Folder;
 use super::graph::{Graph, Layer};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::files::{Keep, Listing};
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::Raw;
@@ -32,7 +33,7 @@ type Read<'a> = std::result::Result<Listing, (&'a str, Error)>;
 
 pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
     let mut images = Vec::new();
-    for artifact in manifest.artifacts.iter().filter(|it| it.kind == "sysext") {
+    for artifact in manifest.artifacts_of(ArtifactKind::Sysext) {
         match artifact.arch() {
             _ if folder.has_fault(&artifact.path) => {}
             Some(arch) => images.push((arch, Image::Sysext(&artifact.path))),
@@ -173,7 +174,7 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
 }
 
 fn check_root_hashes(folder: &mut Folder, manifest: &Manifest) {
-    for artifact in manifest.artifacts.iter().filter(|it| it.kind == "roothash") {
+    for artifact in manifest.artifacts_of(ArtifactKind::RootHash) {
         let image = folder.path(&artifact.path).with_extension("raw");
         folder.parse(&artifact.path, |bytes| {
             let line = Raw::open(&image)?

@@ -1,10 +1,9 @@
-//! Holds an output to a second build of its recipe.
+//! Compares an output with a second build of its recipe.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::subject::{OutputFolder, Subject};
-use super::verify::parse_sums;
-use crate::build::output::SUMS_FILE;
+use crate::extension::audit::{self, Subject};
+use crate::extension::sums::{SUMS_FILE, parse_sums};
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::disk;
 use crate::support::error::{Error, Result, error};
@@ -20,8 +19,8 @@ pub fn require_same(original: &Subject, rebuilt: &Subject) -> Result<()> {
     match original {
         // An image may have been renamed.
         Subject::Sysext(_) => {
-            let is_rebuilt = |digest| new.values().any(|it| it == digest);
-            differing.retain(|name| old.get(*name).is_some_and(|it| !is_rebuilt(it)));
+            let is_rebuilt = |digest| new.values().any(|rebuilt| rebuilt == digest);
+            differing.retain(|name| old.get(*name).is_some_and(|digest| !is_rebuilt(digest)));
         }
         Subject::Folder(_) => differing.retain(|name| old.get(*name) != new.get(*name)),
     }
@@ -30,14 +29,18 @@ pub fn require_same(original: &Subject, rebuilt: &Subject) -> Result<()> {
     }
     // A blob that differs has another name, and shows in oci/index.json.
     differing.retain(|name| !name.starts_with("oci/blobs/"));
-    let diff = super::diff(original, rebuilt)?;
+    let diff = audit::diff(original, rebuilt)?;
     let changes = diff.sections().into_iter().flat_map(|(section, changes)| {
         changes.iter().map(move |change| {
             let message = format!("{section}: {} in the rebuild", change.summary());
             Error::new(text::printable(&message))
         })
     });
-    let version = |subject: &Subject| subject.manifest().map(|it| it.nodegraft.clone());
+    let version = |subject: &Subject| {
+        subject
+            .manifest()
+            .map(|manifest| manifest.nodegraft.clone())
+    };
     let hint = match (version(original), version(rebuilt)) {
         (Some(then), Some(now)) if then != now => format!(
             "nodegraft {then} built it, and this is {now}: only the same version gives the same bytes"
@@ -56,8 +59,8 @@ fn digests(subject: &Subject) -> Result<BTreeMap<String, Sha256>> {
             let digest = Checksum::of_file(&sysext.path)?.sha256;
             Ok([(sysext.path.display().to_string(), digest)].into())
         }
-        Subject::Folder(OutputFolder { path, .. }) => {
-            let path = path.join(SUMS_FILE);
+        Subject::Folder(folder) => {
+            let path = folder.path.join(SUMS_FILE);
             let bytes =
                 std::fs::read(&path).map_err(|cause| disk::failure("read", &path, cause))?;
             Ok(parse_sums(&bytes))

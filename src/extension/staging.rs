@@ -10,8 +10,8 @@ use std::time::SystemTime;
 
 use rustix::fs::{CWD, RenameFlags};
 
-use crate::extension::manifest::{self, Manifest};
-use crate::extension::own_files::refuse_foreign;
+use super::manifest::{self, Manifest};
+use super::own_files::refuse_foreign;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::disk;
 use crate::support::error::{Error, Result, error};
@@ -126,6 +126,11 @@ impl Staging {
         self.record(name, Checksum::of(bytes))
     }
 
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.path(name);
+        fs::read(&path).map_err(|cause| disk::failure("read", &path, cause))
+    }
+
     /// Notes a finished file's checksum, so that nothing has to read it again.
     pub fn record(&self, name: &str, checksum: Checksum) -> Result<Checksum> {
         self.files()?.insert(name.to_owned(), checksum);
@@ -166,9 +171,8 @@ impl Staging {
 
     /// Opens the directory as far as the umask allows, unless its images hold secrets.
     fn admit_readers(&self) -> Result<()> {
-        let path = self.path(manifest::FILE_NAME);
-        let bytes = fs::read(&path).map_err(|cause| disk::failure("read", &path, cause))?;
-        let admitted = if Manifest::parse(&bytes)?.holds_secrets {
+        let manifest = Manifest::parse(&self.read(manifest::FILE_NAME)?)?;
+        let admitted = if manifest.holds_secrets {
             close_all(&self.root)
         } else {
             set_mode(&self.root, self.usual_mode)

@@ -6,8 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use super::oci::INDEX_KIND;
-use crate::extension::manifest::{self, Manifest};
+use super::artifact::ArtifactKind;
+use super::manifest::{self, Manifest};
+use super::sums::sums_line;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Result, error};
 
@@ -21,7 +22,7 @@ pub fn digest(
 ) -> Result<Sha256> {
     let artifacts = manifest.artifacts.iter();
     let late: Vec<_> = artifacts
-        .skip_while(|artifact| artifact.kind != INDEX_KIND)
+        .skip_while(|artifact| artifact.kind != ArtifactKind::OciIndex)
         .collect();
     let blanked = |name: &str| -> Result<Sha256> {
         let mut text = String::from_utf8(read(name)?)?;
@@ -40,7 +41,7 @@ pub fn digest(
             None if name != manifest::FILE_NAME => checksum.sha256,
             _ => blanked(name)?,
         };
-        listing += &super::sums_line(name, digest);
+        listing += &sums_line(name, digest);
     }
     Ok(Sha256::of(listing))
 }

@@ -1,0 +1,69 @@
+//! `signatures/`: all that cosign needs, of the folder and of its image in any registry.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::artifact::ArtifactKind;
+use super::file_names;
+use super::manifest::Manifest;
+use super::staging::Staging;
+use super::sums::SUMS_FILE;
+use crate::remote::sign::{self, Message, PrivateKey, Signature};
+use crate::support::digest::Sha256;
+use crate::support::error::Result;
+
+const SPDX_PREDICATE: &str = "https://spdx.dev/Document";
+
+/// Signs a folder that is otherwise finished.
+pub fn write(manifest: &Manifest, folder: &Staging, key: &PrivateKey) -> Result<()> {
+    let public = key.public()?;
+    folder.write(file_names::SIGNER_KEY, public.pem().as_bytes())?;
+    for (name, message) in messages(manifest, &|name| folder.read(name))? {
+        folder.write(&name, &Signature::new(message, key)?.to_json(&public))?;
+    }
+    Ok(())
+}
+
+/// The name of each signature that the folder is to have, and what it signs.
+pub fn messages(
+    manifest: &Manifest,
+    read: &dyn Fn(&str) -> Result<Vec<u8>>,
+) -> Result<BTreeMap<String, Message>> {
+    let provenance = read(file_names::PROVENANCE)?;
+    let subjects = serde_json::from_slice::<Value>(&provenance)?;
+    let subjects = subjects.get("subject").cloned().unwrap_or_default();
+    let sbom = serde_json::from_slice(&read(file_names::SBOM)?)?;
+    let mut messages = BTreeMap::new();
+    let mut add = |name: &str, message| messages.insert(name.to_owned(), message);
+    add(
+        file_names::SUMS_SIGNATURE,
+        Message::File(Sha256::of(read(SUMS_FILE)?)),
+    );
+    add(
+        file_names::PROVENANCE_SIGNATURE,
+        Message::Statement(provenance),
+    );
+    add(
+        file_names::SBOM_SIGNATURE,
+        Message::statement(subjects, SPDX_PREDICATE, sbom),
+    );
+    for artifact in &manifest.artifacts {
+        if matches!(
+            artifact.kind,
+            ArtifactKind::OciIndex | ArtifactKind::OciManifest
+        ) {
+            let digest = artifact.sha256;
+            let stem = format!("{}/sha256-{digest}", sign::FOLDER);
+            add(
+                &format!("{stem}.sigstore.json"),
+                Message::image_statement(digest),
+            );
+            add(
+                &format!("{stem}.sig.json"),
+                Message::image_claim(&manifest.name, digest),
+            );
+        }
+    }
+    Ok(messages)
+}
