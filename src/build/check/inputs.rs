@@ -2,6 +2,7 @@
 
 use super::{Findings, Subject};
 use crate::recipe::{ImagePlace, Source, SourceKind};
+use crate::remote::net;
 use crate::support::disk;
 use crate::support::error::{Result, error};
 
@@ -35,16 +36,22 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
 
 pub fn unpinned_source(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     for (source, kind) in kinds(subject) {
-        if matches!(kind, SourceKind::Url(url) if url.digest.is_none() && url.checksums.is_none()) {
-            let finding = error!(
-                "source `{}` has no digest for {}",
-                source.name, subject.base.arch
-            );
-            findings.add(finding.at(&source.at).hint(
+        let SourceKind::Url(url) = kind else {
+            continue;
+        };
+        let (name, arch) = (&source.name, subject.base.arch);
+        let finding = match (&url.digest, &url.checksums) {
+            (None, None) => error!("source `{name}` has no digest for {arch}").hint(
                 "add `sha256`, `sha512` or `checksums`; \
                  or let the lock pin what is first seen, with `allow: [unpinned-source]`",
-            ));
-        }
+            ),
+            (None, Some(checksums)) if net::is_open_to_tampering(checksums) => error!(
+                "source `{name}` fetches its checksums without TLS, so anyone on the network could change them"
+            )
+            .hint("give `checksums` an `https://` address, or add `sha256` or `sha512`"),
+            _ => continue,
+        };
+        findings.add(finding.at(&source.at));
     }
     Ok(())
 }
