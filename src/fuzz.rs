@@ -111,6 +111,7 @@ fn apt(bytes: &[u8]) -> Result<()> {
         root.insert(ImagePath::fixed(path), node);
     }
     let text = String::from_utf8_lossy(bytes);
+    apt::dpkg::Script::read(&format!("# update-alternatives\n{text}"));
     let _ = apt::Installed::read(&root, Arch::Amd64);
     apt::System::read(Arc::new(root), None, Arch::Amd64);
     if let Ok(clauses) = apt::Relation::parse_clauses(&text, Arch::Amd64) {

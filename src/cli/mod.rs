@@ -111,6 +111,7 @@ impl Command {
 
 /// Runs the `nodegraft` command with this process's arguments.
 pub fn run() -> ExitCode {
+    crate::support::allocator::return_large_buffers();
     let Cli { command, options } = Cli::parse();
     let context = Context::new(options);
     match context.start_threads().and_then(|()| command.run(&context)) {

@@ -248,6 +248,18 @@ pub struct AptSource {
     pub security_updates: bool,
 }
 
+impl AptSource {
+    /// The names of the packages that the recipe asks for.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(|written| Self::name_in(written))
+    }
+
+    /// The name in `NAME[:ARCH][=VERSION]`.
+    pub fn name_in(written: &str) -> &str {
+        written.split([':', '=']).next().unwrap_or(written)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct AptRepository {
     pub url: Url,

@@ -73,6 +73,8 @@ pub struct Report {
     pub check: Option<&'static str>,
     /// The thing asked for does not exist, so a caller may try another.
     pub not_found: bool,
+    /// A server answered 403, as an object store also does for a file that it lacks.
+    pub forbidden: bool,
     /// Independent findings, shown before this one.
     pub findings: Vec<Error>,
 }
@@ -120,6 +122,11 @@ impl Error {
         self
     }
 
+    pub fn forbidden(mut self) -> Self {
+        self.0.forbidden = true;
+        self
+    }
+
     pub fn with_findings(mut self, findings: Vec<Error>) -> Self {
         self.0.findings.extend(findings);
         self
@@ -127,6 +134,10 @@ impl Error {
 
     pub fn is_not_found(&self) -> bool {
         self.0.not_found
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.0.forbidden
     }
 
     pub fn report(&self) -> &Report {

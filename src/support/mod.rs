@@ -1,5 +1,6 @@
 //! Errors, digests, names and the other small types that every area uses.
 
+pub mod allocator;
 pub mod arch;
 pub mod digest;
 pub mod disk;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use host::{Host, Mechanism};
 #[cfg(test)]
 pub use profile::profile_names;
-pub use profile::{Packaging, Profile, Release, SysextDefaults};
+pub use profile::{ArchiveNames, Packaging, Profile, Release, SysextDefaults};
 pub use rootfs::elf_machine;
 pub use version::DottedVersion;
 

@@ -9,6 +9,7 @@ use super::labels::FileLabels;
 use crate::image::os_release::OsRelease;
 use crate::image::tree::{ImagePath, LinkTarget};
 use crate::recipe::{Compression, FileSystem, Kubernetes};
+use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
 use crate::support::text;
 
@@ -63,6 +64,8 @@ pub struct Profile {
     pub releases: Vec<Release>,
     /// The components of the distribution's archive, if it uses apt.
     pub apt_components: Option<Vec<String>>,
+    /// Set where some architectures have an apt archive of their own.
+    pub apt_ports: Option<PortsArchive>,
     /// Whether SELinux is on, permissive included.
     #[serde(default)]
     pub has_selinux: bool,
@@ -86,6 +89,25 @@ pub struct Profile {
 pub struct Refusal {
     reason: String,
     pub instead: String,
+}
+
+/// Tells the address of each of a distribution's two archives from that of the other.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PortsArchive {
+    /// The architectures that the ports archive serves.
+    pub architectures: Vec<Arch>,
+    pub main: ArchiveNames,
+    pub ports: ArchiveNames,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ArchiveNames {
+    /// The last part of the archive's path.
+    pub directory: String,
+    /// The labels that stand before the distribution's own domain, the usual one first.
+    pub hosts: Vec<String>,
 }
 
 /// The form in which a system takes an extension.

@@ -189,10 +189,9 @@ impl<'a> Finder<'a> {
         let Some(SourceKind::Apt(apt)) = definition.map(|definition| &definition.kind) else {
             return source.version.clone();
         };
-        let requested = (apt.packages.iter()).filter_map(|package| package.split('=').next());
         let mut names = (programs.iter().map(|path| path.name()))
             .chain([&*self.handler.name])
-            .chain(requested);
+            .chain(apt.names());
         names.find_map(|name| {
             let mut packages = source
                 .inputs

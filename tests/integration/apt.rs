@@ -4,7 +4,7 @@ use std::fs;
 
 use pgp::crypto::hash::HashAlgorithm;
 use testkit::apt_repository::{Key, Suite};
-use testkit::{GVISOR_BUCKET, Item, Project, Server, assert_contains, static_elf};
+use testkit::{GVISOR_BUCKET, Item, Project, Reply, Server, assert_contains, static_elf};
 
 const IN_RELEASE: &str = "repo/dists/one/InRelease";
 
@@ -13,7 +13,7 @@ fn suite() -> Suite {
         "tool 2.0; Depends: lib (>= 1), libc6",
         "tool 1.0",
         "lib 1.5+b1",
-        "libc6 2.40; Priority: required",
+        "libc6 2.40",
     ])
 }
 
@@ -245,14 +245,81 @@ fn a_version_can_be_named_and_a_missing_package_is_explained() {
 }
 
 #[test]
+fn a_package_may_be_named_with_a_pattern_or_an_architecture() {
+    let suite = suite().with(&["tool 1.2-1", "tool 1.2-10", "tool 1.20-1"]);
+    let (project, server) = project_with(&suite, &Key::new());
+    for (written, version) in [
+        ("'tool=1.2-*'", "1.2-10"),
+        ("'tool:amd64'", "2.0"),
+        ("'tool:amd64=1.0'", "1.0"),
+    ] {
+        write_recipe(&project, &server.url, "one", written);
+        project.build(&[]).succeeds();
+        assert_eq!(project.image().text("/usr/share/tool/version"), version);
+    }
+    write_recipe(&project, &server.url, "one", "'tool:arm64'");
+    project.build(&[]).fails(&["is for arm64", "write `tool`"]);
+}
+
+#[test]
+fn a_filename_may_lead_out_of_the_repository_on_the_same_server() {
+    let (project, key) = (Project::new(), Key::new());
+    let mut suite = suite();
+    suite.extension = "";
+    let release = suite.write_unsigned(&project);
+    let index = suite.path("main/binary-amd64/Packages");
+    let before = project.text(&index);
+    let after = before.replace("Filename: pool", "Filename: ../shared");
+    let listed = |text: &str| format!("{} {}", testkit::sha256(text), text.len());
+    let release = release.replace(&listed(&before), &listed(&after));
+    fs::rename(project.path("repo/pool"), project.path("shared")).unwrap();
+    project
+        .write(&index, after)
+        .write(IN_RELEASE, Key::clear_sign(&[&key], &release))
+        .write("key", key.armoured());
+    let server = Server::folder(project.root().to_owned());
+    write_recipe(&project, &format!("{}/repo", server.url), "one", "tool");
+    assert_builds(&project);
+    assert!(
+        server
+            .take_paths()
+            .contains(&"/shared/tool_2.0_all.deb".into())
+    );
+}
+
+#[test]
+fn an_index_that_is_forbidden_in_one_form_is_taken_in_the_next() {
+    let (project, key) = (Project::new(), Key::new());
+    let mut gzip = suite();
+    gzip.extension = ".gz";
+    let listing = gzip.write_unsigned(&project);
+    let (_, gzip_lines) = listing.split_once("SHA256:\n").unwrap();
+    let release = suite().write_unsigned(&project) + gzip_lines;
+    project
+        .write(IN_RELEASE, Key::clear_sign(&[&key], &release))
+        .write("key", key.armoured());
+    let root = project.path("repo");
+    let server = Server::new(move |request| {
+        if request.path.ends_with(".xz") {
+            return Reply::status(403);
+        }
+        Reply::ok(fs::read(root.join(&request.path[1..])).unwrap())
+    });
+    write_recipe(&project, &server.url, "one", "tool");
+    assert_builds(&project);
+    let paths = server.take_paths();
+    assert!(paths.iter().any(|path| path.ends_with("Packages.xz")));
+}
+
+#[test]
 fn the_lock_knows_no_mirror_and_a_locked_build_reads_no_index() {
     let (project, _) = project_with(&suite(), &Key::new());
     assert_builds(&project);
     let lock = project.text("demo.lock");
     assert_contains(&lock, &["pool/tool_2.0_all.deb", "Example"]);
 
-    let mirror = Server::folder(project.root().to_owned());
-    let url = mirror.url.replace("://", "://me:secret@") + "/repo";
+    let mirror = Server::folder(project.path("repo"));
+    let url = mirror.url.replace("://", "://me:secret@");
     write_recipe(&project, &url, "one", "tool");
     project
         .build(&["--locked", "--cache-dir", "other"])
@@ -261,16 +328,13 @@ fn the_lock_knows_no_mirror_and_a_locked_build_reads_no_index() {
     paths.sort();
     assert_eq!(
         paths,
-        [
-            "/repo/pool/lib_1.5+b1_all.deb",
-            "/repo/pool/tool_2.0_all.deb"
-        ]
+        ["/pool/lib_1.5+b1_all.deb", "/pool/tool_2.0_all.deb"]
     );
 
     fs::remove_file(project.path("demo.lock")).unwrap();
     project.run(&["lock", "demo.yaml"]).succeeds();
     assert_eq!(project.text("demo.lock"), lock);
-    assert_eq!(mirror.take_paths(), ["/repo/dists/one/InRelease"]);
+    assert_eq!(mirror.take_paths(), ["/dists/one/InRelease"]);
 }
 
 #[test]
@@ -281,7 +345,13 @@ fn two_sources_fetch_their_index_once() {
     project.write("demo.yaml", recipe + &second);
     project.run(&["lock", "demo.yaml"]).succeeds();
     let paths = server.take_paths();
-    assert_eq!(paths.iter().filter(|it| it.contains("Packages")).count(), 1);
+    assert_eq!(
+        paths
+            .iter()
+            .filter(|path| path.contains("Packages"))
+            .count(),
+        1
+    );
 }
 
 #[test]

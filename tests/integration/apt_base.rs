@@ -1,5 +1,9 @@
 //! Packages from a base's own apt sources, less those that it has.
 
+mod choices;
+mod dpkg;
+mod releases;
+
 use std::fs;
 
 use testkit::apt_repository::{Key, Suite};
@@ -63,6 +67,27 @@ impl Fixture {
             "demo.yaml",
             format!("{head}sources:\n  tools:\n    apt: {rest}\n"),
         );
+    }
+
+    /// Writes a recipe with another base, and one source with these keys. `@` is the server's address.
+    fn recipe(&self, base: &str, source: &str) -> &Self {
+        let head = format!("schema: 1\nname: demo\narch: amd64\nbase: {{{base}}}\n");
+        self.write(
+            "demo.yaml",
+            &format!("{head}sources:\n  tools: {{{source}}}\n"),
+        )
+    }
+
+    /// Like [`Self::recipe`], with a `repository` for some suites of the server's `/repo`.
+    fn recipe_with_suites(&self, base: &str, suites: &str, source: &str) -> &Self {
+        let keyring = "root/etc/apt/trusted.gpg.d/archive.asc";
+        let repository = format!("{{url: '@/repo', suite: {suites}, keyring: {keyring}}}");
+        self.recipe(base, &format!("{source}, repository: {repository}"))
+    }
+
+    fn publish(&self, suite: Suite) -> &Self {
+        suite.publish(&self.project, &self.key);
+        self
     }
 
     /// Writes a file, with the server's address in place of `@`.

@@ -1,18 +1,24 @@
 //! The packages of several suites, in the order in which they are preferred.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::Installed;
 use super::index::Index;
+use super::installed::Installed;
 use super::package::{Package, Relation};
+use super::set::PackageSet;
 use crate::support::error::Result;
 use crate::support::text;
+
+/// What a node that merges extensions has, although its distribution does not call it essential.
+const ON_EVERY_NODE: [&str; 4] = ["libc6", "systemd", "systemd-sysv", "udev"];
 
 /// The verified indexes of one suite.
 pub struct Suite {
     pub origin: String,
+    /// The suite's lasting name, such as `trixie` for `stable`.
+    pub name: String,
     pub is_automatic: bool,
-    /// It is consulted only for what the others lack.
+    /// A fallback is consulted only for what the other suites lack.
     pub is_fallback: bool,
     pub indexes: Vec<Index>,
 }
@@ -20,8 +26,14 @@ pub struct Suite {
 #[derive(Clone)]
 pub struct Candidate {
     pub package: Package,
-    /// A position in the catalog.
+    /// The position of its suite in the catalog.
     pub suite: usize,
+}
+
+impl AsRef<Package> for Candidate {
+    fn as_ref(&self) -> &Package {
+        &self.package
+    }
 }
 
 pub struct Catalog<'a>(pub Vec<&'a Suite>);
@@ -58,36 +70,39 @@ impl Catalog<'_> {
         Ok(found.into_iter().map(|(_, candidate)| candidate).collect())
     }
 
-    /// What every system of this distribution has: the essential and required packages, and what
-    /// they need. Where they leave a choice, no side of it is counted on.
+    /// What every node of this distribution has: the essential packages, the C library, systemd and
+    /// udev, and what those need. A `required` package may be missing, as it is from minimal images.
     pub fn minimal_system(&self) -> Result<Installed> {
-        let required: BTreeSet<_> = self.indexes().flat_map(|index| &index.required).collect();
-        let mut pending: Vec<_> = required
-            .into_iter()
-            .map(|it| Relation::any_version(it))
-            .collect();
-        let mut found = BTreeMap::new();
+        let essential = self.indexes().flat_map(|index| &index.essential);
+        let names: BTreeSet<_> = essential.map(String::as_str).chain(ON_EVERY_NODE).collect();
+        let mut pending: Vec<_> = names.into_iter().map(Relation::any_version).collect();
+        let mut packages = PackageSet::default();
+        let mut virtual_names = BTreeSet::new();
         while let Some(relation) = pending.pop() {
-            if !found.contains_key(&relation.name)
-                && let Some(Candidate { package, .. }) =
-                    self.candidates(&relation)?.into_iter().next()
-                && package.identity.name == relation.name
-            {
-                let certain = package
-                    .depends
-                    .into_iter()
-                    .filter(|clause| clause.len() == 1);
-                pending.extend(certain.flatten());
-                found.insert(relation.name, package.identity);
+            if packages.get(&relation.name).is_some() {
+                continue;
+            }
+            let candidates = self.candidates(&relation)?;
+            let Some(Candidate { package, .. }) = candidates.first() else {
+                continue;
+            };
+            let is_only_choice = package.name() == relation.name
+                || (candidates.iter()).all(|other| other.package.name() == package.name());
+            if !is_only_choice {
+                virtual_names.insert(relation.name);
+            } else if packages.get(package.name()).is_none() {
+                let certain = package.depends.iter().filter(|clause| clause.len() == 1);
+                pending.extend(certain.flatten().cloned());
+                packages.push(package.clone());
             }
         }
-        Ok(Installed(found))
+        Ok(Installed::assumed(packages, virtual_names))
     }
 
     pub fn nearest(&self, name: &str) -> Option<&str> {
         let names = self.indexes().flat_map(Index::names);
         let similar: BTreeSet<_> = names
-            .filter(|it| it.len().abs_diff(name.len()) <= 2)
+            .filter(|other| other.len().abs_diff(name.len()) <= 2)
             .collect();
         text::nearest(name, similar)
     }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use url::Url;
 
-use super::DateChecks;
 use super::lists::quoted_words;
+use super::repository::DateChecks;
 use super::stanza::boolean;
 use crate::remote::net::{Proxy, Request};
 
 #[derive(Default)]
 pub struct Config {
-    /// By their full names in lower case.
+    /// The settings, by their full names in lower case.
     values: HashMap<String, String>,
     logins: Vec<Login>,
 }
@@ -77,7 +77,8 @@ impl Config {
     }
 
     pub fn dates(&self) -> DateChecks {
-        let is_on = |name: &str| self.values.get(name).and_then(|it| boolean(it)) != Some(false);
+        let is_on =
+            |name: &str| self.values.get(name).and_then(|value| boolean(value)) != Some(false);
         DateChecks {
             date: is_on("acquire::check-date"),
             valid_until: is_on("acquire::check-valid-until"),
@@ -94,7 +95,8 @@ impl Config {
         if url.username().is_empty()
             && let Some(login) = self.logins.iter().find(|login| login.is_for(&url))
         {
-            let [user, password] = [&login.user, &login.password].map(|it| it.replace('%', "%25"));
+            let [user, password] =
+                [&login.user, &login.password].map(|text| text.replace('%', "%25"));
             // These fail only for an address that cannot have credentials.
             let _ = url
                 .set_username(&user)
@@ -159,7 +161,8 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
                 [b'"', ..] => (through("\"", 1), false),
                 [b'{' | b'}' | b';', ..] => (1, false),
                 _ => {
-                    let end = text.find(|it: char| it.is_whitespace() || "{};\"".contains(it));
+                    let end =
+                        text.find(|next: char| next.is_whitespace() || "{};\"".contains(next));
                     (end.unwrap_or(text.len()), false)
                 }
             };

@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::package::{Identity, Package, Relation};
+use super::package::Package;
 use super::release::IndexFile;
-use super::stanza::{Stanza, Stanzas};
+use super::stanza::{Stanza, Stanzas, boolean};
 use crate::image::store::{Blob, Store};
 use crate::support::arch::Arch;
 use crate::support::digest::Hashing;
@@ -18,30 +18,15 @@ use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 
 /// Changes whenever [`row`] does.
-const TABLE_VERSION: u32 = 1;
-const FIELDS: [&str; 12] = [
-    "Package",
-    "Version",
-    "Architecture",
-    "Provides",
-    "Pre-Depends",
-    "Depends",
-    "Essential",
-    "Priority",
-    "Filename",
-    "Size",
-    "SHA256",
-    "SHA512",
-];
-const PRIORITIES: [&str; 4] = ["required", "important", "standard", "optional"];
+const TABLE_VERSION: u32 = 2;
 
 pub struct Index {
     table: File,
     arch: Arch,
     /// The rows of the packages that have or provide a name.
     rows: HashMap<Box<str>, Vec<Range<u64>>>,
-    /// The names of the essential and required packages.
-    pub required: BTreeSet<String>,
+    /// The names of the essential packages.
+    pub essential: BTreeSet<String>,
 }
 
 impl Index {
@@ -55,7 +40,10 @@ impl Index {
         let question = format!("apt table {TABLE_VERSION} of {}", file.digest);
         let turn = turn_for(&question);
         let waiting = turn.lock();
-        let table = match store.recall(&question).and_then(|it| store.blob(it).ok()) {
+        let table = match store
+            .recall(&question)
+            .and_then(|digest| store.blob(digest).ok())
+        {
             Some(table) => table,
             None => {
                 let packages = unpacked(disk::open(&fetch()?.path)?, file.extension)?;
@@ -71,25 +59,25 @@ impl Index {
 
     fn scan(table: File, arch: Arch) -> Result<Self> {
         let mut rows: HashMap<Box<str>, Vec<_>> = HashMap::new();
-        let mut required = BTreeSet::new();
+        let mut essential = BTreeSet::new();
         let (mut reader, mut line, mut end) = (BufReader::new(&table), String::new(), 0);
         while reader.read_line(&mut line)? > 0 {
             let place = end..end + line.len() as u64;
             end = place.end;
-            if let [name, architecture, priority, provides, _] =
+            if let [name, architecture, is_essential, provides, _] =
                 line.splitn(5, '\t').collect::<Vec<_>>()[..]
                 && [arch.name(), "all"].contains(&architecture)
             {
-                if priority == "required" {
-                    required.insert(name.to_owned());
+                if boolean(is_essential) == Some(true) {
+                    essential.insert(name.to_owned());
                 }
                 let provided = provides
                     .split(',')
-                    .filter_map(|it| it.split(['(', ':']).next());
+                    .filter_map(|item| item.split(['(', ':']).next());
                 for name in provided
                     .map(str::trim)
                     .chain([name])
-                    .filter(|it| !it.is_empty())
+                    .filter(|name| !name.is_empty())
                 {
                     let places = rows.entry(name.into());
                     places
@@ -103,11 +91,11 @@ impl Index {
             table,
             arch,
             rows,
-            required,
+            essential,
         })
     }
 
-    /// Real and virtual, in no order.
+    /// The names of all packages, real and virtual, in no order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.rows.keys().map(AsRef::as_ref)
     }
@@ -158,7 +146,7 @@ fn tabulate(packages: impl Read, store: &Store) -> Result<Blob> {
     let mut file = store.scratch_file()?;
     let mut table = BufWriter::with_capacity(128 << 10, Hashing::new(file.as_file_mut()));
     let packages = BufReader::with_capacity(128 << 10, packages);
-    for (count, stanza) in Stanzas::new(packages).only(&FIELDS).enumerate() {
+    for (count, stanza) in Stanzas::new(packages).only(&Package::FIELDS).enumerate() {
         store.limits.admit(count, 0)?;
         let written = table.write_all(row(&stanza?).as_bytes());
         written.map_err(|cause| store.write_failure(cause))?;
@@ -169,31 +157,15 @@ fn tabulate(packages: impl Read, store: &Store) -> Result<Blob> {
     store.add_blob(file, checksum)
 }
 
+/// A cell for each of [`Package::FIELDS`], in their order.
 fn row(stanza: &Stanza) -> String {
-    let priority = match stanza.flag("Essential") {
-        Some(true) => "required",
-        _ => stanza.get("Priority"),
-    };
-    let digest = match stanza.get("SHA256") {
-        "" => stanza.get("SHA512"),
-        sha256 => sha256,
-    };
     let mut row = String::new();
-    for cell in [
-        stanza.get("Package"),
-        stanza.get("Architecture"),
-        priority,
-        stanza.get("Provides"),
-        stanza.get("Version"),
-        stanza.get("Pre-Depends"),
-        stanza.get("Depends"),
-        stanza.get("Filename"),
-        stanza.get("Size"),
-        digest,
-    ] {
-        match cell.contains('\n') || cell.contains('\t') {
-            true => row.push_str(&cell.replace(['\n', '\t'], " ")),
-            false => row.push_str(cell),
+    for field in Package::FIELDS {
+        let cell = stanza.get(field);
+        if cell.contains('\n') || cell.contains('\t') {
+            row.push_str(&cell.replace(['\n', '\t'], " "));
+        } else {
+            row.push_str(cell);
         }
         row.push('\t');
     }
@@ -201,33 +173,9 @@ fn row(stanza: &Stanza) -> String {
 }
 
 fn parse_row(row: &str, arch: Arch) -> Result<Package> {
-    let [
-        name,
-        architecture,
-        priority,
-        provides,
-        version,
-        early,
-        depends,
-        filename,
-        size,
-        digest,
-        _,
-    ] = row.split('\t').collect::<Vec<_>>()[..]
-    else {
+    let cells: HashMap<_, _> = Package::FIELDS.into_iter().zip(row.split('\t')).collect();
+    if cells.len() < Package::FIELDS.len() {
         return Err(error!("its row in the cache is damaged"));
-    };
-    Ok(Package {
-        identity: Identity {
-            name: name.to_owned(),
-            version: version.parse()?,
-            provides: Relation::parse_list(provides, arch)?,
-        },
-        architecture: architecture.to_owned(),
-        depends: Relation::parse_clauses(&format!("{early},{depends}"), arch)?,
-        priority: PRIORITIES.iter().take_while(|it| **it != priority).count(),
-        filename: filename.to_owned(),
-        size: size.to_owned(),
-        digest: digest.to_owned(),
-    })
+    }
+    Package::from_fields(|name| cells.get(name).copied().unwrap_or_default(), arch)
 }

@@ -33,14 +33,14 @@ impl Keyring {
     /// Reads binary keys, or any number of armoured blocks.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let keys: Vec<SignedPublicKey> = items(bytes);
-        match keys.is_empty() {
-            true => Err(error!("it holds no OpenPGP public key")
-                .hint("give what `gpg --export` writes, with or without `--armor`")),
-            false => Ok(Self {
-                keys,
-                barred: Vec::new(),
-            }),
+        if keys.is_empty() {
+            return Err(error!("it holds no OpenPGP public key")
+                .hint("give what `gpg --export` writes, with or without `--armor`"));
         }
+        Ok(Self {
+            keys,
+            barred: Vec::new(),
+        })
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -70,13 +70,18 @@ impl Keyring {
     pub fn only(mut self, fingerprints: &[&str]) -> Self {
         let is_named = |key: &Fingerprint, mark: &str| {
             let name = format!("{key:X}{mark}");
-            fingerprints.iter().any(|it| it.eq_ignore_ascii_case(&name))
+            fingerprints
+                .iter()
+                .any(|named| named.eq_ignore_ascii_case(&name))
         };
         self.keys.retain(|key| {
             let primary = key.primary_key.fingerprint();
-            let subkeys = key.public_subkeys.iter().map(|it| it.key.fingerprint());
+            let subkeys = key
+                .public_subkeys
+                .iter()
+                .map(|subkey| subkey.key.fingerprint());
             let (named, others): (Vec<_>, Vec<_>) = (subkeys.chain([primary.clone()]))
-                .partition(|it| is_named(&primary, "") || is_named(it, "") || is_named(it, "!"));
+                .partition(|own| is_named(&primary, "") || is_named(own, "") || is_named(own, "!"));
             if !named.is_empty() {
                 self.barred.extend(others);
             }
@@ -98,7 +103,10 @@ impl Keyring {
 
     pub fn verify_detached(&self, file: &[u8], signatures: &[u8], now: Timestamp) -> Result<()> {
         let signatures = items::<DetachedSignature>(signatures);
-        let signatures: Vec<_> = signatures.into_iter().map(|it| it.signature).collect();
+        let signatures: Vec<_> = signatures
+            .into_iter()
+            .map(|detached| detached.signature)
+            .collect();
         self.verify(&signatures, file, now)
     }
 
@@ -134,7 +142,9 @@ impl Keyring {
     ) -> Option<Result<()>> {
         let mut subkeys = key.public_subkeys.iter();
         let subkey = subkeys.find(|subkey| is_issuer(&subkey.key, signature));
-        let signer = subkey.map_or(key.primary_key.fingerprint(), |it| it.key.fingerprint());
+        let signer = subkey.map_or(key.primary_key.fingerprint(), |subkey| {
+            subkey.key.fingerprint()
+        });
         let signed = match subkey {
             _ if self.barred.contains(&signer) => return None,
             Some(subkey) => check_signature(&subkey.key, signature, data, now)
@@ -144,9 +154,10 @@ impl Keyring {
             }
             None => return None,
         };
-        let verdict = match self.is_revoked(key, subkey) {
-            true => Err(error!("the key is revoked").hint(NEWER_KEY)),
-            false => signed.and_then(|()| check_primary(key, now)),
+        let verdict = if self.is_revoked(key, subkey) {
+            Err(error!("the key is revoked").hint(NEWER_KEY))
+        } else {
+            signed.and_then(|()| check_primary(key, now))
         };
         Some(verdict.context(|| format!("its signature by {} is not valid", issuer(signature))))
     }
@@ -256,7 +267,8 @@ fn check_primary(key: &SignedPublicKey, now: Timestamp) -> Result<()> {
 fn check_subkey(key: &SignedPublicKey, subkey: &SignedPublicSubKey, now: Timestamp) -> Result<()> {
     let (primary, own) = (&key.primary_key, &subkey.key);
     let bindings = subkey.signatures.iter();
-    let binding = newest(bindings.filter(|it| it.verify_subkey_binding(primary, own).is_ok()))
+    let valid = bindings.filter(|binding| binding.verify_subkey_binding(primary, own).is_ok());
+    let binding = newest(valid)
         .filter(|binding| binding.key_flags().sign())
         .filter(|binding| {
             let back = binding.embedded_signature();
@@ -287,8 +299,8 @@ fn check_expiry(
         return Ok(());
     };
     let end = Timestamp::from_second(i64::from(start.as_secs()) + i64::from(seconds))?;
-    match end <= now {
-        true => Err(error!("{what} expired at {end}").hint(NEWER_KEY)),
-        false => Ok(()),
+    if end <= now {
+        return Err(error!("{what} expired at {end}").hint(NEWER_KEY));
     }
+    Ok(())
 }

@@ -24,7 +24,7 @@ pub struct Listed {
     pub uri: String,
     pub suite: String,
     pub components: Vec<String>,
-    /// By their one-line names.
+    /// The options, by their names in the one-line format.
     options: BTreeMap<String, String>,
 }
 
@@ -38,7 +38,8 @@ impl Listed {
     }
 
     pub fn serves(&self, arch: Arch) -> bool {
-        let has = |option, name| words(self.option(option)).any(|it| it.eq_ignore_ascii_case(name));
+        let has =
+            |option, name| words(self.option(option)).any(|word| word.eq_ignore_ascii_case(name));
         let by_default = self.option("arch").is_empty() || has("arch", "all");
         (by_default || has("arch", arch.name()) || has("arch+", arch.name()))
             && !has("arch-", arch.name())
@@ -105,8 +106,8 @@ pub fn quoted_words(text: &str) -> Vec<String> {
         letter.is_whitespace() && !is_quoted
     });
     words
-        .filter(|it| !it.is_empty())
-        .map(|it| it.replace('"', ""))
+        .filter(|word| !word.is_empty())
+        .map(|word| word.replace('"', ""))
         .collect()
 }
 
@@ -131,7 +132,7 @@ fn paragraph(stanza: &Stanza) -> Result<Vec<Listed>> {
     if stanza.flag("Enabled") == Some(false)
         || !required("Types")?
             .iter()
-            .any(|it| it.eq_ignore_ascii_case("deb"))
+            .any(|kind| kind.eq_ignore_ascii_case("deb"))
     {
         return Ok(Vec::new());
     }
@@ -154,13 +155,16 @@ mod tests {
     use super::*;
 
     fn shown(entries: Vec<Result<Listed>>) -> Vec<String> {
-        let show = |it: Listed| {
-            let (key, serves) = (it.option("signed-by"), it.serves(Arch::Arm64));
-            format!("{} {} {:?} {key} {serves}", it.uri, it.suite, it.components)
+        let show = |entry: Listed| {
+            let (key, serves) = (entry.option("signed-by"), entry.serves(Arch::Arm64));
+            format!(
+                "{} {} {:?} {key} {serves}",
+                entry.uri, entry.suite, entry.components
+            )
         };
         entries
             .into_iter()
-            .map(|it| it.map_or_else(|error| error.to_string(), show))
+            .map(|entry| entry.map_or_else(|error| error.to_string(), show))
             .collect()
     }
 

@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
+use globset::{Glob, GlobMatcher};
+
 use crate::support::arch::Arch;
 use crate::support::error::{Error, Result, error};
 
@@ -52,11 +54,18 @@ const OPERATORS: [Operator; 7] = [
     EXACTLY,
 ];
 
+#[derive(Clone, Debug)]
+enum Bound {
+    Compared(Operator, Version),
+    /// Only a recipe asks for a pattern, as in `tool=1.2-*`.
+    Matching(GlobMatcher),
+}
+
 /// A name, and perhaps a bound on its version: `libc6 (>= 2.34)`.
 #[derive(Clone, Debug)]
 pub struct Relation {
     pub name: String,
-    bound: Option<(Operator, Version)>,
+    bound: Option<Bound>,
 }
 
 impl Relation {
@@ -67,15 +76,25 @@ impl Relation {
         }
     }
 
-    /// Reads `name` or `name=version`, as a user asks for a package.
-    pub fn requested(text: &str) -> Result<Self> {
-        Ok(match text.split_once('=') {
-            None => Self::any_version(text.trim()),
-            Some((name, version)) => Self {
-                name: name.trim().to_owned(),
-                bound: Some((EXACTLY, version.parse()?)),
-            },
-        })
+    /// Reads `NAME[:ARCH][=VERSION]`, as a user asks apt for a package.
+    pub fn requested(text: &str, arch: Arch) -> Result<Self> {
+        let (qualified, bound) = match text.split_once('=') {
+            None => (text, None),
+            Some((name, pattern)) if pattern.contains('*') => {
+                let pattern = Glob::new(pattern)?.compile_matcher();
+                (name, Some(Bound::Matching(pattern)))
+            }
+            Some((name, version)) => (name, Some(Bound::Compared(EXACTLY, version.parse()?))),
+        };
+        let (name, wanted) = qualified.split_once(':').unwrap_or((qualified, "any"));
+        if !["all", "any", "native", arch.name()].contains(&wanted) {
+            return Err(
+                error!("`{qualified}` is for {wanted}, and the image is for {arch}")
+                    .hint(format!("write `{name}`, which follows the recipe's `arch`")),
+            );
+        }
+        let name = name.to_owned();
+        Ok(Self { name, bound })
     }
 
     /// Another architecture's qualifier stays in the name, so that nothing satisfies it.
@@ -91,7 +110,7 @@ impl Relation {
                 .into_iter()
                 .find_map(|operator| Some((operator, bound.strip_prefix(operator.0)?)))
                 .unwrap_or((EXACTLY, bound));
-            relation.bound = Some((operator, version.parse()?));
+            relation.bound = Some(Bound::Compared(operator, version.parse()?));
         } else if !bound.is_empty() {
             return Err(error!("`{}` lacks its closing bracket", text.trim()));
         }
@@ -100,21 +119,42 @@ impl Relation {
 
     /// Reads a list with commas, such as `Provides`.
     pub fn parse_list(text: &str, arch: Arch) -> Result<Vec<Self>> {
-        items(text, ',').map(|it| Self::parse(it, arch)).collect()
+        items(text, ',')
+            .map(|item| Self::parse(item, arch))
+            .collect()
     }
 
     /// Reads `Depends`: all of the clauses are needed, and one relation of each.
     pub fn parse_clauses(text: &str, arch: Arch) -> Result<Vec<Vec<Self>>> {
-        items(text, ',')
-            .map(|clause| items(clause, '|').map(|it| Self::parse(it, arch)).collect())
-            .collect()
+        let parse_clause = |clause| {
+            let choices = items(clause, '|');
+            choices.map(|choice| Self::parse(choice, arch)).collect()
+        };
+        items(text, ',').map(parse_clause).collect()
+    }
+
+    pub fn has_version(&self) -> bool {
+        self.bound.is_some()
     }
 
     /// A virtual package with no version meets only a relation with no bound.
-    fn admits(&self, version: Option<&Version>) -> bool {
-        self.bound.as_ref().is_none_or(|((_, admitted), bound)| {
-            version.is_some_and(|version| admitted.contains(&version.compare(bound)))
-        })
+    pub fn admits(&self, version: Option<&Version>) -> bool {
+        match (&self.bound, version) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(Bound::Compared((_, admitted), bound)), Some(version)) => {
+                admitted.contains(&version.compare(bound))
+            }
+            (Some(Bound::Matching(pattern)), Some(version)) => pattern.is_match(&version.text),
+        }
+    }
+
+    /// The version in which an item of `Provides` is provided.
+    fn provided_version(&self) -> Option<&Version> {
+        match &self.bound {
+            Some(Bound::Compared(_, version)) => Some(version),
+            _ => None,
+        }
     }
 }
 
@@ -126,7 +166,10 @@ impl fmt::Display for Relation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.bound {
             None => f.write_str(&self.name),
-            Some(((operator, _), version)) => write!(f, "{} ({operator} {version})", self.name),
+            Some(Bound::Compared((operator, _), version)) => {
+                write!(f, "{} ({operator} {version})", self.name)
+            }
+            Some(Bound::Matching(pattern)) => write!(f, "{} (= {})", self.name, pattern.glob()),
         }
     }
 }
@@ -140,10 +183,15 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// The package's own name, then those that it provides.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let provided = self.provides.iter().map(|provided| &*provided.name);
+        [&*self.name].into_iter().chain(provided)
+    }
+
     pub fn satisfies(&self, relation: &Relation) -> bool {
         let provides = |provided: &Relation| {
-            provided.name == relation.name
-                && relation.admits(provided.bound.as_ref().map(|(_, version)| version))
+            provided.name == relation.name && relation.admits(provided.provided_version())
         };
         (self.name == relation.name && relation.admits(Some(&self.version)))
             || self.provides.iter().any(provides)
@@ -156,18 +204,75 @@ impl fmt::Display for Identity {
     }
 }
 
-/// A package as an index describes it. What only a download needs is checked once it is chosen.
+/// A package as an index, dpkg's database or its own control file describes it.
 #[derive(Clone, Debug)]
 pub struct Package {
     pub identity: Identity,
     pub architecture: String,
     /// `Pre-Depends`, then `Depends`.
     pub depends: Vec<Vec<Relation>>,
+    /// `Breaks` and `Conflicts`, which differ only while dpkg is at work.
+    pub conflicts: Vec<Relation>,
     /// 0 for `required`, and more for each lesser priority.
     pub priority: usize,
+    /// Only an index has this field and the next two. They are checked once the package is chosen.
     pub filename: String,
     pub size: String,
     pub digest: String,
+}
+
+impl Package {
+    /// The fields that resolving needs. The index relies on the order of the first four.
+    pub(super) const FIELDS: [&str; 14] = [
+        "Package",
+        "Architecture",
+        "Essential",
+        "Provides",
+        "Version",
+        "Pre-Depends",
+        "Depends",
+        "Breaks",
+        "Conflicts",
+        "Priority",
+        "Filename",
+        "Size",
+        "SHA256",
+        "SHA512",
+    ];
+
+    pub(super) fn from_fields<'a>(field: impl Fn(&str) -> &'a str, arch: Arch) -> Result<Self> {
+        const PRIORITIES: [&str; 4] = ["required", "important", "standard", "optional"];
+        let joined = |first, second| format!("{},{}", field(first), field(second));
+        let priority = (PRIORITIES.iter()).position(|known| *known == field("Priority"));
+        let digest = match field("SHA256") {
+            "" => field("SHA512"),
+            sha256 => sha256,
+        };
+        Ok(Self {
+            identity: Identity {
+                name: field("Package").to_owned(),
+                version: field("Version").parse()?,
+                provides: Relation::parse_list(field("Provides"), arch)?,
+            },
+            architecture: field("Architecture").to_owned(),
+            depends: Relation::parse_clauses(&joined("Pre-Depends", "Depends"), arch)?,
+            conflicts: Relation::parse_list(&joined("Breaks", "Conflicts"), arch)?,
+            priority: priority.unwrap_or(PRIORITIES.len()),
+            filename: field("Filename").to_owned(),
+            size: field("Size").to_owned(),
+            digest: digest.to_owned(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+}
+
+impl AsRef<Self> for Package {
+    fn as_ref(&self) -> &Self {
+        self
+    }
 }
 
 #[cfg(test)]

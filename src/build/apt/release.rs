@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::repository::below;
+use super::keyring::Keyring;
+use super::repository::{DateChecks, Repository, below, is_alias};
 use super::stanza::{Stanza, Stanzas};
-use super::{DateChecks, Keyring, Repository};
 use crate::remote::net::{self, Expected, Fetcher, Request};
 use crate::support::arch::Arch;
 use crate::support::digest::Digest;
@@ -28,7 +28,7 @@ pub struct IndexFile {
     pub extension: &'static str,
     pub digest: Digest,
     size: u64,
-    /// Where it may lie, from the suite's folder.
+    /// The paths at which it may be served, relative to the suite's directory.
     pub paths: Vec<String>,
 }
 
@@ -96,11 +96,11 @@ impl Release {
                 },
             )
             .collect();
-        match files.is_empty() {
-            true => Err(error!("its `Release` lists no SHA-256 or SHA-512 digest")
-                .hint("MD5 and SHA-1 are too weak: ask the repository's owner for SHA-256")),
-            false => Ok(Self { fields, files }),
+        if files.is_empty() {
+            return Err(error!("its `Release` lists no SHA-256 or SHA-512 digest")
+                .hint("MD5 and SHA-1 are too weak: ask the repository's owner for SHA-256"));
         }
+        Ok(Self { fields, files })
     }
 
     /// One key signs many suites, so a mirror could serve one in place of another.
@@ -124,7 +124,7 @@ impl Release {
         if !checks.date {
             return Ok(());
         }
-        // Like apt, bear a `Date` that a home-made script got wrong.
+        // Like apt, this tolerates a `Date` that cannot be parsed.
         if let Some(date) = parse_date(self.fields.get("Date"))
             && date.duration_since(now) > CLOCK_SKEW
         {
@@ -149,6 +149,16 @@ impl Release {
         self.fields.get("Origin")
     }
 
+    /// The name that still means this suite once Debian's `stable` has moved on.
+    pub fn lasting_name<'a>(&'a self, asked: &'a str) -> &'a str {
+        let codename = self.fields.get("Codename");
+        if self.origin() == "Debian" && is_alias(asked) && !codename.is_empty() {
+            codename
+        } else {
+            asked
+        }
+    }
+
     /// False for backports and the like, whose packages are a last resort.
     pub fn is_automatic(&self) -> bool {
         self.fields.flag("NotAutomatic") != Some(true)
@@ -157,9 +167,9 @@ impl Release {
     /// The folders of a component that may hold an index for `arch`.
     pub fn folders(&self, component: &str, arch: Arch) -> Vec<String> {
         let mut folders = vec![format!("{component}/binary-{arch}/")];
-        // As in apt. Debian's security suites list such an index without declaring `all`.
+        // Debian's security suites list an index for `all` without declaring it, and apt ignores that one.
         let declared = self.fields.get("Architectures");
-        let has_all = declared.is_empty() || declared.split_whitespace().any(|it| it == "all");
+        let has_all = declared.is_empty() || declared.split_whitespace().any(|name| name == "all");
         if has_all && self.fields.get("No-Support-for-Architecture-all") != "Packages" {
             folders.push(format!("{component}/binary-all/"));
         }
@@ -189,14 +199,14 @@ impl Release {
     /// What the suite says that it has, for a message.
     pub fn offer(&self) -> String {
         let [components, architectures] =
-            ["Components", "Architectures"].map(|it| self.fields.get(it));
+            ["Components", "Architectures"].map(|field| self.fields.get(field));
         format!("it lists the components `{components}` and the architectures `{architectures}`")
     }
 }
 
 /// An object store that may not be listed answers 403 for a file that it lacks.
-fn is_absent(error: &Error) -> bool {
-    error.is_not_found() || error.to_string().ends_with("403 Forbidden")
+pub fn is_absent(error: &Error) -> bool {
+    error.is_not_found() || error.is_forbidden()
 }
 
 /// RFC 2822, as loosely as archives write it: `Thu, 21 Apr 2022  7:16:08 UTC`.

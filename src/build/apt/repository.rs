@@ -1,19 +1,38 @@
-//! One suite of one repository: where it is, and what to hold it to.
+//! One suite of one repository: where it is, and what it is verified against.
 
 use std::sync::Arc;
 
-use super::Keyring;
+use super::keyring::Keyring;
 use crate::remote::net::{self, Request};
 use crate::support::error::Result;
+
+/// Debian's moving names for its releases.
+pub const ALIASES: [&str; 6] = [
+    "oldoldstable",
+    "oldstable",
+    "stable",
+    "testing",
+    "unstable",
+    "sid",
+];
+
+/// Splits a suite into its release and its pocket, such as `trixie` and `-security`.
+pub fn split_suite(suite: &str) -> (&str, &str) {
+    suite.split_at(suite.find(['-', '/']).unwrap_or(suite.len()))
+}
+
+pub fn is_alias(suite: &str) -> bool {
+    ALIASES.contains(&split_suite(suite).0)
+}
 
 #[derive(Clone)]
 pub struct Repository {
     /// Places with the same content, to try in order.
     pub addresses: Vec<Request>,
-    /// Ends in `/` for a flat repository.
+    /// The suite of a flat repository ends in `/`.
     pub suite: String,
     pub components: Vec<String>,
-    /// Called only to verify an index, so that a locked build needs no key.
+    /// The keys are read only to verify an index, so that a locked build needs no key.
     pub keys: Arc<dyn Fn() -> Result<Keyring> + Send + Sync>,
     pub dates: DateChecks,
     /// Its source list says `trusted=yes`, which is not honoured.
@@ -39,6 +58,12 @@ impl Repository {
         self.suite.ends_with('/')
     }
 
+    /// Whether a package that the lock takes from `suite` may have come from here.
+    pub fn may_serve(&self, suite: &str) -> bool {
+        let has_same_pocket = split_suite(&self.suite).1 == split_suite(suite).1;
+        self.suite == suite || (is_alias(&self.suite) && has_same_pocket)
+    }
+
     pub(super) fn has_addresses_of(&self, other: &Self) -> bool {
         fn plain(address: &Request) -> &str {
             address.url.as_str().trim_end_matches('/')
@@ -48,9 +73,10 @@ impl Repository {
 
     /// The path of a file that lies beside the suite's `Release`.
     pub(super) fn in_suite(&self, name: &str) -> String {
-        match self.is_flat() {
-            true => format!("{}{name}", self.suite),
-            false => format!("dists/{}/{name}", self.suite),
+        if self.is_flat() {
+            format!("{}{name}", self.suite)
+        } else {
+            format!("dists/{}/{name}", self.suite)
         }
     }
 
@@ -70,11 +96,11 @@ impl Repository {
         requests
     }
 
-    /// For messages.
+    /// The first address and the suite, with no credential.
     pub fn describe(&self) -> String {
         let addresses = self.addresses.iter().take(1);
         let address: String = addresses
-            .map(|it| net::public(&it.url).to_string())
+            .map(|address| net::public(&address.url).to_string())
             .collect();
         format!("{address} {}", self.suite)
     }

@@ -11,7 +11,7 @@ use crate::support::text;
 const MAX_BYTES: usize = 16 << 20;
 
 pub struct Stanza {
-    /// Where it starts, from 1.
+    /// The line on which the paragraph starts, from 1.
     pub line: usize,
     fields: Paragraph,
 }
@@ -36,7 +36,7 @@ pub fn boolean(word: &str) -> Option<bool> {
     }
 }
 
-/// Unlike deb822-fast's own reader, it counts lines, bounds memory, bears text that is not UTF-8,
+/// Unlike deb822-fast's own reader, it counts lines, bounds memory, tolerates text that is not UTF-8,
 /// and parses only the fields that are wanted.
 pub struct Stanzas<'a, R> {
     reader: R,
@@ -126,7 +126,10 @@ mod tests {
         let stanzas = Stanzas::new(&text[..]).only(&["Package", "Depends"]);
         let found: Vec<_> = stanzas
             .map(Result::unwrap)
-            .map(|it| format!("{} {} {}", it.line, it.get("Package"), it.get("Depends")))
+            .map(|stanza| {
+                let [name, depends] = ["Package", "Depends"].map(|field| stanza.get(field));
+                format!("{} {name} {depends}", stanza.line)
+            })
             .collect();
         assert_eq!(found, ["3 a b,\nc", "9 d "]);
     }

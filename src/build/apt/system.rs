@@ -6,27 +6,18 @@ use std::sync::Arc;
 use url::Url;
 
 use super::config::Config;
+use super::files::{named_keys, parts, read_leniently, trusted_keys};
+use super::keyring::Keyring;
 use super::lists::{self, Listed};
-use super::{DateChecks, Keyring, Repository};
+use super::repository::{ALIASES, DateChecks, Repository, split_suite};
 use crate::image::os_release::OsRelease;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::remote::net::Request;
 use crate::support::arch::Arch;
 use crate::support::error::{Context, Error, Result, error};
-use crate::support::text;
 
-const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// What follows a codename in the names of a distribution's suites.
 const POCKETS: [&str; 4] = ["-security", "-updates", "-backports", "-proposed"];
-/// Debian's other names for its releases.
-const ALIASES: [&str; 6] = [
-    "oldoldstable",
-    "oldstable",
-    "stable",
-    "testing",
-    "unstable",
-    "sid",
-];
 
 pub struct System {
     /// os-release's `ID`.
@@ -88,7 +79,7 @@ impl System {
         let mut logins = vec![ImagePath::fixed("/etc/apt/auth.conf")];
         logins.extend(parts(&*self.root, "/etc/apt/auth.conf.d", &["", "conf"]));
         for file in logins {
-            // Mostly root alone may read these.
+            // These files are often for root alone, and most repositories need none.
             if let Ok(Some(text)) = read_leniently(&*self.root, &file) {
                 self.config.add_logins(&text);
             }
@@ -108,9 +99,10 @@ impl System {
                 .text(&file)
                 .unwrap_or_default()
                 .replace("$(ARCH)", arch.name());
-            let entries = match file.name().ends_with(".sources") {
-                true => lists::parse_deb822(&text),
-                false => lists::parse_one_line(&text),
+            let entries = if file.name().ends_with(".sources") {
+                lists::parse_deb822(&text)
+            } else {
+                lists::parse_one_line(&text)
             };
             for entry in entries {
                 let source = entry.and_then(|entry| {
@@ -176,43 +168,51 @@ impl System {
         Ok(inside().unwrap_or(url))
     }
 
+    /// The name by which the sources call the system's own release: its codename, or one like `stable`.
+    fn release_name(&self, sources: &[Source]) -> String {
+        let lists_codename = sources.iter().any(|(own, _)| own.suite == self.codename);
+        let mut aliases = ALIASES.into_iter();
+        let alias = aliases.find(|alias| self.lists_with_own_keys(sources, alias));
+        match alias {
+            Some(alias) if !lists_codename && self.id == "debian" => alias.to_owned(),
+            _ => self.codename.clone(),
+        }
+    }
+
+    fn is_own_key(&self, signed_by: &str) -> bool {
+        signed_by.is_empty() || signed_by.contains(&format!("/{}-archive-", self.id))
+    }
+
+    fn lists_with_own_keys(&self, sources: &[Source], suite: &str) -> bool {
+        (sources.iter()).any(|(listed, key)| listed.suite == suite && self.is_own_key(key))
+    }
+
     /// Many third parties also name their suites after the release. Such a one is known by having
     /// a key of its own, where the release itself is listed with the distribution's keys. With
     /// no key named, as for a PPA, it is known by serving no updates where another address does.
     fn classify(&mut self, sources: &[Source]) {
-        let has_system_keys = |signed_by: &str| {
-            signed_by.is_empty() || signed_by.contains(&format!("/{}-archive-", self.id))
-        };
-        let is_of = |suite: &str, name: &str| {
-            !name.is_empty() && suite.split(['-', '/']).next() == Some(name)
-        };
-        let lists_release = |name: &str| {
-            sources
-                .iter()
-                .any(|(it, key)| it.suite == name && has_system_keys(key))
-        };
-        let lists_codename = sources.iter().any(|(it, _)| it.suite == self.codename);
-        let alias = ALIASES
-            .into_iter()
-            .find(|it| !lists_codename && self.id == "debian" && lists_release(it));
-        let name = alias.unwrap_or(&self.codename);
-        let is_pocket = |suite: &str| POCKETS.iter().any(|it| suite == format!("{name}{it}"));
+        let name = self.release_name(sources);
+        let is_of_release = |suite: &str| !name.is_empty() && split_suite(suite).0 == name;
+        let is_pocket =
+            |suite: &str| is_of_release(suite) && POCKETS.contains(&split_suite(suite).1);
+        let repositories = || sources.iter().map(|(repository, _)| repository);
         let serves_updates = |repository: &Repository| {
-            (sources.iter()).any(|(it, _)| is_pocket(&it.suite) && it.has_addresses_of(repository))
+            repositories()
+                .any(|other| is_pocket(&other.suite) && other.has_addresses_of(repository))
         };
-        let has_full_mirror =
-            (sources.iter()).any(|(it, _)| it.suite == name && serves_updates(it));
+        let has_full_mirror = repositories().any(|own| own.suite == name && serves_updates(own));
+        let lists_release = self.lists_with_own_keys(sources, &name);
         for (repository, signed_by) in sources {
             let suite = &repository.suite;
-            let is_vouched_for = match signed_by.is_empty() {
-                true => !has_full_mirror || serves_updates(repository),
-                false => has_system_keys(signed_by),
+            let is_vouched_for = if signed_by.is_empty() {
+                !has_full_mirror || serves_updates(repository)
+            } else {
+                self.is_own_key(signed_by)
             };
-            let is_own =
-                is_of(suite, name) && (is_pocket(suite) || is_vouched_for || !lists_release(name));
-            match is_own {
-                true => self.distribution.push(repository.clone()),
-                false => self.third_parties.push(repository.clone()),
+            if is_of_release(suite) && (is_pocket(suite) || is_vouched_for || !lists_release) {
+                self.distribution.push(repository.clone());
+            } else {
+                self.third_parties.push(repository.clone());
             }
         }
     }
@@ -221,12 +221,16 @@ impl System {
     pub fn release(&self, codename: &str, components: &[String]) -> Vec<Repository> {
         let mut sources = Vec::new();
         for repository in &self.distribution {
-            let pocket = repository
-                .suite
-                .find(['-', '/'])
-                .map_or("", |at| &repository.suite[at..]);
-            // Another release may have no backports.
-            if codename == self.codename || ["", "-security", "-updates"].contains(&pocket) {
+            let (_, pocket) = split_suite(&repository.suite);
+            let has_pocket = match pocket {
+                "" => true,
+                // A rolling release gets its updates itself.
+                _ if codename == "sid" => false,
+                "-security" | "-updates" => true,
+                // Another release than this system's may have no backports.
+                _ => codename == self.codename,
+            };
+            if has_pocket {
                 let repository = Repository {
                     suite: format!("{codename}{pocket}"),
                     components: components.to_vec(),
@@ -243,9 +247,10 @@ impl System {
 
     /// The listed repositories that are on the same server as `url`.
     pub fn neighbours<'a>(&'a self, url: &'a Url) -> impl Iterator<Item = &'a Repository> {
-        let is_beside = |it: &Request| (it.url.host(), it.url.port()) == (url.host(), url.port());
+        let server = (url.host(), url.port());
+        let is_beside = move |other: &Request| (other.url.host(), other.url.port()) == server;
         let all = self.distribution.iter().chain(&self.third_parties);
-        all.filter(move |repository| repository.addresses.iter().any(is_beside))
+        all.filter(move |repository| repository.addresses.iter().any(&is_beside))
     }
 
     /// The keys that this system trusts for its distribution, for `url`'s server, or for everything.
@@ -253,7 +258,7 @@ impl System {
         let mut keyring = trusted_keys(&*self.root);
         let repositories = self.distribution.iter().chain(self.neighbours(url));
         repositories
-            .flat_map(|it| (it.keys)())
+            .flat_map(|repository| (repository.keys)())
             .for_each(|keys| keyring.add(keys));
         keyring
     }
@@ -272,11 +277,13 @@ impl System {
 fn merge(sources: &mut Vec<Source>, (new, signed_by): Source) {
     match sources
         .iter_mut()
-        .find(|(it, _)| it.suite == new.suite && it.has_addresses_of(&new))
+        .find(|(known, _)| known.suite == new.suite && known.has_addresses_of(&new))
     {
         None => sources.push((new, signed_by)),
         Some((known, _)) => {
-            known.components.retain(|it| !new.components.contains(it));
+            known
+                .components
+                .retain(|name| !new.components.contains(name));
             known.components.extend(new.components);
         }
     }
@@ -287,12 +294,12 @@ fn mirror_list(text: &str) -> Vec<String> {
     let lines = text
         .lines()
         .map(str::trim)
-        .filter(|it| !it.is_empty() && !it.starts_with('#'));
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let mut lines: Vec<_> = lines.collect();
     lines.sort_by_key(|line| {
         let mut words = line.split_whitespace();
         words
-            .find_map(|it| it.strip_prefix("priority:")?.parse().ok())
+            .find_map(|word| word.strip_prefix("priority:")?.parse().ok())
             .unwrap_or(u32::MAX)
     });
     let addresses = lines
@@ -301,69 +308,31 @@ fn mirror_list(text: &str) -> Vec<String> {
     addresses.map(str::to_owned).collect()
 }
 
-/// The files of a `.d` folder that apt reads.
-fn parts(root: &dyn View, folder: &'static str, extensions: &[&str]) -> Vec<ImagePath> {
-    let mut files = root.list(&ImagePath::fixed(folder)).unwrap_or_default();
-    files.retain(|file| {
-        let name = file.name();
-        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        extensions.contains(&extension) && !name.starts_with('.') && !name.ends_with('~')
-    });
-    files
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::tree::{Content, Mode, Node, Origin, Tree};
+    use crate::support::text;
 
-/// Text in any usual encoding. A Latin-1 letter in a comment or a name does no harm.
-pub fn read_leniently(root: &dyn View, file: &ImagePath) -> Result<Option<String>> {
-    let decode = |bytes: Vec<u8>| {
-        text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned())
-    };
-    Ok(root.read(file, MAX_TEXT_BYTES)?.map(decode))
-}
-
-fn read_keyring(root: &dyn View, file: &ImagePath) -> Result<Keyring> {
-    let bytes = root
-        .read(file, Keyring::MAX_BYTES)?
-        .ok_or_else(|| error!("it is missing"));
-    bytes
-        .and_then(|bytes| Keyring::parse(&bytes))
-        .context(|| format!("cannot use the keyring {file}"))
-}
-
-/// Like apt, passes over a file that holds no key.
-fn trusted_keys(root: &dyn View) -> Keyring {
-    let mut files = parts(root, "/etc/apt/trusted.gpg.d", &["gpg", "asc"]);
-    files.push(ImagePath::fixed("/etc/apt/trusted.gpg"));
-    let mut keyring = Keyring::default();
-    files
-        .iter()
-        .flat_map(|file| read_keyring(root, file))
-        .for_each(|keys| keyring.add(keys));
-    keyring
-}
-
-/// `Signed-By` is an armoured key, or files and fingerprints. Without a file, the trusted keys serve.
-fn named_keys(root: &dyn View, signed_by: &str) -> Result<Keyring> {
-    if signed_by.contains("-----BEGIN") {
-        // In deb822 a lone dot stands for an empty line.
-        let armour = signed_by.replace("\n.\n", "\n\n");
-        return Keyring::parse(armour.as_bytes()).context(|| "cannot use the key in `Signed-By`");
+    #[test]
+    fn another_release_is_asked_only_for_the_suites_that_it_has() {
+        let list = ["", "-updates", "-security", "-backports"]
+            .map(|pocket| format!("deb http://a.test/debian bookworm{pocket} main\n"));
+        let mut root = Tree::new();
+        for (path, text) in [
+            ("/etc/os-release", "ID=debian\nVERSION_CODENAME=bookworm"),
+            ("/etc/apt/sources.list", &list.concat()),
+        ] {
+            let node = Node::file(Content::from_bytes(text), Mode::FILE, Origin::Wiring);
+            root.insert(ImagePath::fixed(path), node);
+        }
+        let system = System::read(Arc::new(root), None, Arch::Amd64);
+        let suites = |codename| {
+            let repositories = system.release(codename, &[]);
+            text::list(repositories.iter().map(|repository| &repository.suite))
+        };
+        assert_eq!(suites("sid"), "sid");
+        assert_eq!(suites("trixie"), "trixie, trixie-updates, trixie-security");
+        assert!(suites("bookworm").ends_with("bookworm-backports"));
     }
-    let names: Vec<_> = match signed_by.parse() {
-        Ok(file) if root.open(&file)?.is_some() => vec![signed_by],
-        _ => lists::words(signed_by).collect(),
-    };
-    let (files, fingerprints): (Vec<_>, Vec<_>) =
-        names.into_iter().partition(|it| it.contains('/'));
-    let mut keyring = if files.is_empty() {
-        trusted_keys(root)
-    } else {
-        Keyring::default()
-    };
-    for file in files {
-        keyring.add(read_keyring(root, &file.parse()?)?);
-    }
-    Ok(match fingerprints.is_empty() {
-        true => keyring,
-        false => keyring.only(&fingerprints),
-    })
 }

@@ -1,9 +1,12 @@
 //! Checks on the image's paths and modes.
 
+use std::collections::BTreeSet;
+
 use super::merged::is_inert;
 use super::{Findings, Merged, hints};
 use crate::image::tree::{ImagePath, Kind, Mode, Origin, StrayReason};
 use crate::support::error::{Result, error};
+use crate::support::text;
 
 pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for stray in merged.image.strays {
@@ -34,9 +37,15 @@ pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result
         if is_inert(path) && merged.is_package(earlier) && merged.is_package(later) {
             continue;
         }
-        let finding = match earlier == later {
-            true => error!("{earlier} gives {path} twice, with different contents or modes"),
-            false => error!("{earlier} and {later} give {path} different contents or modes"),
+        let owners = merged.image.debs.owners(path);
+        let packages: BTreeSet<_> = owners.map(|deb| format!("`{}`", deb.name())).collect();
+        let finding = if packages.len() > 1 {
+            let packages = text::list(packages);
+            error!("the packages {packages} give {path} different contents or modes")
+        } else if earlier == later {
+            error!("{earlier} gives {path} twice, with different contents or modes")
+        } else {
+            error!("{earlier} and {later} give {path} different contents or modes")
         };
         let finding = finding.hint(format!(
             "move one of them with `files`, or {}",
@@ -68,10 +77,15 @@ pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
             bits if bits & 0o2000 != 0 => "setgid",
             _ => continue,
         };
-        let finding = error!("{path} is {bit} root (mode {})", node.mode).hint(hints::mode(
-            path,
-            Mode::new(u32::from(node.mode.bits()) & 0o777),
-        ));
+        let mut hint = hints::mode(path, Mode::new(u32::from(node.mode.bits()) & 0o777));
+        // A copy without the bit would hide the node's own `passwd`, so `without` comes first.
+        if let Some(package) = hints::dependency_at(merged.image.debs, path) {
+            hint = format!(
+                "it belongs to a dependency: if the nodes have that or do not need it, \
+                 give the source `without: [{package}]`; or else {hint}"
+            );
+        }
+        let finding = error!("{path} is {bit} root (mode {})", node.mode).hint(hint);
         findings.add_for(path, merged.blame(&node.origin, finding));
     }
     Ok(())

@@ -14,6 +14,7 @@ mod links;
 mod loader;
 mod merged;
 mod outcome;
+mod packages;
 mod programs;
 mod release;
 mod run;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::merged::is_inert;
-use super::{Findings, Merged};
+use super::{Findings, Merged, hints};
 use crate::image::tree::{Content, Entry, ImagePath, Kind, Node, Origin, View};
-use crate::recipe::SourceKind;
+use crate::recipe::{AptSource, SourceKind};
 use crate::support::digest::Checksum;
 use crate::support::error::{Error, Located, Result, error};
 
@@ -39,10 +39,16 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
             Some(package) if !node.is_directory() && hidden != Entry::Directory => {
                 replaced.entry(&package.value).or_insert((package, path));
             }
-            _ => findings.add_for(
-                path,
-                merged.blame(&node.origin, describe(path, node, &hidden)),
-            ),
+            _ => {
+                let mut finding = describe(path, node, &hidden);
+                if let Some(package) = hints::dependency_at(merged.image.debs, path) {
+                    finding = finding.replace_hint(format!(
+                        "it belongs to the dependency `{package}`: bring the base's packages up to \
+                         date or, if the base's own will do, give the source `without: [{package}]`"
+                    ));
+                }
+                findings.add_for(path, merged.blame(&node.origin, finding));
+            }
         }
     }
     for (package, path) in replaced.into_values() {
@@ -125,7 +131,7 @@ impl Owners {
             return None;
         };
         source.packages.iter().find(|written| {
-            let name = written.split(['=', ':', '/']).next().unwrap_or_default();
+            let name = AptSource::name_in(written);
             let files = self.0.entry(name.to_owned()).or_insert_with(|| {
                 let lists = (siblings(&**root, name).into_iter())
                     .flat_map(|name| [format!("{name}:{}", merged.base.arch), name]);

@@ -1,5 +1,6 @@
 //! What the checks look at.
 
+use crate::build::apt::dpkg::Installation;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::tree::{Holdings, Stray, Tree};
 use crate::recipe::{Handler, Recipe};
@@ -20,6 +21,7 @@ pub struct Image<'a> {
     pub tree: &'a Tree,
     pub strays: &'a [Stray],
     pub holdings: &'a [Holdings],
+    pub debs: &'a Installation,
     pub manifest: &'a Manifest,
 }
 

@@ -1,9 +1,11 @@
 //! The one table of checks. Running, waiving and `docs/checks.md` all come from it.
 
 use super::outcome::Severity::{self, Error, Warning};
+use super::packages;
 use super::{Findings, Merged, Subject};
 use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
 use super::{kernel, runsc_flags, shadows, shim_file, system_files, target, units, versions};
+use crate::build::apt::CONFLICT_CHECK;
 use crate::support::error::Result;
 
 pub struct Check {
@@ -208,6 +210,28 @@ pub const CHECKS: &[Check] = &[
         description: "One path is given different contents, modes or types. Once this is waived, \
             the source whose name sorts last wins.",
         run: Run::Image(files::conflicting_files),
+    },
+    Check {
+        name: CONFLICT_CHECK,
+        severity: Error,
+        description: "A deb `Breaks` or `Conflicts` with another, with a package of the base, or with \
+            `base.containerd`.",
+        run: Run::Image(packages::package_conflict),
+    },
+    Check {
+        name: "unreadable-script",
+        severity: Error,
+        description: "A deb's maintainer script sets up an [alternative](apt.md#maintainer-scripts) that \
+            only running it would tell, so a link is missing. A further name of a dependency's \
+            command is a warning.",
+        run: Run::Image(packages::unreadable_script),
+    },
+    Check {
+        name: "foreign-library",
+        severity: Error,
+        description: "The sysext has shared libraries of a Debian or Ubuntu release, and other nodes \
+            would accept it. Their own programs would load those libraries.",
+        run: Run::Image(packages::foreign_library),
     },
     Check {
         name: "reserved-path",

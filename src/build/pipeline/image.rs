@@ -1,6 +1,7 @@
 //! One architecture's tree: the sources, then the wiring, then the checks.
 
 use super::{Plan, Resolution, Session};
+use crate::build::apt::tie;
 use crate::build::check::{self, Outcome, Subject};
 use crate::build::credentials;
 use crate::build::output::Image;
@@ -42,11 +43,24 @@ fn assemble(
         mut tree,
         strays,
         holdings,
+        debs,
         sources,
     } = source::assemble(
         &plan.pinned_sources(resolution, base.arch),
         plan.setting(base, session),
     )?;
+    let tied = tie::narrowed(base, &sources)?;
+    if let Some(Base {
+        distro,
+        release: Some(release),
+        ..
+    }) = &tied
+    {
+        let note =
+            format!("the image has packages of {distro} {release}, and is for that release alone");
+        session.progress.note(&note);
+    }
+    let base = tied.as_ref().unwrap_or(base);
     let handlers = wiring::handlers(recipe, base, &tree, &sources)?;
     let has_credentials = !credentials::find(recipe).is_empty();
     let has_secret_files = holdings
@@ -64,6 +78,7 @@ fn assemble(
         tree: &tree,
         strays: &strays,
         holdings: &holdings,
+        debs: &debs,
         manifest: &manifest,
     });
     let outcomes = check::run(&Subject {

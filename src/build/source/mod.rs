@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 pub use read::Pinned;
 pub use remote::{Remote, Setting};
 
+use crate::build::apt::dpkg::{Installation, Unpacked};
 use crate::build::lock::PinnedFile;
 use crate::extension::manifest;
 use crate::image::store::{Blob, PreparedEntry};
@@ -77,17 +78,20 @@ pub struct Assembly {
     pub tree: Tree,
     pub strays: Vec<Stray>,
     pub holdings: Vec<Holdings>,
+    pub debs: Installation,
     pub sources: Vec<manifest::Source>,
 }
 
 pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly> {
+    let mut payloads = read::read_all(sources, setting)?;
     let mut assembly = Assembly {
         tree: Tree::new(),
         strays: Vec::new(),
         holdings: Vec::new(),
+        debs: install_debs(sources, &mut payloads, setting)?,
         sources: Vec::new(),
     };
-    for (pinned, mut payload) in sources.iter().zip(read::read_all(sources, setting)?) {
+    for (pinned, mut payload) in sources.iter().zip(payloads) {
         let Pinned {
             source,
             definition,
@@ -146,6 +150,29 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
         });
     }
     Ok(assembly)
+}
+
+/// Changes the debs' entries to what dpkg would leave. gVisor's deb only carries a release's files.
+fn install_debs(
+    sources: &[Pinned<'_>],
+    payloads: &mut [payload::Payload],
+    setting: Setting<'_>,
+) -> Result<Installation> {
+    let mut debs = Vec::new();
+    for (pinned, payload) in sources.iter().zip(payloads) {
+        let is_gvisor = matches!(pinned.definition.kind, SourceKind::Gvisor(_));
+        for part in &mut payload.parts {
+            if !is_gvisor && !part.control.is_empty() {
+                debs.push(Unpacked {
+                    source: &pinned.source.name,
+                    definition: pinned.definition,
+                    control: &part.control,
+                    entries: &mut part.entries,
+                });
+            }
+        }
+    }
+    Installation::install(debs, setting.base)
 }
 
 /// Whether `version` stands in an address as a whole, and not as a part of another number.

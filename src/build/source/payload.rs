@@ -6,6 +6,7 @@ use sha2::Digest as _;
 
 use super::filter::is_excluded;
 use crate::extension::manifest;
+use crate::image::archive::CONTROL_DIRECTORY;
 use crate::image::store::{PreparedEntry, PreparedKind, PreparedSource, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
 use crate::recipe::Exclusion;
@@ -22,6 +23,8 @@ pub struct Payload {
 pub struct Part {
     pub shape: Shape,
     pub entries: BTreeMap<ImagePath, PreparedEntry>,
+    /// A deb's `control` file and maintainer scripts, which are never placed.
+    pub control: BTreeMap<ImagePath, PreparedEntry>,
     /// What the input also has: its excluded entries, and those of a folder that no rule takes.
     pub passed_over: Vec<ImagePath>,
     /// The local files and directories that other users may not read. Their entries do not show it.
@@ -49,8 +52,12 @@ impl Part {
         } else {
             entries.retain(|path, entry| !is_litter(path, entry));
         }
+        let is_control = |path: &ImagePath, _: &mut PreparedEntry| {
+            shape == Shape::Package && path.is_within(CONTROL_DIRECTORY)
+        };
         Ok(Self {
             shape,
+            control: entries.extract_if(.., is_control).collect(),
             entries,
             passed_over: Vec::new(),
             private: BTreeSet::new(),

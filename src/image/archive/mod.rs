@@ -16,6 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use compression::{Codec, decompress};
+pub use deb::CONTROL_DIRECTORY;
 pub use folder::{Choice, plain_mode, read_folder};
 pub use tar::walk as walk_tar;
 

@@ -149,7 +149,7 @@ fn left_out(node: &Node, named: &[Located<String>]) -> Result<String> {
         return Err(error!("`{name}` is not a package's name")
             .hint("write a list of names with no versions, such as `[passwd]`"));
     }
-    if (named.iter()).any(|package| package.split('=').next() == Some(name)) {
+    if (named.iter()).any(|package| AptSource::name_in(package) == name) {
         return Err(error!("`{name}` is in both `apt` and `without`").hint("keep one of the two"));
     }
     Ok(name.to_owned())

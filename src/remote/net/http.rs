@@ -75,10 +75,12 @@ impl Failure {
 
     /// For an answer with an unwanted status.
     pub fn of_status(response: &Response) -> Self {
+        const CREDENTIALS: &str = "check the credentials for that server";
         let error = error!("the server answered {}", response.status());
         match response.status().as_u16() {
             404 | 410 => Self::Final(error.not_found()),
-            401 | 403 | 407 => Self::Final(error.hint("check the credentials for that server")),
+            401 | 407 => Self::Final(error.hint(CREDENTIALS)),
+            403 => Self::Final(error.hint(CREDENTIALS).forbidden()),
             408 | 429 | 500 | 502..=504 => Self::Transient(error, retry_after(response)),
             _ => Self::Final(error),
         }

@@ -66,7 +66,14 @@ impl Followed {
 #[test]
 fn every_check_has_a_hint_that_leads_to_a_sound_image() {
     let mut followed = Followed::default();
-    for part in [inputs_and_bases, settings, files, programs, handlers] {
+    for part in [
+        inputs_and_bases,
+        settings,
+        files,
+        packages,
+        programs,
+        handlers,
+    ] {
         part(&mut followed);
     }
     let json = Case::new(ANY, &[], "")
@@ -282,6 +289,46 @@ fn files(followed: &mut Followed) {
         "unit-cannot-start",
         &case,
         "modes: {/usr/libexec/agent: \"0755\"}",
+    );
+}
+
+fn packages(followed: &mut Followed) {
+    let key = apt_repository::Key::new();
+    let with_packages = |base, packages: &str| {
+        let case = Case::new(base, &[], "  b: {apt: @}");
+        let server = Server::folder(case.path("repo"));
+        let script = "update-alternatives --install /usr/bin/nc nc $(which ncat) 1";
+        let ncat = [
+            Item::file("usr/bin/ncat", ""),
+            Item::executable("DEBIAN/postinst", script),
+        ];
+        apt_repository::Suite::new("repo", "bookworm")
+            .with(&["chrony 1; Conflicts: ntp", "ntp 1"])
+            .with_files("libssl3 1", &[Item::file("usr/lib/libssl.so.3", "")])
+            .with_files("ncat 1", &ncat)
+            .publish(case.write("key", key.armoured()), &key);
+        let repository = format!("{{url: '{}', suite: bookworm, keyring: key}}", server.url);
+        case.edit("@", &format!("{packages}, repository: {repository}"));
+        case
+    };
+    followed.edit(
+        "package-conflict",
+        &with_packages(ANY, "[chrony, ntp]"),
+        "take one of the two out",
+        [", ntp]", "]"],
+    );
+    let tied = "distro: debian, release: bookworm";
+    followed.edit(
+        "foreign-library",
+        &with_packages(ANY, "[libssl3]"),
+        tied,
+        [ANY, tied],
+    );
+    followed.edit(
+        "unreadable-script",
+        &with_packages(ANY, "[ncat]"),
+        "`files: [{link: TARGET, to: /usr/bin/nc}]`",
+        ["[ncat]", "[ncat], files: [{link: ncat, to: /usr/bin/nc}]"],
     );
 }
 

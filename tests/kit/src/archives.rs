@@ -140,16 +140,24 @@ pub fn zip(items: &[Item]) -> Vec<u8> {
 }
 
 /// A Debian package with this `control` file, and an install script that must never run.
+/// As for `dpkg-deb`, the items in `DEBIAN/` go into the control archive.
 pub fn deb(control: &str, items: &[Item]) -> Vec<u8> {
-    let control = [
+    let mut control = vec![
         Item::file("./control", control),
         Item::executable("./postinst", "#!/bin/sh\nexit 1\n"),
     ];
+    let mut data = Vec::new();
+    for item in items {
+        match item.name.strip_prefix("DEBIAN/") {
+            Some(name) => control.push(Item::executable(name, &item.data)),
+            None => data.push(item.clone()),
+        }
+    }
     let mut builder = ar::Builder::new(Vec::new());
     for (name, bytes) in [
         ("debian-binary", b"2.0\n".to_vec()),
         ("control.tar.gz", gzip(&tar(&control))),
-        ("data.tar.xz", xz(&tar(items))),
+        ("data.tar.xz", xz(&tar(&data))),
     ] {
         builder
             .append(&ar::Header::new(name.into(), bytes.len() as u64), &*bytes)

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use super::*;
 use crate::build::apt::catalog::Suite;
 use crate::build::apt::index::Index;
+use crate::support::arch::Arch;
 use crate::support::error::{Location, SourceText};
+use crate::support::text;
 
 /// Packages are written as `NAME VERSION; Field: value; …`.
 fn suite(packages: &[&str]) -> Suite {
@@ -14,31 +16,38 @@ fn suite(packages: &[&str]) -> Suite {
     });
     Suite {
         origin: String::new(),
+        name: String::new(),
         is_automatic: true,
         is_fallback: false,
         indexes: vec![Index::of_text(&stanzas.collect::<String>())],
     }
 }
 
-/// The chosen packages, or the error. The required packages count as installed.
-fn outcome(suites: &[Suite], wanted: &str) -> String {
+/// The chosen packages, or the error. A name after a `-` goes into `without`.
+/// The base has what every node of the first suite has.
+fn outcome(suites: &[Suite], words: &str) -> String {
     let file = Arc::new(SourceText {
         path: "a.yaml".into(),
         text: String::new(),
     });
     let at = Location { file, span: 0..0 };
-    let wanted: Vec<_> = (wanted.split(' '))
-        .map(|text| Located {
-            value: Relation::requested(text).unwrap(),
-            at: at.clone(),
-        })
-        .collect();
+    let (without, wanted): (Vec<_>, Vec<_>) =
+        words.split(' ').partition(|word| word.starts_with('-'));
+    let request = |text| Located {
+        value: Relation::requested(text, Arch::Amd64).unwrap(),
+        at: at.clone(),
+    };
+    let demand = Demand {
+        wanted: wanted.into_iter().map(request).collect(),
+        without: without.iter().map(|word| word[1..].to_owned()).collect(),
+        tolerates_conflicts: false,
+    };
     let catalog = Catalog(suites.iter().collect());
-    let base = Catalog(suites.iter().take(1).collect())
-        .minimal_system()
-        .unwrap();
-    match resolve(&catalog, &base, &wanted).unwrap() {
-        Ok(chosen) => text::list(chosen.iter().map(|it| &it.package.identity)),
+    let base = Catalog(vec![&suites[0]]).minimal_system().unwrap();
+    match resolve(&catalog, &base, &demand).unwrap() {
+        Ok(Choice { packages, .. }) => {
+            text::list(packages.items().iter().map(|one| &one.package.identity))
+        }
         Err(Unmet { error, .. }) => format!("{error} ({})", error.report().hint.as_ref().unwrap()),
     }
 }
@@ -138,8 +147,56 @@ fn dependencies_are_chosen_as_apt_would() {
 }
 
 #[test]
+fn conflicts_and_without_steer_the_choice() {
+    let cases: &[(&[&str], &str, &str)] = &[
+        (&["a 2; Breaks: b (<< 2)", "a 1", "b 1"], "a b", "a 1, b 1"),
+        (
+            &["a 1; Depends: b; Breaks: b (>= 2)", "b 1", "b 2"],
+            "a",
+            "a 1, b 1",
+        ),
+        (
+            &[
+                "a 1; Depends: b | c",
+                "b 1",
+                "c 1",
+                "e 1; Essential: yes; Conflicts: b",
+            ],
+            "a",
+            "a 1, c 1",
+        ),
+        (&["a 1; Provides: v; Conflicts: v"], "a", "a 1"),
+        (
+            &["a 1; Depends: b (>= 9)", "b 1; Depends: c", "c 1"],
+            "a -b",
+            "a 1",
+        ),
+        (
+            &["a 1; Depends: b, c", "b 1; Depends: c", "c 1"],
+            "a -b",
+            "a 1, c 1",
+        ),
+        (
+            &["a 1; Depends: v", "b 1; Provides: v", "c 1; Provides: v"],
+            "a -c",
+            "a 1",
+        ),
+        (&["a 1; Depends: adduser", "adduser 1"], "a", "a 1"),
+        (
+            &["a 1; Depends: adduser", "adduser 1"],
+            "a adduser",
+            "a 1, adduser 1",
+        ),
+    ];
+    for (packages, wanted, expected) in cases {
+        let found = outcome(&[suite(packages)], wanted);
+        assert_eq!(found, *expected, "{packages:?}");
+    }
+}
+
+#[test]
 fn backports_give_only_what_nothing_else_can() {
-    let main = suite(&["a 1", "lib 1; Priority: required", "tool 1"]);
+    let main = suite(&["a 1", "lib 1", "tool 1"]);
     let mut backports = suite(&["a 2; Depends: lib (>= 2), tool", "lib 2", "tool 2"]);
     backports.is_automatic = false;
     let suites = [main, backports];
@@ -148,14 +205,23 @@ fn backports_give_only_what_nothing_else_can() {
 }
 
 #[test]
-fn an_installed_package_that_is_replaced_satisfies_nothing() {
-    let old = suite(&["lib 1; Priority: required"]);
-    let new = suite(&["a 1; Depends: lib (= 1), lib (>= 2)", "lib 2"]);
-    let found = outcome(&[old, new], "a");
-    assert!(
-        found.starts_with("a 1 needs lib (= 1): lib 2 is needed too"),
-        "{found}"
-    );
+fn an_assumed_package_is_replaced_only_by_name_and_then_satisfies_nothing() {
+    let suites = [
+        suite(&["lib 1; Essential: yes"]),
+        suite(&[
+            "a 1; Depends: lib (>= 2)",
+            "b 1; Depends: lib (= 1)",
+            "lib 2",
+        ]),
+    ];
+    for (wanted, expected) in [
+        ("a", "a 1 needs lib (>= 2): the base has lib 1"),
+        ("a lib", "a 1, lib 2"),
+        ("b lib", "b 1 needs lib (= 1): lib 2 is needed too"),
+    ] {
+        let found = outcome(&suites, wanted);
+        assert!(found.starts_with(expected), "{found}");
+    }
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub fn flatten(payload: &mut Payload) -> Result<()> {
         Part {
             shape: Shape::Archive,
             entries,
+            control: Entries::new(),
             passed_over: Vec::new(),
             private: BTreeSet::new(),
         },

@@ -1,4 +1,4 @@
-//! Signed apt repositories, made in a project's folder. It needs `mod common` beside it.
+//! Signed apt repositories, made in a project's folder.
 
 mod key;
 
@@ -14,6 +14,7 @@ pub struct Suite {
     pub folder: String,
     /// One that ends in `/` makes a flat repository.
     pub name: String,
+    pub origin: &'static str,
     /// Further lines of the `Release`.
     pub fields: String,
     /// The index's form: `.xz`, `.gz`, `.zst`, `.bz2` or nothing.
@@ -35,6 +36,7 @@ impl Suite {
         Self {
             folder: folder.to_owned(),
             name: name.to_owned(),
+            origin: "Example",
             fields: String::new(),
             extension: ".xz",
             digest: "SHA256",
@@ -80,7 +82,8 @@ impl Suite {
         let mut indexes = BTreeMap::new();
         for arch in ["amd64", "arm64"] {
             let mut index = String::new();
-            for package in (self.packages.iter()).filter(|it| [arch, "all"].contains(&&*it.arch)) {
+            let is_served = |package: &&Package| [arch, "all"].contains(&&*package.arch);
+            for package in self.packages.iter().filter(is_served) {
                 let Package {
                     control, path, deb, ..
                 } = package;
@@ -95,8 +98,8 @@ impl Suite {
             *indexes.entry(folder).or_insert_with(String::new) += &index;
         }
         let mut release = format!(
-            "Origin: Example\nSuite: {}\nComponents: main\nArchitectures: amd64 arm64\n{}{}:\n",
-            self.name, self.fields, self.digest
+            "Origin: {}\nSuite: {}\nComponents: main\nArchitectures: amd64 arm64\n{}{}:\n",
+            self.origin, self.name, self.fields, self.digest
         );
         for (folder, index) in indexes {
             let bytes = match self.extension {
