@@ -1,5 +1,6 @@
 # The command line.
-check_names='foreign-extension
+check_names='blocks-drivers
+foreign-extension
 handler-conflict
 hides-mount
 lost-at-reboot

@@ -50,6 +50,7 @@ run_checks() {
 	check_sysext
 	check_role
 	check_signer
+	check_driver_units
 	check_node
 	check_builder "give the recipe another name"
 	check_files

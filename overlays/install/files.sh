@@ -95,7 +95,11 @@ place_image() {
 # Prints what the provisioning files wrote for the extension: kubelet's settings, the definition of
 # its updates, and the versions that those fetched. Other files in the same directories are the user's.
 provisioned_files() {
-	for file in $unit_directory/kubelet.service.d/90-nodegraft-"$name".conf \
+	for unit in kubelet k3s k3s-agent rke2-agent rke2-server; do
+		echo "$unit_directory/$unit.service.d/90-nodegraft-$name.conf"
+	done
+	for file in "$store/provisioned/$name.sh" "$store/provisioned/$name.gpg" \
+		"$unit_directory/nodegraft-$name.key.service" "$unit_directory/multi-user.target.wants/nodegraft-$name.key.service" \
 		/etc/rancher/k3s/config.yaml.d/90-nodegraft-"$name".yaml /etc/rancher/rke2/config.yaml.d/90-nodegraft-"$name".yaml; do
 		echo "$file"
 	done
@@ -125,5 +129,5 @@ withdraw_files() {
 }
 
 prune_provisioned() {
-	for directory in "/etc/sysupdate.$name.d" "$store/images/$name" "/opt/extensions/$name"; do prune "$directory"; done
+	for directory in "/etc/sysupdate.$name.d" $store/provisioned "$store/images/$name" "/opt/extensions/$name"; do prune "$directory"; done
 }

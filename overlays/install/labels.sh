@@ -20,9 +20,9 @@ handler_labels() {
 	done
 }
 
-# labels_of NAME: prints those of the working handlers, and the recipe's own if all of them work.
+# labels_of NAME: prints nothing unless the node has taken the extension up.
 labels_of() {
-	theirs=$(active_manifest "$1" | read_manifest) is_whole=yes of_handlers=''
+	theirs=$(active_manifest "$1" | read_manifest)
 	[ -z "$(units_fault "$1")" ] || return 0
 	if is_wired "$data_root/$1"; then
 		find_runtime "$theirs"
@@ -30,6 +30,12 @@ labels_of() {
 		[ "$cri_code" = 0 ] || await_runtime
 		[ -z "$(extension_fault "$1")$(failed_proofs '')" ] || return 0
 	fi
+	working_labels "$theirs"
+}
+
+# working_labels MANIFEST-TABLE: prints those of the working handlers, and the recipe's own if all of them work.
+working_labels() {
+	theirs=$1 is_whole=yes of_handlers=''
 	for handler in $(handlers_in "$theirs"); do
 		of_handlers=$of_handlers$newline$(below labels. "$(handler_in "$handler" "$theirs")")
 		if [ -z "$(handler_fault "$handler" "$theirs")$(failed_proofs "$handler")" ]; then

@@ -18,15 +18,7 @@ finish() {
 	exit "$exit_status"
 }
 
-main() {
-	read_arguments "$@"
-	mode=${mode:-install} systemd='' manifest='' old_manifest='' manifest_text='' journal='' settled='' interrupted=''
-	restarts='' proves='' baseline='' replaced='' has_removed='' units_have_changed='' runtime='' state='' cri_config=''
-	command -v awk >/dev/null || die $failed "the installer needs awk"
-	if [ -z "$baking" ]; then
-		[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"
-		[ "$(id -u)" = 0 ] || die $failed "only root can do this"
-	fi
+lock_root() {
 	# The programs that this one starts hold the lock too, so the next run waits for those of a killed one.
 	if command -v flock >/dev/null; then
 		exec 9<"${root:-/}"
@@ -36,6 +28,26 @@ main() {
 	trap 'exit $failed' HUP INT TERM
 	clear_work
 	[ -n "$baking" ] || mkdir -m 700 $work || die $failed "cannot write to /run"
+}
+
+main() {
+	# The units that provisioning writes call these two commands, which read their own arguments.
+	case ${1-} in
+	register | trust-key) read_arguments && mode=$1 && shift ;;
+	*) read_arguments "$@" ;;
+	esac
+	mode=${mode:-install} systemd='' manifest='' old_manifest='' manifest_text='' journal='' settled='' interrupted=''
+	restarts='' proves='' baseline='' replaced='' has_removed='' units_have_changed='' runtime='' state='' cri_config=''
+	command -v awk >/dev/null || die $failed "the installer needs awk"
+	if [ -z "$baking" ]; then
+		[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"
+		[ "$(id -u)" = 0 ] || die $failed "only root can do this"
+	fi
+	case $mode in
+	register) run_register "$@"; return ;;
+	trust-key) run_trust_key "$@"; return ;;
+	esac
+	lock_root
 	systemd=$(systemd_version)
 	case $mode in
 	install | rollback | remove)

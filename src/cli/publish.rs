@@ -9,7 +9,7 @@ use crate::remote::registry::Reference;
 use crate::remote::sign::openpgp::SecretKey;
 use crate::support::error::{Context as _, Result};
 
-// Addresses are read later, since clap would repeat a bad one, password and all.
+// Addresses are parsed in `run`, because clap would print a bad one with its password.
 #[derive(clap::Args)]
 pub struct Args {
     /// An output folder, such as output/NAME
@@ -35,66 +35,85 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     ca: Vec<PathBuf>,
 
-    /// Sign SHA256SUMS with this OpenPGP secret key; NODEGRAFT_GPG_PASSPHRASE unlocks it
+    /// Sign SHA256SUMS with this OpenPGP secret key, and have nodes follow URL for updates; NODEGRAFT_GPG_PASSPHRASE unlocks it
     #[arg(long, value_name = "FILE")]
     gpg_key: Option<PathBuf>,
+
+    /// Have nodes follow URL for updates although no key signs them; only for https://
+    #[arg(long, conflicts_with = "gpg_key")]
+    unsigned_updates: bool,
+
+    /// Let the DaemonSet change its pool, lose an architecture, or move its image's tag
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    // Where this command connects to nothing, `--ca-file` can only be meant for the nodes.
     let pushes = args.rollout.push_image;
-    let global = cli.net_settings(true).ca_files.into_iter();
-    let ca_files = args.ca.into_iter().chain(global.filter(|_| !pushes));
-    let ca: String = (ca_files.map(|path| read_certificates(&path))).collect::<Result<_>>()?;
-    let image = (args.image.as_deref().map(str::parse::<Reference>)).transpose();
+    let mut ca_files = args.ca;
+    // Where this command connects to nothing, `--ca-file` can only be meant for the nodes.
+    if !pushes {
+        ca_files.extend(cli.net_settings(true).ca_files);
+    }
+    let mut ca = String::new();
+    for path in &ca_files {
+        ca += &read_certificates(path)?;
+    }
+    let image = args.image.as_deref().map(str::parse::<Reference>);
     let options = Options {
         url: args
             .url
             .parse()
             .context(|| "cannot use the address in `--url`")?,
-        image: image.context(|| "cannot use the reference in `--image`")?,
+        image: image
+            .transpose()
+            .context(|| "cannot use the reference in `--image`")?,
         rollout: args.rollout.options()?,
-        registry: None,
         ca: Some(ca).filter(|ca| !ca.is_empty()),
         key: args.gpg_key.as_deref().map(SecretKey::load).transpose()?,
+        unsigned_updates: args.unsigned_updates,
+        force: args.force,
     };
-    let (folder, destination) = (&args.folder, &args.destination);
-    let published = match pushes {
-        true => cli.with_light_session(|session| {
-            let registry = Some(session.registry);
-            let options = Options {
-                registry,
-                ..options
-            };
-            publish(folder, destination, options, cli.progress())
-        }),
-        false => publish(folder, destination, options, cli.progress()),
-    }?;
+    let (source, destination) = (&args.folder, &args.destination);
+    let published = if pushes {
+        cli.with_light_session(|session| {
+            publish(
+                source,
+                destination,
+                &options,
+                Some(session.registry),
+                cli.progress(),
+            )
+        })?
+    } else {
+        publish(source, destination, &options, None, cli.progress())?
+    };
     cli.result(&published, || summarize(&published, destination, pushes))
 }
 
 fn summarize(published: &Published, destination: &Path, has_pushed: bool) -> String {
-    let Published { name, url, .. } = published;
-    let version = (published.version.iter()).map(|it| format!(" {it}"));
-    let (version, destination) = (String::from_iter(version), destination.display());
-    let mut text = match published.changed {
-        true => format!("Published {name}{version} in {destination}\n"),
-        false => format!("{destination} has {name}{version} already\n"),
+    let destination = destination.display();
+    let title = match &published.version {
+        Some(version) => format!("{} {version}", published.name),
+        None => published.name.to_string(),
     };
-    text.extend((published.files.iter()).map(|file| format!("  {}\n", file.name)));
-    text.extend(
-        (published.signed_by.iter()).map(|key| format!("  SHA256SUMS is signed by {key}\n")),
-    );
-    text.extend(
-        published
-            .daemonset_image
-            .iter()
-            .map(|image| match has_pushed {
-                true => format!("  the DaemonSet's image is pushed: {image}\n"),
-                false => format!(
-                    "  the DaemonSet needs {image}: add --push-image, or copy the archive there\n"
-                ),
-            }),
-    );
-    text + &format!("Next: serve {destination} at {url}\n")
+    let mut text = if published.changed {
+        format!("Published {title} in {destination}\n")
+    } else {
+        format!("{destination} has {title} already\n")
+    };
+    for file in &published.files {
+        text += &format!("  {}\n", file.name);
+    }
+    if let Some(key) = &published.signed_by {
+        text += &format!("  SHA256SUMS is signed by {key}\n");
+    }
+    if let Some(image) = &published.daemonset_image {
+        text += &if has_pushed {
+            format!("  the DaemonSet's image is pushed: {image}\n")
+        } else {
+            format!("  the DaemonSet needs {image}: add --push-image, or copy the archive there\n")
+        };
+    }
+    text + &format!("Next: serve {destination} at {}\n", published.url)
 }

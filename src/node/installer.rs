@@ -12,7 +12,8 @@ use crate::support::{disk, interrupt};
 use crate::wiring::installer::{self, ImageFacts, Reader};
 
 /// The installer's checks that `--allow` waives. `overlays/install/arguments.sh` has the same list.
-pub const CHECKS: [&str; 5] = [
+pub const CHECKS: [&str; 6] = [
+    "blocks-drivers",
     "foreign-extension",
     "handler-conflict",
     "hides-mount",

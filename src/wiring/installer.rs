@@ -35,7 +35,7 @@ pub const RUNTIME_KINDS: [(&str, Kubernetes, ContainerRuntime); 5] = [
 macro_rules! overlays {
     ($($name:literal),*) => { [$(include_str!(concat!("../../overlays/", $name))),*] };
 }
-const PROGRAM: [&str; 19] = overlays![
+const PROGRAM: [&str; 23] = overlays![
     "install/text.sh",
     "install/arguments.sh",
     "install/root.sh",
@@ -54,6 +54,10 @@ const PROGRAM: [&str; 19] = overlays![
     "install/change.sh",
     "install/labels.sh",
     "install/commands.sh",
+    "provision/drivers.sh",
+    "provision/kubelet.sh",
+    "provision/register.sh",
+    "provision/trust-key.sh",
     "install/main.sh"
 ];
 
@@ -125,6 +129,7 @@ fn constants() -> String {
         sockets.push(format!("{kind}\t{}", host.socket));
     }
     let [json_reader, protobuf_reader] = overlays!["install/json.awk", "prove/protobuf.awk"];
+    let [flag_reader, taint_reader] = overlays!["provision/flags.awk", "provision/taints.awk"];
     assignments(&[
         ("runtime_units", &units.join("\n")),
         ("runtime_sockets", &sockets.join("\n")),
@@ -132,6 +137,8 @@ fn constants() -> String {
         ("label_domain", LABEL_DOMAIN),
         ("reload_unit_text", RELOAD_UNIT.trim_end()),
         ("json_reader", json_reader),
+        ("flag_reader", flag_reader),
+        ("taint_reader", taint_reader),
         ("protobuf_reader", protobuf_reader),
     ])
 }

@@ -20,7 +20,7 @@ const RAW: &str = "output/demo/amd64/demo.raw";
 const SIGNED: [&str; 4] = ["--verity-key", "1.key", "--verity-cert", "1.crt"];
 
 /// Writes `NUMBER.key` and `NUMBER.crt`. All certificates have one name and serial number.
-fn make_key(project: &Project, number: u8) -> SigningKey {
+pub fn make_key(project: &Project, number: u8) -> SigningKey {
     let key = SigningKey::from_slice(&[number; 32]).unwrap();
     let algorithm = AlgorithmIdentifierOwned {
         oid: "1.2.840.10045.4.3.2".parse().unwrap(),

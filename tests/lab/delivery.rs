@@ -5,7 +5,6 @@ use testkit::{Project, Run, assert_contains};
 
 /// Where a node serves `site/` to itself.
 const URL: &str = "https://127.0.0.1:8443/site";
-const UNIT: &str = "/usr/lib/systemd/system/containerd.service.d/~z.conf";
 
 /// Builds version `version` of `demo` into `VERSION/demo`. `more` are further entries of `files`.
 fn build(project: &Project, version: &str, base: &str, more: &str) {
@@ -145,18 +144,124 @@ fn install_sh_bakes_a_root_under_every_shell() {
 }
 
 #[test]
-fn a_root_that_install_sh_baked_boots_with_the_handler_and_the_labels() {
-    let project = project_with_keys();
+fn a_root_that_install_sh_baked_boots_with_the_handler() {
+    let project = Project::new();
     build(&project, "1", "distro: any", "");
-    publish(&project, "1", "site", "simple");
-    Job::new(include_str!("delivery/baked.sh"))
+    Job::new("cri wait; equal \"$(cri handlers)\" 'extra runc'")
         .copy("demo", project.path("1/demo"))
-        .copy("config.ign", project.path("site/demo_1_x86-64.ign"))
         .prepare(
             "rm $ROOT/etc/systemd/system/sysinit.target.wants/systemd-sysext.service
 dash demo/install/install.sh --root $ROOT",
         )
         .passes_on(Tier::Container, Suite::Bookworm);
+}
+
+/// A job with version 1 of `demo` at `site`, and a stand-in for kubelet.
+fn provisioning(project: &Project, script: &str) -> Job {
+    publish(project, "1", "site", "split");
+    serving(
+        project,
+        &[include_str!("delivery/kubelet.sh"), script].concat(),
+    )
+}
+
+/// Puts Ignition on the job's `PATH`, under the name with which it applies a file to a running root.
+fn with_ignition(project: &Project, job: Job) -> Job {
+    with_packages(project, "ignition", "").succeeds();
+    let program = project.path("debian/usr/lib/dracut/modules.d/30ignition/ignition");
+    job.copy("bin/ignition-apply", program)
+}
+
+/// Builds handlers of which one works, one needs /dev/kvm, and one starts no sandbox.
+fn build_mixed_handlers(project: &Project, base: &str) {
+    const RELEASE: &str = "20261116.0";
+    project.write_executable("payload/usr/bin/broken", "#!/bin/sh\nexit 1\n");
+    let recipe = format!(
+        "
+schema: 1
+name: demo
+version: 1
+arch: amd64
+base: {{{base}}}
+sources: {{runsc: {{gvisor: {RELEASE}}}, payload: {{path: payload}}}}
+handlers:
+  extra: {{type: runc}}
+  broken: {{type: runc, binary: /usr/bin/broken}}
+  kvm: {{type: gvisor, flags: {{platform: kvm}}}}
+nodes: {{taints: ['example.org/pool=on:NoSchedule']}}
+"
+    );
+    project.write("demo.yaml", recipe);
+    let mirror = project.gvisor_mirror(RELEASE);
+    project.build(&["-o", "1", "--mirror", &mirror]).succeeds();
+}
+
+#[test]
+fn kubelet_gets_the_true_labels_and_keeps_its_own_taints() {
+    let project = project_with_keys();
+    build_mixed_handlers(&project, "distro: any");
+    let job = provisioning(&project, include_str!("delivery/registration.sh"));
+    with_ignition(&project, job).passes_on(Tier::Container, Suite::Trixie);
+}
+
+#[test]
+fn k3s_gets_the_labels_of_the_handlers_whose_needs_hold() {
+    let project = project_with_keys();
+    build_mixed_handlers(&project, "distro: any, kubernetes: k3s");
+    let job = provisioning(&project, include_str!("delivery/k3s.sh"));
+    with_ignition(&project, job).passes_on(Tier::Container, Suite::Trixie);
+}
+
+/// Amazon Linux 2023 has systemd 252 too.
+#[test]
+fn an_eks_node_merges_after_its_drivers_and_keeps_karpenters_taint() {
+    let project = project_with_keys();
+    build(&project, "1", "distro: any", "");
+    provisioning(&project, include_str!("delivery/eks.sh"))
+        .passes_on(Tier::Container, Suite::Bookworm);
+}
+
+#[test]
+fn a_kops_node_joins_only_with_the_extension() {
+    let project = project_with_keys();
+    build(&project, "1", "distro: any, kubernetes: kops", "");
+    let job = provisioning(&project, include_str!("delivery/kops.sh"));
+    job.file(
+        "published.json",
+        yaml_as_json(&project, "site/demo_1_x86-64.kops.yaml"),
+    )
+    .file(
+        "baked.json",
+        yaml_as_json(&project, "1/demo/install/kops.yaml"),
+    )
+    .passes_on(Tier::Container, Suite::Trixie);
+}
+
+#[test]
+fn an_upgrade_on_kairos_merges_the_new_version() {
+    let project = project_with_keys();
+    for version in ["1", "2", "3"] {
+        build(&project, version, "distro: kairos", "");
+        // A container cannot mount the partitions of an image with dm-verity.
+        let plain =
+            "outputs: {sysext: {format: squashfs, verity: false}}\nallow: [unmountable-image]\n";
+        project.write("demo.yaml", project.text("demo.yaml") + plain);
+        project.build(&["-o", version]).succeeds();
+    }
+    let job = provisioning(&project, include_str!("delivery/kairos.sh"));
+    job.file(
+        "kairos.json",
+        yaml_as_json(&project, "site/demo_1_x86-64.kairos.yaml"),
+    )
+    .copy("2", project.path("2/demo"))
+    .copy("3", project.path("3/demo"))
+    .passes_on(Tier::Container, Suite::Trixie);
+}
+
+/// The nodes have no reader of YAML.
+fn yaml_as_json(project: &Project, name: &str) -> String {
+    let value: serde_json::Value = serde_yaml::from_str(&project.text(name)).unwrap();
+    value.to_string()
 }
 
 #[test]
@@ -177,31 +282,19 @@ chmod +x $ROOT/usr/bin/gpg"#;
     let job = serving(&project, include_str!("delivery/sysupdate.sh"))
         .copy("next", project.path("next"))
         .prepare(add_gpg);
+    let job = with_ignition(&project, job);
     job.passes_on(Tier::Container, Suite::Trixie);
     job.passes_on(Tier::Container, Suite::Forky);
 }
 
-/// On the oldest systemd. The DaemonSet's test runs install.sh on a newer one.
 #[test]
-fn user_data_and_install_sh_work_on_a_running_node() {
+fn cloud_init_installs_on_a_running_node() {
     let project = project_with_keys();
-    let drop_in = |text| format!("{{to: '{UNIT}', content: \"[Service]\\n{text}\\n\"}}");
-    for (version, more) in [
-        ("1", String::new()),
-        ("2", String::new()),
-        ("stops", drop_in("Restart=no\\nExecStartPre=/bin/false")),
-        (
-            "bypasses",
-            drop_in("ExecStart=\\nExecStart=/usr/bin/containerd"),
-        ),
-    ] {
-        build(&project, version, "distro: any", &more);
-        publish(&project, version, "site", "simple");
-    }
-    let config = project.text("site/demo_1_x86-64.cloud-init.yaml");
-    let config: serde_json::Value = serde_yaml::from_str(&config).unwrap();
-    serving(&project, include_str!("delivery/live.sh"))
-        .file("cloud-init.json", config.to_string())
-        .copy("output", project.path("2/demo"))
-        .passes_on(Tier::Vm, Suite::Bookworm);
+    build(&project, "1", "distro: any", "");
+    let job = provisioning(&project, include_str!("delivery/cloud-init.sh"));
+    job.file(
+        "cloud-init.json",
+        yaml_as_json(&project, "site/demo_1_x86-64.cloud-init.yaml"),
+    )
+    .passes_on(Tier::Container, Suite::Bookworm);
 }

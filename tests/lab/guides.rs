@@ -72,6 +72,20 @@ fn flatcar_gets_an_ignition_file() {
 }
 
 #[test]
+fn a_signed_directory_is_published() {
+    let make_key = "
+export GNUPGHOME=$PWD/gnupg
+mkdir -m 700 gnupg
+trap 'gpgconf --kill gpg-agent' EXIT
+gpg --batch --pinentry-mode loopback --passphrase '' --quick-generate-key site ed25519 sign
+gpg --export-secret-keys >secret.key";
+    let (project, _) = follow("docs/publishing.md", |project| {
+        shell(project.root(), make_key).succeeds();
+    });
+    assert!(project.text("site/gvisor.transfer").contains("Verify=yes"));
+}
+
+#[test]
 fn an_ami_is_baked() {
     let (project, _) = follow("docs/guides/ami.md", |project| {
         let root = Suite::Bookworm.root();

@@ -21,9 +21,17 @@ nodes:
     ));
     build(&project, &["demo.yaml"]).succeeds();
 
-    Job::new(include_str!("kubelet/job.sh"))
+    let mut job = Job::new(include_str!("kubelet/job.sh"))
         .kubernetes()
-        .extension(project.path("output/demo/amd64/demo.raw"))
-        .copy("kubernetes", project.path("output/demo/kubernetes"))
-        .passes_on(Tier::Vm, Suite::Trixie);
+        .copy("kubernetes", project.path("output/demo/kubernetes"));
+    let butane = project.text("output/demo/install/fcos-amd64.bu");
+    let butane: serde_json::Value = serde_yaml::from_str(&butane).unwrap();
+    for file in butane["storage"]["files"].as_array().unwrap() {
+        let bytes = match file["contents"]["local"].as_str() {
+            Some(path) => project.bytes(&format!("output/demo/{path}")),
+            None => file["contents"]["inline"].as_str().unwrap().into(),
+        };
+        job = job.root_file(file["path"].as_str().unwrap(), bytes);
+    }
+    job.passes_on(Tier::Vm, Suite::Trixie);
 }

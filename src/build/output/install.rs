@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use super::{Build, Staging};
-use crate::deliver::provision::{Delivery, Image};
+use crate::deliver::provision::{Delivery, Sysext, local_files};
 use crate::extension::manifest::Artifact;
 use crate::support::disk;
 use crate::support::error::{Result, error};
@@ -12,14 +12,14 @@ use crate::wiring::Contents;
 
 /// Needs the sysexts' digests.
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
-    let read = |sysext: &Image<'_>| {
+    let read = |sysext: &Sysext<'_>| {
         let mut images = build.images.iter();
         let image = (images.find(|image| image.base.arch == sysext.arch))
             .ok_or_else(|| error!("no tree was built for {}", sysext.arch))?;
         Contents::of_tree(&image.tree, &build.manifest.name)
     };
     let mut artifacts = Vec::new();
-    for (kind, file) in Delivery::of(build.manifest, read)?.local()? {
+    for (kind, file) in local_files(&Delivery::of(build.manifest, read)?)? {
         let path = format!("install/{}", file.name);
         let checksum = folder.write(&path, &file.bytes)?;
         if path.ends_with(".sh") {
@@ -29,7 +29,7 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
             )
             .map_err(|cause| folder.write_failure(&path, cause))?;
         }
-        artifacts.push(Artifact::new(kind, path, file.arch, checksum));
+        artifacts.push(Artifact::new(kind.name(), path, file.arch, checksum));
     }
     Ok(artifacts)
 }

@@ -2,33 +2,36 @@
 
 use serde_json::json;
 
-use super::fetch::Script;
-use super::{Delivery, File, Site, kubelet, sysupdate, yaml};
+use super::delivery::Delivery;
+use super::fetch;
+use super::files::{GeneratedFile, yaml};
+use super::script::Script;
+use super::site::Site;
 use crate::support::error::Result;
 
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    delivery.for_each_image(|image| {
-        let purpose = format!("Installs {} on {} nodes.", delivery.title(), image.arch);
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<GeneratedFile>> {
+    delivery.for_each_sysext(|sysext| {
+        let purpose = delivery.purpose(sysext);
         let mut script = Script::new(&purpose);
-        script.install(delivery, site, image)?;
-        if let Some(file) = kubelet::registration(delivery)? {
-            script.write(&file);
-            script.line("systemctl daemon-reload");
-        }
+        fetch::download(&mut script, delivery, site, sysext)?;
+        // Registration comes first, so that a node whose install fails still has the taints.
+        fetch::set_up_registration(&mut script, delivery);
+        fetch::install(&mut script, delivery, site);
         let mut config = json!({
-            // Without it, this list would replace that of another part of the user data.
+            // Without this key, `runcmd` would replace that of another part of the user data.
             "merge_how": [
                 {"name": "list", "settings": ["append"]},
                 {"name": "dict", "settings": ["no_replace", "recurse_list"]},
             ],
             "runcmd": [["sh", "-c", script.finish()]],
         });
-        let follows_site = !sysupdate::node_files(delivery, site).is_empty();
-        if let Some(ca) = site.ca.as_ref().filter(|_| follows_site) {
+        if let Some(ca) = &site.ca
+            && delivery.serves_updates(site)
+        {
             config["ca_certs"] = json!({"trusted": [ca]});
         }
         let comment = format!("{purpose} It must come before the command that joins the cluster.");
         let text = format!("#cloud-config\n{}", yaml(&comment, &config)?);
-        Ok(image.file("cloud-init.yaml", text))
+        Ok(sysext.file("cloud-init.yaml", text))
     })
 }

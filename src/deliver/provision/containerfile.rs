@@ -1,23 +1,42 @@
 //! A Containerfile that lays the overlay image over a bootable container image.
 
-use super::{Delivery, File, Site};
-use crate::support::error::Result;
+use super::delivery::Delivery;
+use super::files::GeneratedFile;
+use super::site::Site;
 
 const NAME: &str = "Containerfile";
 
-pub fn local(delivery: &Delivery<'_>) -> Result<Vec<File>> {
+pub fn local(delivery: &Delivery<'_>) -> Vec<GeneratedFile> {
+    if !has_overlay(delivery) {
+        return Vec::new();
+    }
     let usage = "#   podman build --build-arg BASE=IMAGE --file install/Containerfile .
 # Run it in the folder that holds oci/. For Docker, push that image and name it in OVERLAY.";
-    let file = || File::new(NAME, None, text(delivery, usage, "oci:oci"));
-    Ok(Vec::from_iter(delivery.has_overlay().then(file)))
+    vec![GeneratedFile::new(
+        NAME,
+        None,
+        text(delivery, usage, "oci:oci"),
+    )]
 }
 
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    let name = delivery.file_name(NAME);
-    let usage = format!("#   podman build --build-arg BASE=IMAGE --file {name} .");
-    let overlay = site.image.as_ref().filter(|_| delivery.has_overlay());
-    let file = overlay.map(|overlay| File::new(name, None, text(delivery, &usage, overlay)));
-    Ok(Vec::from_iter(file))
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Vec<GeneratedFile> {
+    match &site.image {
+        Some(overlay) if has_overlay(delivery) => {
+            let name = delivery.file_name(NAME);
+            let usage = format!("#   podman build --build-arg BASE=IMAGE --file {name} .");
+            vec![GeneratedFile::new(
+                name,
+                None,
+                text(delivery, &usage, overlay),
+            )]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn has_overlay(delivery: &Delivery<'_>) -> bool {
+    let mut artifacts = delivery.manifest.artifacts.iter();
+    artifacts.any(|artifact| artifact.path.starts_with("oci/"))
 }
 
 fn text(delivery: &Delivery<'_>, usage: &str, overlay: &str) -> String {

@@ -2,27 +2,34 @@
 
 use serde_json::json;
 
-use super::fetch::Script;
-use super::{Delivery, File, Site, kubelet, yaml};
+use super::delivery::Delivery;
+use super::files::{GeneratedFile, yaml};
+use super::script::Script;
+use super::site::Site;
+use super::{fetch, kubelet};
 use crate::support::error::Result;
 
-/// No part has a line that starts with `--` and this.
+/// No part has a line that starts with `--` and this boundary.
 const BOUNDARY: &str = "==nodegraft==";
 const RUNTIMES: &str = r#"plugins."io.containerd.grpc.v1.cri".containerd.runtimes"#;
 
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    let manifest = delivery.manifest;
-    delivery.for_each_image(|image| {
-        let purpose = format!("Installs {} on {} nodes.", delivery.title(), image.arch);
-        let mut script = Script::new(&purpose);
-        script.write(&kubelet::guard(manifest));
+/// The taints are not in the NodeConfig, where they would replace the node's own, such as Karpenter's.
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<GeneratedFile>> {
+    delivery.for_each_sysext(|sysext| {
+        let mut script = Script::new(&delivery.purpose(sysext));
+        // The guard comes first, so that a failed download keeps the node out too.
+        script.write(&kubelet::eks_guard(delivery));
         script.line("systemctl daemon-reload");
-        script.install(delivery, site, image)?;
+        fetch::download(&mut script, delivery, site, sysext)?;
+        fetch::keep_installer(&mut script, delivery);
+        script.line("# install.sh waits for nvidia-kmod-load.service and neuron-package-install.service, which write to /usr.");
+        fetch::install(&mut script, delivery, site);
 
-        let flags = [kubelet::label_flag(manifest), kubelet::taint_flag(manifest)];
-        let mut spec = json!({"kubelet": {"flags": Vec::from_iter(flags.iter().flatten())}});
-        let tables = (site.instructions.get(&image.arch)).map(|it| runtime_tables(it));
-        if let Some(tables) = tables.filter(|tables| !tables.is_empty()) {
+        let flags = Vec::from_iter(kubelet::label_flag(delivery.manifest));
+        let mut spec = json!({"kubelet": {"flags": flags}});
+        let instructions = site.instructions.get(&sysext.arch);
+        let tables = instructions.map(|text| runtime_tables(text)).unwrap_or_default();
+        if !tables.is_empty() {
             spec["containerd"]["config"] = tables.into();
         }
         let config =
@@ -45,12 +52,12 @@ Content-Type: application/node.eks.aws
 --{BOUNDARY}--
 "
         );
-        Ok(image.file("eks-user-data.txt", text))
+        Ok(sysext.file("eks-user-data.txt", text))
     })
 }
 
-/// The handlers in schema 2, which nodeadm takes for every containerd, under its systemd cgroups.
-/// The composer replaces each by an equal one, so they count only where it does not run.
+/// Writes the handlers in schema 2, which nodeadm takes for every containerd, with its systemd cgroups.
+/// The composer replaces each table by an equal one, so these count only where it does not run.
 fn runtime_tables(instructions: &str) -> String {
     let (mut tables, mut driver) = (String::new(), "");
     for line in instructions.lines() {

@@ -1,39 +1,42 @@
 //! `install.sh`: the installer, with the facts of one build.
 
-use super::{Delivery, File, Image, Site};
-use crate::support::error::{Result, error};
+use super::delivery::{Delivery, Sysext};
+use super::files::GeneratedFile;
+use super::site::Site;
+use crate::support::error::Result;
 use crate::wiring::installer::{ImageFacts, Reader, script};
 
 pub const NAME: &str = "install.sh";
 
-pub fn local(delivery: &Delivery<'_>) -> Result<Vec<File>> {
-    if delivery.images.is_empty() {
+pub fn local(delivery: &Delivery<'_>) -> Result<Vec<GeneratedFile>> {
+    if delivery.sysexts.is_empty() {
         return Ok(Vec::new());
     }
-    let images = delivery.images.iter().map(|image| facts(delivery, image));
+    let images = delivery.sysexts.iter().map(|image| facts(delivery, image));
     let images = images.collect::<Result<Vec<_>>>()?;
     let text = script(&delivery.manifest.name, &images, &Reader::Person);
-    Ok(vec![File::new(NAME, None, text)])
+    Ok(vec![GeneratedFile::new(NAME, None, text)])
 }
 
-/// One for each image, so that publishing another architecture later changes none.
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    delivery.for_each_image(|image| Ok(image.file(NAME, published_script(delivery, site, image)?)))
+/// Each image has its own installer, so that publishing another architecture later changes none.
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<GeneratedFile>> {
+    delivery.for_each_sysext(|sysext| published_for(delivery, site, sysext))
 }
 
-pub fn published_script(
+pub fn published_for(
     delivery: &Delivery<'_>,
     site: &Site,
-    image: &Image<'_>,
-) -> Result<Vec<u8>> {
-    if let Some(kept) = site.installers.get(&image.arch) {
-        return Ok(kept.clone());
-    }
-    let images = [facts(delivery, image)?];
-    Ok(script(&delivery.manifest.name, &images, &Reader::Person).into())
+    sysext: &Sysext<'_>,
+) -> Result<GeneratedFile> {
+    Ok(sysext.program(site, NAME, text_for(delivery, sysext)?))
 }
 
-fn facts<'a>(delivery: &'a Delivery<'_>, image: &Image<'_>) -> Result<ImageFacts<'a>> {
+pub fn text_for(delivery: &Delivery<'_>, sysext: &Sysext<'_>) -> Result<String> {
+    let images = [facts(delivery, sysext)?];
+    Ok(script(&delivery.manifest.name, &images, &Reader::Person))
+}
+
+fn facts<'a>(delivery: &'a Delivery<'_>, image: &Sysext<'_>) -> Result<ImageFacts<'a>> {
     let built = &image.artifact.path;
     let bare = built.rsplit('/').next().unwrap_or(built);
     Ok(ImageFacts {
@@ -47,7 +50,6 @@ fn facts<'a>(delivery: &'a Delivery<'_>, image: &Image<'_>) -> Result<ImageFacts
             built.clone(),
             bare.to_owned(),
         ],
-        contents: (delivery.contents.get(&image.arch))
-            .ok_or_else(|| error!("the contents of {built} are not known"))?,
+        contents: delivery.contents(image)?,
     })
 }

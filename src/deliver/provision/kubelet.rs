@@ -1,90 +1,166 @@
-//! How an extension's labels and taints reach kubelet when its node registers.
+//! The systemd drop-ins by which an extension's labels and taints reach kubelet.
+//!
+//! Only the node can tell which handlers work and which taints it has of its own, so each drop-in
+//! calls `install.sh register` (`overlays/provision/register.sh`) before kubelet starts.
+//! No name, label or taint has a character that is special to systemd or the shell.
 
-use serde_json::json;
-
-use super::target::LabelRoute;
-use super::{Delivery, NodeFile, yaml};
+use super::delivery::Delivery;
+use super::files::ProvisionedFile;
+use super::profile::LabelRoute;
 use crate::extension::manifest::{DATA_ROOT, Manifest};
-use crate::support::error::Result;
+use crate::recipe::Kubernetes;
+use crate::target::Host;
 
-const DROP_INS: &str = "/etc/systemd/system/kubelet.service.d";
+const KUBELET: &str = "kubelet.service";
 
-/// `KEY=VALUE`, without those that would stop kubelet from starting.
-pub fn labels(manifest: &Manifest) -> Vec<String> {
-    let accepted = (manifest.labels.iter()).filter(|(key, _)| key.kubelet_accepts());
-    accepted
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect()
+/// systemd reads an `EnvironmentFile` anew for each command, so one command can add to the next one's
+/// arguments. The timeout allows for a proof that has to pull the pause image.
+const KUBELET_SETTINGS: &str = "RuntimeDirectory=nodegraft-kubelet
+EnvironmentFile=-/run/nodegraft-kubelet/arguments
+TimeoutStartSec=10min";
+
+/// Leaves out the labels that would stop kubelet from starting.
+pub fn label_flag(manifest: &Manifest) -> Option<String> {
+    let mut labels = Vec::new();
+    for (key, value) in &manifest.labels {
+        if key.kubelet_accepts() {
+            labels.push(format!("{key}={value}"));
+        }
+    }
+    flag("--node-labels", &labels)
 }
 
 pub fn taints(manifest: &Manifest) -> Vec<String> {
     manifest.taints.iter().map(ToString::to_string).collect()
 }
 
+fn taint_flag(manifest: &Manifest) -> Option<String> {
+    flag("--register-with-taints", &taints(manifest))
+}
+
 fn flag(name: &str, values: &[String]) -> Option<String> {
-    (!values.is_empty()).then(|| format!("--{name}={}", values.join(",")))
+    (!values.is_empty()).then(|| format!("{name}={}", values.join(",")))
 }
 
-pub fn label_flag(manifest: &Manifest) -> Option<String> {
-    flag("node-labels", &labels(manifest))
-}
-
-pub fn taint_flag(manifest: &Manifest) -> Option<String> {
-    flag("register-with-taints", &taints(manifest))
-}
-
-/// The file that carries them, where the target has one and there are any.
-pub fn registration(delivery: &Delivery<'_>) -> Result<Option<NodeFile>> {
-    let manifest = delivery.manifest;
-    let (name, labels, taints) = (&manifest.name, labels(manifest), taints(manifest));
-    Ok(match &delivery.target.labels {
-        _ if labels.is_empty() && taints.is_empty() => None,
-        None => None,
-        Some(LabelRoute::ExtraArgs(folder)) => Some(NodeFile {
-            path: format!("{folder}/90-nodegraft-{name}.conf"),
-            text: extra_args(delivery),
-        }),
-        Some(LabelRoute::Config(folder)) => Some(NodeFile {
-            path: format!("{folder}/90-nodegraft-{name}.yaml"),
-            text: yaml("", &json!({"node-label+": labels, "node-taint+": taints}))?,
-        }),
-    })
-}
-
-/// Setting the variable would replace the node's own value, or lose to it. systemd reads an
-/// `EnvironmentFile` anew for each command, so a command before kubelet can add to it instead.
-/// No label or taint has a character that is special to systemd or the shell.
-fn extra_args(delivery: &Delivery<'_>) -> String {
+/// Returns the drop-ins that give kubelet the taints, and the labels that are true at its start.
+pub fn registration(delivery: &Delivery<'_>) -> Vec<ProvisionedFile> {
     let manifest = delivery.manifest;
     let name = &manifest.name;
-    let labels = label_flag(manifest).unwrap_or_default();
-    let taints = taint_flag(manifest).unwrap_or_default();
-    let units = delivery.target.units();
-    format!(
-        "# Adds to KUBELET_EXTRA_ARGS the taints of the extension {name} and, if it is in effect, its labels.
-[Unit]
-After={units}
+    let flags = Vec::from_iter(label_flag(manifest).into_iter().chain(taint_flag(manifest)));
+    let mut files = Vec::new();
+    if flags.is_empty() {
+        return files;
+    }
+    let comment = format!(
+        "# Adds the taints of the extension {name}, and the labels of those handlers that work."
+    );
+    // The `-` lets the node join without the labels, whatever goes wrong.
+    let command = format!(
+        "ExecStartPre=-/bin/sh {} register {}",
+        delivery.program_path(),
+        flags.join(" ")
+    );
+    for route in &delivery.profile.label_routes {
+        match route {
+            LabelRoute::Arguments => {
+                let after = after_runtime(manifest);
+                let text = format!(
+                    "{comment}\n[Unit]\n{after}\n\n[Service]\n{KUBELET_SETTINGS}\n{command}\n"
+                );
+                files.push(drop_in(manifest, KUBELET, text));
+            }
+            LabelRoute::Config { directory, units } => {
+                let text = format!(
+                    "{comment}\n[Service]\n{command} --into={directory}/90-nodegraft-{name}.yaml\n"
+                );
+                files.extend(
+                    units
+                        .iter()
+                        .map(|unit| drop_in(manifest, unit, text.clone())),
+                );
+            }
+        }
+    }
+    files
+}
 
-[Service]
-RuntimeDirectory=nodegraft-kubelet
-EnvironmentFile=-/run/nodegraft-kubelet/arguments
-ExecStartPre=/bin/sh -c 'labels={labels}; \\
-  [ -d {DATA_ROOT}/{name} ] && ! grep -qs -e ^status=fallback -e \"^left_out={name} \" /run/nodegraft/state || labels=; \\
-  printf %%s \"KUBELET_EXTRA_ARGS=$$KUBELET_EXTRA_ARGS $$labels {taints}\" >/run/nodegraft-kubelet/arguments'
-"
+/// EKS labels a node whatever happens on it, so kubelet does not start while the labels are untrue.
+pub fn eks_guard(delivery: &Delivery<'_>) -> ProvisionedFile {
+    let mut command = format!("/bin/sh {} register --required", delivery.program_path());
+    if let Some(taints) = taint_flag(delivery.manifest) {
+        command += &format!(" {taints}");
+    }
+    guard(
+        delivery.manifest,
+        "",
+        &format!("{KUBELET_SETTINGS}\nExecStartPre={command}"),
     )
 }
 
-/// For a node whose labels are set whatever happens: keeps it out of the cluster while they are untrue.
-pub fn guard(manifest: &Manifest) -> NodeFile {
+/// kops labels a node through the API. It must finish before the merge, and would not if kubelet
+/// failed, so until then a condition skips kubelet.
+pub fn kops_guard(delivery: &Delivery<'_>) -> ProvisionedFile {
+    let condition = format!(
+        "ConditionPathIsDirectory={DATA_ROOT}/{}\n",
+        delivery.manifest.name
+    );
+    let command = format!("/bin/sh {} register --required", delivery.program_path());
+    guard(
+        delivery.manifest,
+        &condition,
+        &format!("{KUBELET_SETTINGS}\nExecStartPre={command}"),
+    )
+}
+
+/// A baked node has no `install.sh`, so this guard makes the checks that need none.
+pub fn baked_guard(manifest: &Manifest) -> ProvisionedFile {
     let name = &manifest.name;
-    NodeFile {
-        path: format!("{DROP_INS}/90-nodegraft-{name}.conf"),
-        text: format!(
-            "# This node is labelled for the extension {name}, and does not join without it.
-[Service]
-ExecStartPre=/usr/bin/test -d {DATA_ROOT}/{name}
-"
-        ),
+    let mut checks = vec![format!("test -d {DATA_ROOT}/{name}")];
+    if !manifest.handlers.is_empty() {
+        checks.push("grep -qx status=composed /run/nodegraft/state".to_owned());
+        checks.push(format!(
+            "! grep -q \"^left_out={name} \" /run/nodegraft/state"
+        ));
     }
+    let mut devices = manifest
+        .handlers
+        .iter()
+        .flat_map(|handler| &handler.requires.devices);
+    if devices.any(|device| device.as_str() == "/dev/kvm") {
+        // Distributions create the device ahead of its driver, so only opening it tells.
+        checks.push("test -c /dev/kvm && : <>/dev/kvm".to_owned());
+    }
+    guard(
+        manifest,
+        "",
+        &format!("ExecStartPre=/bin/sh -c '{}'", checks.join(" && ")),
+    )
+}
+
+fn guard(manifest: &Manifest, condition: &str, service: &str) -> ProvisionedFile {
+    let (name, after) = (&manifest.name, after_runtime(manifest));
+    let text = format!(
+        "# This node is labelled for the extension {name}, and does not join unless that works.
+[Unit]
+{after}
+{condition}
+[Service]
+{service}
+"
+    );
+    drop_in(manifest, KUBELET, text)
+}
+
+/// Where kubelet has a unit of its own, so has the container runtime.
+fn after_runtime(manifest: &Manifest) -> String {
+    let host = Host::of(Kubernetes::Kubeadm, manifest.base.runtime);
+    format!("After={}", host.units.join(" "))
+}
+
+fn drop_in(manifest: &Manifest, unit: &str, text: String) -> ProvisionedFile {
+    let path = format!(
+        "/etc/systemd/system/{unit}.d/90-nodegraft-{}.conf",
+        manifest.name
+    );
+    ProvisionedFile { path, text }
 }

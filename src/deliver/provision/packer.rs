@@ -1,20 +1,20 @@
 //! A Packer template that bakes an AMI with `install.sh`.
 
-use super::{Delivery, File};
-use crate::support::error::Result;
+use super::delivery::Delivery;
+use super::files::GeneratedFile;
 
 const TEMPLATE: &str = include_str!("../../../overlays/install/packer.pkr.hcl");
 
 /// No name or version has a character that is special to HCL or the shell.
-pub fn local(delivery: &Delivery<'_>) -> Result<Vec<File>> {
-    let Some(image) = delivery.images.first() else {
-        return Ok(Vec::new());
+pub fn local(delivery: &Delivery<'_>) -> Vec<GeneratedFile> {
+    let Some(sysext) = delivery.sysexts.first() else {
+        return Vec::new();
     };
-    let file = image.artifact.path.rsplit('/').next().unwrap_or_default();
+    let file = sysext.artifact.path.rsplit('/').next().unwrap_or_default();
     let text = TEMPLATE
         .replace("@TITLE@", &delivery.title())
         .replace("@NAME@", &delivery.manifest.name)
-        .replace("@ARCH@", image.arch.name())
+        .replace("@ARCH@", sysext.arch.name())
         .replace("@FILE@", file);
-    Ok(vec![File::new("packer.pkr.hcl", None, text)])
+    vec![GeneratedFile::new("packer.pkr.hcl", None, text)]
 }

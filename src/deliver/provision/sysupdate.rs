@@ -1,81 +1,106 @@
-//! The definition by which `systemd-sysupdate` follows a published folder.
+//! The definition by which `systemd-sysupdate` follows a published directory.
 
-use super::{Delivery, File, NodeFile, Site};
-use crate::support::error::Result;
+use super::delivery::Delivery;
+use super::files::{GeneratedFile, ProvisionedFile};
+use super::site::{Site, UpdateDefinition, UpdatePolicy};
 
-/// The keys that systemd trusts. Where it exists, the vendor's are not read.
-pub const KEYRING: &str = "/etc/systemd/import-pubring.gpg";
-pub const VENDOR_KEYRING: &str = "/usr/lib/systemd/import-pubring.gpg";
-
-/// systemd 257 and later read the first, and earlier versions the second.
-const SUFFIXES: [&str; 2] = ["transfer", "conf"];
-
-pub fn is_wanted(delivery: &Delivery<'_>) -> bool {
-    delivery.publishes("sysupdate") && !delivery.images.is_empty()
+/// systemd 257 and later read the first of these files, and earlier versions the second.
+pub fn definition_names(extension: &str) -> [String; 2] {
+    [format!("{extension}.transfer"), format!("{extension}.conf")]
 }
 
-pub fn obstacle(delivery: &Delivery<'_>, site: &Site) -> Option<&'static str> {
-    match &delivery.manifest.version {
-        _ if site.url.is_s3() => Some("it cannot fetch from `s3://`"),
-        None => Some("the recipe has no `version`"),
-        Some(version) if version.contains('~') => Some("it passes over a version that has a `~`"),
-        Some(_)
-            if delivery
-                .images
-                .iter()
-                .any(|it| it.unsigned_root_hash().is_some()) =>
-        {
-            Some("an unsigned dm-verity root hash would stay behind, and not fit the next image")
+/// Returns the published names of the definitions and of the public key.
+pub fn update_file_names(extension: &str) -> [String; 3] {
+    let [transfer, conf] = definition_names(extension);
+    [transfer, conf, key_name(extension)]
+}
+
+fn key_name(extension: &str) -> String {
+    format!("{extension}.pubring.gpg")
+}
+
+/// `publish` and `install.sh remove` know a definition of ours by this start.
+fn header(extension: &str) -> String {
+    format!("# In /etc/sysupdate.{extension}.d/, for ")
+}
+
+impl UpdateDefinition {
+    /// Returns `None` for a file that nodegraft did not write for this extension.
+    pub fn parse(extension: &str, bytes: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(bytes).ok()?;
+        if !text.starts_with(&header(extension)) {
+            return None;
         }
-        Some(_) => None,
+        if text.lines().any(|line| line == "Verify=no") {
+            return Some(Self::Unverified);
+        }
+        Some(Self::Verified)
     }
 }
 
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
-    let name = &delivery.manifest.name;
-    let mut files: Vec<_> = definitions(delivery, site)
-        .map(|(name, text)| File::new(name, None, text))
-        .collect();
-    if let Some(keyring) = site.keyring.clone().filter(|_| !files.is_empty()) {
-        files.push(File::new(format!("{name}.pubring.gpg"), None, keyring));
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Vec<GeneratedFile> {
+    let mut files = Vec::new();
+    for (name, text) in definitions(delivery, site) {
+        files.push(GeneratedFile::new(name, None, text));
     }
-    Ok(files)
+    if let Some(key) = public_key(delivery, site) {
+        files.push(GeneratedFile::new(
+            key_name(&delivery.manifest.name),
+            None,
+            key,
+        ));
+    }
+    files
 }
 
-/// Empty where nodes cannot follow the site.
-pub fn node_files(delivery: &Delivery<'_>, site: &Site) -> Vec<NodeFile> {
-    let folder = format!("/etc/sysupdate.{}.d", delivery.manifest.name);
-    let place = |(name, text)| NodeFile {
-        path: format!("{folder}/{name}"),
-        text,
-    };
-    definitions(delivery, site).map(place).collect()
+/// Returns the definitions as a node has them, or none if nodes do not follow the site.
+pub fn node_files(delivery: &Delivery<'_>, site: &Site) -> Vec<ProvisionedFile> {
+    let mut files = Vec::new();
+    for (name, text) in definitions(delivery, site) {
+        let path = format!("/etc/sysupdate.{}.d/{name}", delivery.manifest.name);
+        files.push(ProvisionedFile { path, text });
+    }
+    files
 }
 
-/// The folder in which a node keeps the extension's versions.
+/// Returns the OpenPGP key that nodes must trust in order to follow the site.
+pub fn public_key<'a>(delivery: &Delivery<'_>, site: &'a Site) -> Option<&'a [u8]> {
+    match &site.updates {
+        UpdatePolicy::Signed(key) if delivery.serves_updates(site) => Some(key),
+        _ => None,
+    }
+}
+
+/// Returns the directory in which a node keeps the extension's versions.
 pub fn store(delivery: &Delivery<'_>) -> String {
     format!(
         "{}/{}",
-        delivery.target.distro.store, delivery.manifest.name
+        delivery.profile.distro.store, delivery.manifest.name
     )
 }
 
-/// Where systemd finds the image, or the link to it.
+/// Returns the path at which systemd finds the image, or the link to it.
 pub fn current(delivery: &Delivery<'_>) -> String {
     format!(
         "{}/{}.raw",
-        delivery.target.distro.lookup, delivery.manifest.name
+        delivery.profile.distro.lookup, delivery.manifest.name
     )
 }
 
-fn definitions(delivery: &Delivery<'_>, site: &Site) -> impl Iterator<Item = (String, String)> {
-    let name = delivery.manifest.name.clone();
-    let is_possible = is_wanted(delivery) && obstacle(delivery, site).is_none();
-    let verify = if site.keyring.is_some() { "yes" } else { "no" };
+/// Returns the name and the text of each definition.
+fn definitions(delivery: &Delivery<'_>, site: &Site) -> Vec<(String, String)> {
+    if !delivery.serves_updates(site) {
+        return Vec::new();
+    }
+    let name = &delivery.manifest.name;
+    let verify = match site.updates {
+        UpdatePolicy::Unsigned => "no",
+        UpdatePolicy::Signed(_) | UpdatePolicy::Off => "yes",
+    };
     let url = site.url.to_string().replace('%', "%%");
-    let (store, current) = (store(delivery), current(delivery));
+    let (header, store, current) = (header(name), store(delivery), current(delivery));
     let text = format!(
-        "# In /etc/sysupdate.{name}.d/, for `systemd-sysupdate --component={name} update`.
+        "{header}`systemd-sysupdate --component={name} update`.
 [Transfer]
 Verify={verify}
 
@@ -93,6 +118,7 @@ InstancesMax=3
 CurrentSymlink={current}
 "
     );
-    let suffixes = SUFFIXES.into_iter().filter(move |_| is_possible);
-    suffixes.map(move |suffix| (format!("{name}.{suffix}"), text.clone()))
+    definition_names(name)
+        .map(|file| (file, text.clone()))
+        .into()
 }

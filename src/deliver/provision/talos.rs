@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Delivery, File, Site, yaml};
+use super::delivery::Delivery;
+use super::files::{GeneratedFile, yaml};
+use super::site::Site;
 use crate::support::error::Result;
 use crate::support::text::shell_word;
 
@@ -13,20 +15,20 @@ const PATCH: &str = "talos-patch.yaml";
 /// From 1.14, a new machine config has documents that shut out the older keys.
 const PATCH_OF_DOCUMENTS: &str = "talos-patch-1.14.yaml";
 
-pub fn local(delivery: &Delivery<'_>) -> Result<Vec<File>> {
+pub fn local(delivery: &Delivery<'_>) -> Result<Vec<GeneratedFile>> {
     Ok(vec![
-        File::new(IMAGER, None, imager(delivery, None)),
-        File::new(PATCH, None, patch(delivery)?),
-        File::new(PATCH_OF_DOCUMENTS, None, documents(delivery)?),
+        GeneratedFile::new(IMAGER, None, imager(delivery, None)),
+        GeneratedFile::new(PATCH, None, patch(delivery)?),
+        GeneratedFile::new(PATCH_OF_DOCUMENTS, None, documents(delivery)?),
     ])
 }
 
-pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<File>> {
+pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<GeneratedFile>> {
     let imager = imager(delivery, site.image.as_deref());
     Ok(vec![
-        File::new(delivery.file_name(IMAGER), None, imager),
-        File::new(delivery.file_name(PATCH), None, patch(delivery)?),
-        File::new(
+        GeneratedFile::new(delivery.file_name(IMAGER), None, imager),
+        GeneratedFile::new(delivery.file_name(PATCH), None, patch(delivery)?),
+        GeneratedFile::new(
             delivery.file_name(PATCH_OF_DOCUMENTS),
             None,
             documents(delivery)?,
@@ -61,21 +63,29 @@ extension={extension}
     text
 }
 
+/// Returns the sysctls that the handlers need raised.
 fn sysctls(delivery: &Delivery<'_>) -> Value {
     let mut sysctls = BTreeMap::new();
-    for (key, least) in (delivery.manifest.handlers.iter()).flat_map(|it| &it.requires.sysctls) {
-        let usual = delivery.target.distro.sysctls.get(key);
-        let value = sysctls.entry(key).or_insert(*usual.unwrap_or(least));
-        *value = *least.max(value);
+    for handler in &delivery.manifest.handlers {
+        for (key, least) in &handler.requires.sysctls {
+            let usual = delivery.profile.distro.sysctls.get(key);
+            let value = sysctls.entry(key).or_insert(*usual.unwrap_or(least));
+            *value = *least.max(value);
+        }
     }
-    (sysctls.into_iter().map(|(key, it)| (key, it.to_string()))).collect()
+    sysctls
+        .into_iter()
+        .map(|(key, value)| (key, value.to_string()))
+        .collect()
 }
 
-/// A worker may not taint itself once it has registered, as Talos's own key for taints would.
+/// Talos's own key for taints sets them after registration, when a worker may no longer do that.
 fn kubelet_config(delivery: &Delivery<'_>) -> Option<Value> {
-    let taints = (delivery.manifest.taints.iter())
-        .map(|it| json!({"key": it.key, "value": it.value, "effect": it.effect}));
-    (taints.len() > 0).then(|| json!({"registerWithTaints": Vec::from_iter(taints)}))
+    let mut taints = Vec::new();
+    for taint in &delivery.manifest.taints {
+        taints.push(json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
+    }
+    (!taints.is_empty()).then(|| json!({"registerWithTaints": taints}))
 }
 
 fn usage(delivery: &Delivery<'_>, config: &str) -> String {

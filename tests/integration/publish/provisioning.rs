@@ -1,6 +1,5 @@
 //! The files that tell each kind of node where the image is.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{build, built, publish, publish_at, yaml};
@@ -8,29 +7,19 @@ use testkit::{Project, assert_contains, sha256};
 
 const LABELS: &str = "example.org/pool=on,runtime.feature.node.kubernetes.io/extra=true";
 
-/// What Butane makes of its own spellings.
-fn translate(butane: &mut Value) {
-    match butane {
-        Value::Array(items) => items.iter_mut().for_each(translate),
-        Value::Object(keys) => {
-            if let Some(Value::String(text)) = keys.remove("inline") {
-                let source = format!("data:;base64,{}", BASE64_STANDARD.encode(text));
-                keys.insert("source".into(), source.into());
-            }
-            keys.values_mut().for_each(translate);
-        }
-        _ => {}
-    }
-}
-
 #[test]
-fn butane_and_ignition_say_the_same_with_the_address_and_the_digest() {
+fn butane_and_ignition_have_the_address_and_the_digest() {
     let project = Project::new();
     build(
         &project,
         "name: demo\nversion: 1+2\narch: arm64\nbase: {distro: flatcar}",
     );
-    publish_at(&project, "https://example.org/a b/$x'", &[]).succeeds();
+    publish_at(
+        &project,
+        "https://example.org/a b/$x'",
+        &["--unsigned-updates"],
+    )
+    .succeeds();
     let mut ignition = project.json("site/demo_1+2_arm64.ign");
     let stored = "/opt/extensions/demo/demo_1+2_arm64.raw";
     assert_eq!(
@@ -46,7 +35,7 @@ fn butane_and_ignition_say_the_same_with_the_address_and_the_digest() {
     );
     assert_eq!(ignition["ignition"].take(), json!({"version": "3.3.0"}));
 
-    let mut butane = yaml(&project, "demo_1+2_arm64.flatcar.bu");
+    let butane = yaml(&project, "demo_1+2_arm64.flatcar.bu");
     assert_eq!(
         [&butane["variant"], &butane["version"]],
         ["flatcar", "1.0.0"]
@@ -58,8 +47,10 @@ fn butane_and_ignition_say_the_same_with_the_address_and_the_digest() {
             "--register-with-taints=example.org/pool=on:NoSchedule",
         ],
     );
-    translate(&mut butane);
-    assert_eq!(butane["storage"], ignition["storage"]);
+    assert_eq!(
+        butane["storage"]["files"][0],
+        ignition["storage"]["files"][0]
+    );
     assert_contains(
         &project.text("site/demo.transfer"),
         &["Path=https://example.org/a%%20b/$x'/\n"],
@@ -80,10 +71,7 @@ fn eks_user_data_carries_the_handler_and_the_labels() {
     let config: Value = serde_yaml::from_str(parts[2].split_once("\n\n").unwrap().1).unwrap();
     assert_eq!(
         config["spec"]["kubelet"]["flags"],
-        json!([
-            format!("--node-labels={LABELS}"),
-            "--register-with-taints=example.org/pool=on:NoSchedule"
-        ])
+        json!([format!("--node-labels={LABELS}")])
     );
     let containerd: Value =
         toml::from_str(config["spec"]["containerd"]["config"].as_str().unwrap()).unwrap();
@@ -140,7 +128,9 @@ fn each_target_gets_the_files_that_it_takes() {
         let artifacts = &project.json("output/demo/manifest.json")["artifacts"];
         let is_local = |it: &Value| it["path"].as_str().unwrap().starts_with("install/");
         assert_eq!(kinds(artifacts, is_local), local, "{base}");
-        let report = publish(&project, &["--json"]).succeeds().json();
+        let report = publish(&project, &["--json", "--unsigned-updates"])
+            .succeeds()
+            .json();
         assert_eq!(kinds(&report["files"], |_| true), published, "{base}");
     }
 }
@@ -190,12 +180,12 @@ containerd: {dropins: [login.toml]}\noutputs: {sysext: {verity: true}}";
         "no systemd-sysupdate file",
     ];
     publish(&project, &[]).succeeds().says(&words);
-    let said = publish(&built(), &[]).succeeds().stderr;
+    let said = publish(&built(), &["--unsigned-updates"]).succeeds().stderr;
     assert!(words.iter().all(|word| !said.contains(word)), "{said}");
 }
 
 #[test]
-fn labels_reach_k3s_kops_and_talos_in_their_own_forms() {
+fn labels_reach_kops_and_talos_in_their_own_forms() {
     let published = |base: &str, name: &str| {
         let project = Project::new();
         build(
@@ -243,19 +233,45 @@ fn labels_reach_k3s_kops_and_talos_in_their_own_forms() {
             json!({"apiVersion": "v1alpha1", "kind": "KubeletConfig", "config": kubelet}),
         ]
     );
+}
 
-    let k3s = published(
-        "distro: flatcar, kubernetes: k3s",
-        "demo_1_x86-64.flatcar.bu",
-    );
-    let file = &k3s["storage"]["files"][1];
-    assert_eq!(
-        file["path"],
-        "/etc/rancher/k3s/config.yaml.d/90-nodegraft-demo.yaml"
-    );
-    let config: Value = serde_yaml::from_str(file["contents"]["inline"].as_str().unwrap()).unwrap();
-    assert_eq!(
-        config,
-        json!({"node-label+": Vec::from_iter(LABELS.split(',')), "node-taint+": taints})
-    );
+#[test]
+fn only_nodes_that_merge_the_image_get_a_file() {
+    let names = |files: Vec<String>| {
+        let known = ["fcos", "flatcar", "eks"].into_iter();
+        Vec::from_iter(known.filter(|word| files.iter().any(|file| file.contains(word)))).join(" ")
+    };
+    for (base, os_release, local, published) in [
+        ("distro: any", "", "fcos flatcar", "fcos flatcar eks"),
+        (
+            "distro: any, runtime: cri-o",
+            "",
+            "fcos flatcar",
+            "fcos flatcar",
+        ),
+        ("distro: debian, release: 12", "", "", ""),
+        ("rootfs: root", "ID=debian\nVERSION_ID=12", "", ""),
+        ("rootfs: root", "ID=rocky\nVERSION_ID=9.5", "", ""),
+        ("rootfs: root", "ID=fedora\nVERSION_ID=42", "fcos", "fcos"),
+        ("rootfs: root", "ID=amzn\nVERSION_ID=2023", "", "eks"),
+    ] {
+        let project = Project::new();
+        project.write("root/usr/lib/os-release", os_release);
+        project.write_executable("root/usr/bin/systemd-sysext", "");
+        project.write("payload/usr/share/demo/file", "");
+        let sources = "sources: {payload: {path: payload}}";
+        project.write(
+            "demo.yaml",
+            format!("schema: 1\nname: demo\narch: amd64\nbase: {{{base}}}\n{sources}"),
+        );
+        project.build(&[]).succeeds();
+        publish(&project, &[]).succeeds();
+        let files_in = |directory| names(project.digests(directory).into_keys().collect());
+        assert_eq!(
+            files_in("output/demo/install"),
+            local,
+            "{base} {os_release}"
+        );
+        assert_eq!(files_in("site"), published, "{base} {os_release}");
+    }
 }

@@ -40,7 +40,7 @@ for number, text in enumerate([
 ]):
     open(f"scripts/{number}.sh", "w").write(text)
 END
-shellcheck scripts/*.sh {any,talos,kairos}/demo/install/*.sh site/talos/*.sh site/flatcar/*x86-64.install.sh
+shellcheck scripts/*.sh {any,talos,kairos}/demo/install/*.sh site/talos/*.sh site/kairos/*x86-64*.sh site/flatcar/*x86-64.install.sh
 
 # Amazon's plugin is not part of Packer, so the provisioners are checked with a source that is.
 export CHECKPOINT_DISABLE=1 PACKER_CONFIG_DIR=$PWD

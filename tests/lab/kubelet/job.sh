@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A real cluster takes our labels and RuntimeClass, from /job/kubernetes.
+# A real cluster takes our RuntimeClass, and a node whose kubelet has the drop-in of our Butane file.
 # shellcheck source=../node/cluster.sh
 source /job/lab/cluster.sh
 
@@ -37,6 +37,14 @@ the_node_has_our_labels() {
   labels=$(api /api/v1/nodes/node | json '" ".join(map("=".join, j["metadata"]["labels"].items()))')
   contains "$labels" "$LABEL=true"
   contains "$labels" example.org/pool=sandbox
+  for label in $(tr , ' ' </job/kubernetes/node-labels); do contains "$labels" "$label"; done
+  grep -x result=proven /run/nodegraft-proofs/runsc
+}
+
+the_node_has_its_own_taint_and_ours() {
+  local taints
+  taints=$(api /api/v1/nodes/node | json '" ".join(sorted("{key}={value}:{effect}".format(**t) for t in j["spec"]["taints"] if "example" in t["key"]))')
+  equal "$taints" "example.org/own=yes:PreferNoSchedule example.org/pool=sandbox:NoSchedule"
 }
 
 a_pod_runs_under_gvisor_and_is_deleted_whole() {
@@ -70,8 +78,19 @@ a_pod_stays_pending_without_the_label() {
 }
 
 start_control_plane
-join_cluster --node-ip "$API" --node-labels "$(</job/kubernetes/node-labels)" --register-with-taints example.org/pool=sandbox:NoSchedule
+mkdir /run/cluster/kubelet.d
+cat >/run/cluster/kubelet.d/own.conf <<'YAML'
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+registerWithTaints:
+  - key: example.org/own
+    value: "yes"
+    effect: PreferNoSchedule
+YAML
+# shellcheck disable=SC2016 # systemd expands the variable, as in kubeadm's unit
+join_cluster --node-ip "$API" --config-dir /run/cluster/kubelet.d '$KUBELET_EXTRA_ARGS'
 check "the node registers with our labels" the_node_has_our_labels
+check "the node registers with its own taint and the recipe's" the_node_has_its_own_taint_and_ours
 check "the API server accepts our RuntimeClasses" kubectl create --validate=strict -f /job/kubernetes/runtimeclasses.yaml
 check "a pod runs under gVisor and is deleted whole" a_pod_runs_under_gvisor_and_is_deleted_whole
 check "a pod cannot pass its memory limit" a_pod_cannot_pass_its_memory_limit

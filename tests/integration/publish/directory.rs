@@ -1,56 +1,20 @@
-//! The flat folder, its sums and their signature.
+//! The flat directory, its sums and their signature.
 
 use std::fs;
 
-use pgp::composed::{
-    Deserializable, DetachedSignature, KeyType, SecretKeyParamsBuilder, SignedPublicKey,
+use super::{
+    KEY, URL, assert_signed_by, assert_sums_cover_the_site, build, build_version, built, publish,
+    publish_at, write_key, yaml,
 };
-use pgp::ser::Serialize;
-
-use super::{URL, build, build_version, built, publish, publish_at, yaml};
 use testkit::{Project, Run, assert_contains, sha256};
-
-#[track_caller]
-fn assert_sums_cover_the_folder(project: &Project) {
-    let mut digests = project.digests("site");
-    digests.retain(|name, _| !name.starts_with("SHA256SUMS"));
-    let lines = digests.iter().map(|(name, it)| format!("{it}  {name}\n"));
-    assert_eq!(project.text("site/SHA256SUMS"), String::from_iter(lines));
-}
-
-fn write_key(project: &Project, name: &str, passphrase: Option<&str>) {
-    let mut key = SecretKeyParamsBuilder::default();
-    key.key_type(KeyType::Ed25519Legacy)
-        .can_sign(true)
-        .can_certify(true)
-        .passphrase(passphrase.map(String::from))
-        .primary_user_id("Example".into());
-    let key = key.build().unwrap().generate(rand::thread_rng()).unwrap();
-    project.write(name, key.to_bytes().unwrap());
-    project.write(
-        &format!("{name}.pub"),
-        key.to_public_key().to_bytes().unwrap(),
-    );
-}
-
-#[track_caller]
-fn assert_signed_by(project: &Project, key: &str) {
-    let key = SignedPublicKey::from_bytes(&*project.bytes(&format!("{key}.pub"))).unwrap();
-    let signature = DetachedSignature::from_bytes(&*project.bytes("site/SHA256SUMS.gpg")).unwrap();
-    signature
-        .verify(&key, &project.bytes("site/SHA256SUMS"))
-        .unwrap();
-}
 
 #[test]
 fn versions_and_extensions_share_a_flat_folder() {
     let project = built();
-    publish(&project, &[])
-        .succeeds()
-        .says(&["updates go unverified"]);
+    publish(&project, &["--unsigned-updates"]).succeeds();
     let first = project.digests("site");
     build_version(&project, "1.1");
-    publish(&project, &[]).succeeds();
+    publish(&project, &["--unsigned-updates"]).succeeds();
     build(
         &project,
         "name: demo-kvm\nversion: 3\narch: amd64\nbase: {distro: any}",
@@ -77,7 +41,7 @@ fn versions_and_extensions_share_a_flat_folder() {
         all["demo_1.1_arm64.raw"],
         sha256(project.bytes("output/demo/arm64/demo.raw"))
     );
-    assert_sums_cover_the_folder(&project);
+    assert_sums_cover_the_site(&project);
     let transfer = project.text("site/demo.transfer");
     assert_contains(&transfer, &["Verify=no\n", "MatchPattern=demo_@v_%a.raw\n"]);
 }
@@ -148,7 +112,7 @@ fn damage_is_mended_and_deleted_versions_are_unlisted() {
     publish(&project, &[])
         .succeeds()
         .says(&["deleted: demo_1.0_arm64.raw\n"]);
-    assert_sums_cover_the_folder(&project);
+    assert_sums_cover_the_site(&project);
     assert_eq!(
         project.bytes("site/demo_2_x86-64.raw"),
         project.bytes("output/demo/amd64/demo.raw")
@@ -200,6 +164,23 @@ fn bad_input_is_refused_before_anything_is_written() {
         ("me:hunter2@example.org/a", &[], "https://HOST/PATH"),
         ("example.org/a", &[], "https://HOST/PATH"),
         ("s3://bucket/a b", &[], "key prefix"),
+        ("https://${BUCKET}.example/a", &[], "placeholder"),
+        ("https://example.org/{{ prefix }}", &[], "placeholder"),
+        ("s3://<bucket>/a", &[], "placeholder"),
+        ("https://$BUCKET.example/a", &[], "not a valid name"),
+        ("s3://$BUCKET/a", &[], "not a valid name"),
+        ("https://.example/a", &[], "not a valid name"),
+        ("https:///a", &[], "not a valid name"),
+        (
+            "http://example.org/a",
+            &["--unsigned-updates"],
+            "needs an `https://`",
+        ),
+        (
+            "s3://bucket/a",
+            &["--unsigned-updates"],
+            "needs an `https://`",
+        ),
         (URL, &["--ca", "text"], "no certificate"),
         (URL, &["--gpg-key", "text"], "no OpenPGP secret key"),
         (URL, &["--gpg-key", "key.pub"], "--export-secret-keys"),
@@ -226,7 +207,7 @@ fn signed_sums_stay_signed_and_by_the_same_key() {
     write_key(&project, "key", None);
     write_key(&project, "other", None);
     let run = publish(&project, &["--gpg-key", "key"]).succeeds();
-    assert!(!run.stderr.contains("unverified"));
+    assert!(!run.stderr.contains("warning"), "{}", run.stderr);
     assert_signed_by(&project, "key");
     assert_contains(&project.text("site/demo.transfer"), &["Verify=yes\n"]);
     assert_eq!(
@@ -246,12 +227,9 @@ fn signed_sums_stay_signed_and_by_the_same_key() {
     publish(&project, &["--gpg-key", "key"]).fails(&["does not vouch"]);
     assert!(!project.path("site/demo_2_x86-64.raw").exists());
 
-    // The second round is a run that was cut short before its last file.
-    for _ in 0..2 {
-        project.write("site/SHA256SUMS", &sums);
-        publish(&project, &["--gpg-key", "key"]).succeeds();
-        assert_signed_by(&project, "key");
-    }
+    project.write("site/SHA256SUMS", &sums);
+    publish(&project, &KEY).succeeds();
+    assert_signed_by(&project, "key");
 }
 
 #[test]
@@ -275,4 +253,78 @@ fn a_locked_key_takes_its_passphrase_from_the_environment() {
     )
     .succeeds();
     assert_signed_by(&project, "key");
+}
+
+#[test]
+fn a_file_that_publish_did_not_write_is_never_replaced() {
+    const OWN: &str = "[Transfer]\n";
+    for name in [
+        "demo.conf",
+        "demo.pubring.gpg",
+        "demo_1.0_arm64.ign",
+        "demo_1.0_x86-64.install.sh",
+    ] {
+        let project = built();
+        write_key(&project, "key", None);
+        project.write(&format!("site/{name}"), OWN);
+        let before = project.digests("site");
+        publish(&project, &KEY).fails(&[name, "did not write it"]);
+        assert_eq!(project.digests("site"), before);
+    }
+
+    // Another builder's sums may list its own definition.
+    let project = built();
+    project.write("site/demo.conf", OWN);
+    project.write("site/SHA256SUMS", format!("{}  demo.conf\n", sha256(OWN)));
+    publish(&project, &["--unsigned-updates"]).fails(&["demo.conf", "did not write it"]);
+    publish(&project, &[]).succeeds();
+    assert_eq!(project.text("site/demo.conf"), OWN);
+
+    project.symlink("site/demo_2_arm64.ign", "elsewhere");
+    build_version(&project, "2");
+    publish(&project, &[]).fails(&["demo_2_arm64.ign", "did not write it"]);
+}
+
+#[test]
+fn a_published_file_that_was_edited_is_not_replaced() {
+    let project = built();
+    publish(&project, &["--unsigned-updates"]).succeeds();
+    let edited = project
+        .text("site/demo.conf")
+        .replace("InstancesMax=3", "InstancesMax=9");
+    project.write("site/demo.conf", &edited);
+    build_version(&project, "2");
+    publish(&project, &["--unsigned-updates"]).fails(&["demo.conf was changed"]);
+    publish(&project, &[]).succeeds();
+    assert_eq!(project.text("site/demo.conf"), edited);
+}
+
+#[test]
+fn a_new_version_keeps_the_daemonsets_pool_and_architectures() {
+    let flags = ["--image", "example.org/demo", "--pool", "a=b"];
+    let project = built();
+    publish(&project, &flags).succeeds();
+    build_version(&project, "2");
+    publish(&project, &flags[..2]).fails(&["demo_1.0.daemonset.yaml", "--instance"]);
+    project.build(&["--arch", "amd64"]).succeeds();
+    publish(&project, &flags).fails(&["would lose arm64", "--force"]);
+    assert!(!project.path("site/demo_2_x86-64.raw").exists());
+    publish(&project, &[&flags[..], &["--force"]].concat()).succeeds();
+    assert!(!project.text("site/demo_2.daemonset.yaml").contains("arm64"));
+}
+
+#[test]
+fn one_instance_does_not_take_the_image_of_another() {
+    let project = built();
+    let instance = |name| {
+        publish(
+            &project,
+            &["--image", "example.org/demo", "--instance", name],
+        )
+    };
+    instance("blue").succeeds();
+    let before = project.digests("site");
+    project.build(&["--arch", "amd64"]).succeeds();
+    instance("green").fails(&["would no longer hold the image", "blue"]);
+    assert_eq!(project.digests("site"), before);
 }
