@@ -23,7 +23,6 @@ const TARGETS: &[(&str, Target)] = &[
     ("words", words),
     ("apt", apt),
     ("tar", tar),
-    ("bzip2", bzip2),
     ("image", image),
     ("program", program),
 ];
@@ -142,15 +141,6 @@ fn tar(bytes: &[u8]) -> Result<()> {
         }
     }
     archive::walk_tar(&bytes[..], &mut draining())
-}
-
-/// Whatever libbzip2 reads, we read alike.
-fn bzip2(bytes: &[u8]) -> Result<()> {
-    let read = |decoder: &mut dyn Read| text::read_limited(decoder, LIMITS.unpacked_bytes);
-    let ours = read(&mut archive::decompress(bytes)?);
-    let theirs = read(&mut bzip2::bufread::MultiBzDecoder::new(bytes))?;
-    assert!(ours.is_ok_and(|ours| ours == theirs));
-    Ok(())
 }
 
 fn image(bytes: &[u8]) -> Result<()> {

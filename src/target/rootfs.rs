@@ -28,7 +28,9 @@ pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<
     )?;
     match prepared.shape {
         Shape::Archive => Ok(Arc::new(prepared.to_tree(&Origin::Wiring))),
-        Shape::Plain | Shape::Package => Err(error!("it is not a tar archive").hint(HINT)),
+        Shape::Plain | Shape::Package | Shape::Layer => {
+            Err(error!("it is not a tar archive").hint(HINT))
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use tar::EntryType;
 use testkit::*;
 
-fn project_with(archive: &[u8]) -> Project {
+pub fn project_with(archive: &[u8]) -> Project {
     let project = Project::new();
     project
         .write("payload.bin", archive)
@@ -92,7 +92,7 @@ fn every_kind_gives_the_same_files() {
     }
 }
 
-fn pax(records: &[(&str, &str)]) -> Item {
+pub fn pax(records: &[(&str, &str)]) -> Item {
     let record = |(key, value): &(&str, &str)| {
         let rest = format!(" {key}={value}\n");
         let length = (1..5)

@@ -11,6 +11,7 @@ mod delivery;
 mod disks;
 mod guides;
 mod images;
+mod inputs;
 mod json_reader;
 mod kubelet;
 mod long;

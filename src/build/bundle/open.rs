@@ -16,7 +16,7 @@ use crate::image::tree::{Member, MemberKind};
 use crate::recipe;
 use crate::recipe::{ImagePlace, SourceKind};
 use crate::support::arch::Arch;
-use crate::support::digest::Sha256;
+use crate::support::digest::{self, Digest, Sha256};
 use crate::support::error::{Context, Error, Result, SourceText, error};
 use crate::support::{disk, text};
 
@@ -89,10 +89,13 @@ impl Contents {
             .and_then(|rest| rest.split('/').next()?.parse().ok())
         {
             Some(sha256) => {
+                // The digest is compared here, so that a failure of the cache is not taken for damage.
                 let blob = store
-                    .add_verified(reader, sha256)
-                    .map_err(|error| error.replace_hint(COPY_AGAIN));
-                self.inputs.insert(sha256, blob.context(damaged)?.path);
+                    .add_local(reader)
+                    .context(|| format!("cannot copy the member `{name}` into the cache"))?;
+                digest::check(std::io::empty(), blob.checksum, Digest::Sha256(sha256))
+                    .context(damaged)?;
+                self.inputs.insert(sha256, blob.path);
                 sha256
             }
             None => {

@@ -125,6 +125,7 @@ pub fn pack_folder(entries: &BTreeMap<ImagePath, PreparedEntry>, store: &Store) 
                 name,
                 io::empty(),
             ),
+            PreparedKind::LowerLink(_) => Err(io::Error::other("a directory has no lower layer")),
             PreparedKind::Special => tar.append_data(
                 &mut header(EntryType::Fifo, entry.mode, 0),
                 name,

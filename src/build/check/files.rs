@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::merged::is_inert;
 use super::{Findings, Merged, hints};
-use crate::image::tree::{ImagePath, Kind, Mode, Origin, StrayReason};
+use crate::image::tree::{Content, ImagePath, Kind, Mode, Origin, StrayReason};
 use crate::support::error::{Result, error};
 use crate::support::text;
 
@@ -87,6 +87,21 @@ pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
         }
         let finding = error!("{path} is {bit} root (mode {})", node.mode).hint(hint);
         findings.add_for(path, merged.blame(&node.origin, finding));
+    }
+    Ok(())
+}
+
+pub fn dropped_capabilities(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for (path, node) in merged.tree().iter() {
+        if node.content().is_some_and(Content::had_capabilities) {
+            let origin = &node.origin;
+            let finding = error!("{path} has file capabilities in {origin}, which the image drops")
+                .hint(format!(
+                    "if only root runs it, waive this check; or {}",
+                    hints::exclude(path)
+                ));
+            findings.add_for(path, merged.blame(origin, finding));
+        }
     }
     Ok(())
 }

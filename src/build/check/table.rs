@@ -334,6 +334,13 @@ pub const CHECKS: &[Check] = &[
         run: Run::Image(files::setuid_file),
     },
     Check {
+        name: "dropped-capabilities",
+        severity: Error,
+        description: "A file has Linux capabilities in its source. The image drops them, so the \
+            program would fail for any user but root.",
+        run: Run::Image(files::dropped_capabilities),
+    },
+    Check {
         name: "world-writable",
         severity: Error,
         description: "A file, or a directory without the sticky bit, is writable by everyone.",

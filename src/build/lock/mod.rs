@@ -4,7 +4,7 @@ mod pin;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub use pin::{Pin, PinnedFile};
@@ -100,6 +100,7 @@ impl Lock {
         for entry in &mut lock.sources {
             entry.from_schema_1 |= is_of_schema_1;
         }
+        lock.sources.sort_by_cached_key(Entry::key);
         Ok(lock)
     }
 
@@ -112,7 +113,11 @@ impl Lock {
     }
 
     pub fn pin(&self, key: &Key) -> Option<Pin> {
-        let entry = self.sources.iter().find(|entry| entry.key() == *key)?;
+        let index = self.sources.partition_point(|entry| entry.key() < *key);
+        let entry = self
+            .sources
+            .get(index)
+            .filter(|entry| entry.key() == *key)?;
         let mut files = entry.files.clone();
         // Schema 1 recorded most of a query, which must reach no output.
         for file in &mut files {
@@ -139,27 +144,30 @@ impl Lock {
         recipe: &ExtensionName,
         pins: impl IntoIterator<Item = (&'a Key, &'a Pin)>,
     ) {
-        for entry in &mut self.sources {
+        let mut entries = BTreeMap::new();
+        for mut entry in self.sources.drain(..) {
             entry.recipes.remove(recipe);
+            entries.entry(entry.key()).or_insert(entry);
         }
         for (key, pin) in pins {
-            let earlier = self.sources.iter().position(|entry| entry.key() == *key);
-            let mut recipes = earlier
-                .map(|index| self.sources.swap_remove(index).recipes)
-                .unwrap_or_default();
+            let earlier = entries.remove(key);
+            let mut recipes = earlier.map(|entry| entry.recipes).unwrap_or_default();
             recipes.insert(recipe.clone());
-            self.sources.push(Entry {
-                name: key.source.clone(),
-                arch: key.arch,
-                definition: key.definition,
-                from_schema_1: key.is_of_schema_1,
-                recipes,
-                version: pin.version.clone(),
-                image: pin.image.clone(),
-                files: pin.files.clone(),
-            });
+            entries.insert(
+                key.clone(),
+                Entry {
+                    name: key.source.clone(),
+                    arch: key.arch,
+                    definition: key.definition,
+                    from_schema_1: key.is_of_schema_1,
+                    recipes,
+                    version: pin.version.clone(),
+                    image: pin.image.clone(),
+                    files: pin.files.clone(),
+                },
+            );
         }
-        self.sources.retain(|entry| !entry.recipes.is_empty());
-        self.sources.sort_by_cached_key(Entry::key);
+        entries.retain(|_, entry| !entry.recipes.is_empty());
+        self.sources = entries.into_values().collect();
     }
 }

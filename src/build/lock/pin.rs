@@ -28,6 +28,9 @@ pub struct PinnedFile {
     /// The file name of an image's layer that is a file of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// Whether a layer with a title stays one file even if it is an archive.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
 }
 
 impl PinnedFile {
@@ -39,6 +42,7 @@ impl PinnedFile {
             sha512: None,
             package: None,
             title: None,
+            whole: false,
         }
     }
 

@@ -142,11 +142,12 @@ impl Writer<'_> {
             progress,
             ..
         } = self.build;
+        let mut by_origin = Layer::of_each_origin(&image.tree, manifest.epoch);
         let sources = recipe.sources.iter();
         let layers: Vec<_> = sources
             .map(|source| Origin::Source(source.name.clone()))
             .chain([Origin::Wiring])
-            .filter_map(|origin| Some((Layer::of(&image.tree, &origin, manifest.epoch)?, origin)))
+            .filter_map(|origin| Some((by_origin.remove(&origin)?, origin)))
             .collect();
         let total = layers.iter().map(|(layer, _)| layer.payload_size()).sum();
         let label = format!("writing the {} OCI image", image.base.arch);

@@ -102,8 +102,14 @@ impl Plan {
 
 impl Resolution {
     fn pin(&self, source: &SourceName, arch: Arch) -> Option<&Pin> {
-        let is_wanted = |(key, _): &(&Key, &Pin)| key.source == *source && key.arch == arch;
-        self.pins.iter().find(is_wanted).map(|(_, pin)| pin)
+        let lowest_key = Key {
+            source: source.clone(),
+            arch,
+            definition: Sha256([0; 32]),
+            is_of_schema_1: false,
+        };
+        let (key, pin) = self.pins.range(lowest_key..).next()?;
+        (key.source == *source && key.arch == arch).then_some(pin)
     }
 
     pub fn pinned<'a>(&'a self, source: &'a Source, arch: Arch) -> Option<Pinned<'a>> {

@@ -52,14 +52,9 @@ pub fn is_set_aside(
             .is_ok_and(|mut entries| entries.next().is_none())
 }
 
-/// A `from` that is no valid glob is reported when its rule is applied.
-fn selects(rule: &Located<FileRule>, path: &ImagePath) -> bool {
-    let selector = Selector::of(rule).ok().flatten();
-    selector.is_some_and(|selector| selector.select(path).is_some())
-}
-
-/// Drops the version control data of an archive that was made from a checkout.
-pub fn leave_out_history(part: &mut Part, rules: &[Located<FileRule>]) {
+/// Drops the version control data of an archive that was made from a checkout, but for what one of
+/// `rules` spells out. No rule can reach into an archive within the source.
+pub fn leave_out_history(part: &mut Part, rules: Option<(&[Located<FileRule>], &Selector)>) {
     if part.shape != Shape::Archive {
         return;
     }
@@ -67,12 +62,16 @@ pub fn leave_out_history(part: &mut Part, rules: &[Located<FileRule>]) {
         if !path.parts().any(|name| VERSION_CONTROL.contains(&name)) {
             return true;
         }
+        let Some((rules, selector)) = rules else {
+            return false;
+        };
+        let taking = selector.rules_taking(path);
         let upwards = std::iter::once(path.clone()).chain(path.ancestors());
         let mut tops = upwards.filter(|top| VERSION_CONTROL.contains(&top.name()));
         tops.all(|top| {
-            rules
+            taking
                 .iter()
-                .any(|rule| reaches_into(rule, &top) && selects(rule, path))
+                .any(|(rule, _)| reaches_into(&rules[*rule], &top))
         })
     });
 }

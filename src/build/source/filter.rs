@@ -1,19 +1,16 @@
-//! A source's `exclude` and `modes`: what they say of one entry.
+//! A source's `exclude` and `modes`: what they say of one path in the image.
 
-use crate::image::tree::{ImagePath, Mode, PathPattern};
-use crate::recipe::{Exclusion, SourceDefinition};
+use crate::image::tree::{ImagePath, Mode, PathPattern, PatternSet};
+use crate::recipe::SourceDefinition;
 use crate::support::error::{Located, Result, error};
 
-/// Whether `exclude` covers a path in the source.
-pub fn is_excluded(exclude: &[Exclusion], path: &ImagePath) -> bool {
-    (exclude.iter()).any(|exclusion| exclusion.pattern.covers(path))
-}
-
 /// The patterns of a source that name paths in the image.
-pub struct ImageFilter<'a> {
-    exclude: Vec<PathPattern>,
-    /// From the least to the most specific.
+pub struct PlacementFilter<'a> {
+    exclude: PatternSet,
+    /// The rules are ordered from the least to the most specific.
     modes: Vec<ModeRule<'a>>,
+    /// The real pattern of each rule in `modes`, at the same index.
+    mode_patterns: PatternSet,
 }
 
 struct ModeRule<'a> {
@@ -23,17 +20,21 @@ struct ModeRule<'a> {
     is_used: bool,
 }
 
-impl<'a> ImageFilter<'a> {
+impl<'a> PlacementFilter<'a> {
     /// `resolve` says where a directory leads on the node.
     pub fn new(
         definition: &'a SourceDefinition,
         resolve: impl Fn(&ImagePath) -> Result<ImagePath>,
-    ) -> Self {
-        let exclude = (definition.exclude.iter())
-            .filter(|exclusion| exclusion.names_image_path || definition.lands_whole())
-            .map(|exclusion| exclusion.pattern.through_links(&resolve))
-            .collect();
-        let mut modes: Vec<_> = (definition.modes.iter())
+    ) -> Result<Self> {
+        let lands_whole = definition.lands_whole();
+        let exclude = definition
+            .exclude
+            .iter()
+            .filter(|exclusion| exclusion.names_image_path || lands_whole)
+            .map(|exclusion| exclusion.pattern.through_links(&resolve));
+        let mut modes: Vec<_> = definition
+            .modes
+            .iter()
             .map(|(written, mode)| ModeRule {
                 written,
                 real: written.through_links(&resolve),
@@ -41,28 +42,35 @@ impl<'a> ImageFilter<'a> {
                 is_used: false,
             })
             .collect();
-        modes.sort_by_key(|rule| (rule.real.literal().is_some(), rule.real.to_string().len()));
-        Self { exclude, modes }
+        modes.sort_by_cached_key(|rule| {
+            (rule.real.literal().is_some(), rule.real.to_string().len())
+        });
+        Ok(Self {
+            exclude: PatternSet::new(exclude)?,
+            mode_patterns: PatternSet::new(modes.iter().map(|rule| rule.real.clone()))?,
+            modes,
+        })
     }
 
     pub fn excludes(&self, path: &ImagePath) -> bool {
-        self.exclude.iter().any(|pattern| pattern.covers(path))
+        self.exclude.covers(path)
     }
 
     /// The mode that the recipe gives a regular file.
     pub fn file_mode(&mut self, path: &ImagePath) -> Option<Mode> {
-        let matching = self.modes.iter_mut().filter(|rule| rule.real.matches(path));
-        matching.fold(None, |_, rule| {
-            rule.is_used = true;
-            Some(rule.mode)
-        })
+        let mut mode = None;
+        for index in self.mode_patterns.matching(path) {
+            self.modes[index].is_used = true;
+            mode = Some(self.modes[index].mode);
+        }
+        mode
     }
 
     /// Whether `modes` names the path or, for a directory, all that is in it.
     pub fn gives_mode(&self, path: &ImagePath, is_directory: bool) -> bool {
         let any_child = path.join("*").ok().filter(|_| is_directory);
         let mut paths = any_child.iter().chain([path]);
-        paths.any(|path| self.modes.iter().any(|rule| rule.real.matches(path)))
+        paths.any(|path| !self.mode_patterns.matching(path).is_empty())
     }
 
     /// The directories that `modes` names, once every file is placed. A glob never matches a

@@ -3,14 +3,13 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::filter::is_excluded;
 use super::payload::Part;
 use super::select::Selector;
 use super::{Setting, bulk, reading};
 use crate::image::archive::{self, Choice, Reading};
-use crate::image::store::Shape;
+use crate::image::store::{PreparedKind, Shape};
 use crate::image::tree::{ImagePath, Mode};
-use crate::recipe::{FileRule, Original, PathSource, SourceDefinition};
+use crate::recipe::{Original, PathSource, SourceDefinition};
 use crate::support::digest::{self, Checksum};
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
@@ -35,7 +34,7 @@ pub fn read(
     };
     let (checksum, prepared) = archive::read_local(
         path,
-        reading::of_source(definition),
+        reading::of_source(definition, name),
         setting.store,
         setting.progress,
     )?;
@@ -50,6 +49,13 @@ pub fn read(
         source.path.original.is_none() && Mode::new(metadata.permissions().mode()).is_private();
     if is_private && part.shape == Shape::Plain {
         part.private = part.entries.keys().cloned().collect();
+    }
+    if part.shape == Shape::Plain && archive::has_capabilities(&disk::open(path)?) {
+        for entry in part.entries.values_mut() {
+            if let PreparedKind::File(content) = &mut entry.kind {
+                content.mark_capabilities();
+            }
+        }
     }
     Ok((checksum, part))
 }
@@ -87,7 +93,7 @@ fn read_folder(
 /// Decides which entries of a local directory are inputs. The others are not read, and do not change the digest.
 struct Chooser<'a> {
     definition: &'a SourceDefinition,
-    selectors: Vec<(&'a FileRule, Selector)>,
+    selector: Selector,
     own_paths: &'a [PathBuf],
     /// What is not taken in bulk, and was entered because a `from` spells it out.
     entered: Vec<ImagePath>,
@@ -96,13 +102,9 @@ struct Chooser<'a> {
 
 impl<'a> Chooser<'a> {
     fn new(definition: &'a SourceDefinition, setting: Setting<'a>) -> Result<Self> {
-        let mut selectors = Vec::new();
-        for rule in &definition.files {
-            selectors.extend(Selector::of(rule)?.map(|selector| (&rule.value, selector)));
-        }
         Ok(Self {
             definition,
-            selectors,
+            selector: Selector::new(definition)?,
             own_paths: setting.own_paths,
             entered: Vec::new(),
             passed_over: Vec::new(),
@@ -110,19 +112,20 @@ impl<'a> Chooser<'a> {
     }
 
     fn choose(&mut self, path: &ImagePath, place: &Path, is_directory: bool) -> Choice {
+        let rules = &self.definition.files;
         if bulk::is_set_aside(path, place, is_directory, self.own_paths) {
-            let mut rules = self.selectors.iter();
-            if !rules.any(|(rule, _)| bulk::reaches_into(rule, path)) {
+            if !rules.iter().any(|rule| bulk::reaches_into(rule, path)) {
                 return Choice::SetAside;
             }
             self.entered.push(path.clone());
         }
         let top = self.entered.iter().rfind(|top| path.is_within(top));
-        let selects = |(rule, selector): &(&FileRule, Selector)| {
-            selector.select(path).is_some() && top.is_none_or(|top| bulk::reaches_into(rule, top))
+        let may_take = |(rule, _): &(usize, &str)| {
+            top.is_none_or(|top| bulk::reaches_into(&rules[*rule], top))
         };
-        let is_selected = self.definition.lands_whole() || self.selectors.iter().any(selects);
-        if is_selected && !is_excluded(&self.definition.exclude, path) {
+        let is_selected =
+            self.definition.lands_whole() || self.selector.rules_taking(path).iter().any(may_take);
+        if is_selected && !self.selector.excludes(path) {
             return Choice::Take;
         }
         self.passed_over.push(path.clone());

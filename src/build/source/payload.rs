@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::Digest as _;
 
-use super::filter::is_excluded;
+use super::select::Selector;
 use crate::extension::manifest;
 use crate::image::archive::CONTROL_DIRECTORY;
 use crate::image::store::{PreparedEntry, PreparedKind, PreparedSource, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
-use crate::recipe::Exclusion;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::Result;
 
@@ -31,6 +30,17 @@ pub struct Part {
     pub private: BTreeSet<ImagePath>,
 }
 
+impl Payload {
+    /// The path of each entry that is not a directory.
+    pub fn leaves(&self) -> impl Iterator<Item = &ImagePath> {
+        let entries = self.parts.iter().flat_map(|part| &part.entries);
+        entries.filter_map(|(path, entry)| match entry.kind {
+            PreparedKind::Directory => None,
+            _ => Some(path),
+        })
+    }
+}
+
 impl Part {
     /// A prepared source knows neither the name nor the mode of a plain file, so they are given here.
     /// Without a mode, programs and scripts are executable.
@@ -45,10 +55,8 @@ impl Part {
             } else {
                 Mode::FILE
             });
-            entries.insert(
-                if name.is_empty() { "download" } else { name }.parse()?,
-                entry,
-            );
+            let name = if name.is_empty() { "download" } else { name };
+            entries.insert(name.parse()?, entry);
         } else {
             entries.retain(|path, entry| !is_litter(path, entry));
         }
@@ -64,8 +72,10 @@ impl Part {
         })
     }
 
-    pub fn exclude(&mut self, exclude: &[Exclusion]) {
-        let excluded = (self.entries).extract_if(.., |path, _| is_excluded(exclude, path));
+    pub fn exclude(&mut self, selector: &Selector) {
+        let excluded = self
+            .entries
+            .extract_if(.., |path, _| selector.excludes(path));
         self.passed_over.extend(excluded.map(|(path, _)| path));
     }
 
@@ -79,13 +89,6 @@ impl Part {
         self.entries.into_keys().chain(self.passed_over)
     }
 
-    /// Each entry that is not a directory.
-    pub fn leaves(&self) -> impl Iterator<Item = (&ImagePath, &PreparedEntry)> {
-        self.entries
-            .iter()
-            .filter(|(_, entry)| !matches!(entry.kind, PreparedKind::Directory))
-    }
-
     /// A digest of the names, modes and contents, with the files' total size.
     pub fn checksum(&self) -> Checksum {
         let mut listing = sha2::Sha256::new();
@@ -96,7 +99,7 @@ impl Part {
                 }
                 PreparedKind::Symlink(target) => format!("{path}\0link {target}\0"),
                 PreparedKind::Directory => format!("{path}\0folder\0"),
-                PreparedKind::Special => format!("{path}\0special\0"),
+                PreparedKind::LowerLink(_) | PreparedKind::Special => format!("{path}\0special\0"),
             });
         }
         Checksum {
@@ -114,7 +117,7 @@ impl Part {
     }
 }
 
-/// What macOS leaves in folders and archives.
+/// Whether the entry is one that macOS leaves in folders and archives.
 fn is_litter(path: &ImagePath, entry: &PreparedEntry) -> bool {
     const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
     path.name() == ".DS_Store"

@@ -1,11 +1,11 @@
 //! Where an entry really lands: under /usr, through the base's links, or nowhere.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use super::filter::ImageFilter;
+use super::filter::PlacementFilter;
 use super::payload::Part;
 use crate::image::store::{Limits, PreparedEntry, PreparedKind};
-use crate::image::tree::view::follow;
+use crate::image::tree::view::{DirectoryResolver, follow};
 use crate::image::tree::{
     Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Secret, SecretKind, Sensitive, Stray,
     StrayReason, Tree, View,
@@ -23,10 +23,10 @@ const MOVED: [&str; 7] = [
 /// How firmly the recipe asks for a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wish {
-    /// Part of a package, which is left out if a sysext cannot hold it.
+    /// The entry is part of a package, and is left out if a sysext cannot hold it.
     IfPossible,
     Bulk,
-    /// Named in full, so it may replace what the same source placed in bulk.
+    /// The entry is named in full, so it may replace what the same source placed in bulk.
     Exact,
 }
 
@@ -37,7 +37,7 @@ pub struct Access<'a> {
     pub bulk_path: Option<&'a ImagePath>,
     /// The source keeps it from other users, and its mode in the image would not.
     pub was_private: bool,
-    /// Its rule has a `mode`.
+    /// The entry's rule has a `mode`.
     pub has_mode: bool,
 }
 
@@ -47,13 +47,12 @@ pub struct Placer<'a> {
     base: &'a Base,
     source: &'a SourceName,
     origin: Origin,
-    filter: ImageFilter<'a>,
+    filter: PlacementFilter<'a>,
     limits: Limits,
-    /// Entries and bytes so far, archives within archives included.
+    /// The count of entries and of bytes so far, those of inner archives included.
     unpacked: (usize, u64),
     exact: HashSet<ImagePath>,
-    /// Where folders lead. A new link may change that.
-    folders: HashMap<ImagePath, ImagePath>,
+    directories: DirectoryResolver,
     /// What should be in the image and cannot be.
     pub strays: Vec<Stray>,
     /// The strays, and what packages hold that a sysext cannot.
@@ -70,9 +69,14 @@ impl<'a> Placer<'a> {
         source: &'a SourceName,
         definition: &'a SourceDefinition,
         limits: Limits,
-    ) -> Self {
-        Self {
-            filter: ImageFilter::new(definition, |folder| resolve(tree, base, folder)),
+    ) -> Result<Self> {
+        let resolve = |directory: &ImagePath| {
+            follow(&ImagePath::root(), directory.as_str(), |path| {
+                entry_on_node(tree, base, path)
+            })
+        };
+        Ok(Self {
+            filter: PlacementFilter::new(definition, resolve)?,
             tree,
             base,
             source,
@@ -80,12 +84,12 @@ impl<'a> Placer<'a> {
             limits,
             unpacked: (0, 0),
             exact: HashSet::new(),
-            folders: HashMap::new(),
+            directories: DirectoryResolver::default(),
             strays: Vec::new(),
             left_out: Vec::new(),
             link_targets: BTreeMap::new(),
             sensitive: Sensitive::default(),
-        }
+        })
     }
 
     /// Counts a part against the source's limits.
@@ -142,7 +146,6 @@ impl<'a> Placer<'a> {
                 return Ok(());
             };
             *target = adjusted;
-            self.folders.clear();
         }
         if node.content().is_some() {
             node.mode = self.filter.file_mode(&path).unwrap_or(node.mode);
@@ -153,6 +156,9 @@ impl<'a> Placer<'a> {
             .is_some_and(|earlier| earlier.origin == self.origin);
         if wish == Wish::Exact && self.exact.insert(path.clone()) && is_own {
             self.tree.remove_leaf(&path);
+        }
+        if !is_directory {
+            self.directories.note_change(&path);
         }
         self.tree.insert(path, node);
         Ok(())
@@ -224,12 +230,8 @@ impl<'a> Placer<'a> {
 
     /// Where a folder leads on the node.
     fn folder(&mut self, folder: &ImagePath) -> Result<ImagePath> {
-        if let Some(known) = self.folders.get(folder) {
-            return Ok(known.clone());
-        }
-        let real = resolve(self.tree, self.base, folder)?;
-        self.folders.insert(folder.clone(), real.clone());
-        Ok(real)
+        let entry = |path: &ImagePath| entry_on_node(self.tree, self.base, path);
+        self.directories.resolve(folder, entry)
     }
 
     /// Where a path lies on the node. A link in its last part is not followed.
@@ -238,10 +240,10 @@ impl<'a> Placer<'a> {
             return Ok(path.clone());
         };
         let real = self.folder(&parent)?.join(path.name())?;
-        match MOVED.contains(&real.as_str()) {
-            true => ImagePath::fixed("/usr").join(real.name()),
-            false => Ok(real),
+        if MOVED.contains(&real.as_str()) {
+            return ImagePath::fixed("/usr").join(real.name());
         }
+        Ok(real)
     }
 
     /// The target that keeps a link's meaning at its real place, or `None` if the link is not needed there.
@@ -266,27 +268,23 @@ impl<'a> Placer<'a> {
         if is_same_folder || (meant == *path && written != *asked) {
             return Ok(None);
         }
-        match self
-            .leaf(&as_written(path, target)?)
-            .is_ok_and(|reached| reached == meant)
-        {
-            true => Ok(Some(target.clone())),
-            false => meant.as_str().parse().map(Some),
+        let reached = self.leaf(&as_written(path, target)?);
+        if reached.is_ok_and(|reached| reached == meant) {
+            return Ok(Some(target.clone()));
         }
+        meant.as_str().parse().map(Some)
     }
 }
 
-/// Where a folder leads, through the links of the image and then of the base.
-fn resolve(tree: &Tree, base: &Base, folder: &ImagePath) -> Result<ImagePath> {
-    follow(&ImagePath::root(), folder.as_str(), |path| {
-        if MOVED.contains(&path.as_str()) {
-            return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
-        }
-        match tree.entry(path)? {
-            Entry::Absent => base.entry(path),
-            own => Ok(own),
-        }
-    })
+/// What stands at a path on the node: the image's entry, or else the base's.
+fn entry_on_node(tree: &Tree, base: &Base, path: &ImagePath) -> Result<Entry> {
+    if MOVED.contains(&path.as_str()) {
+        return Ok(Entry::Symlink(format!("/usr{path}").parse()?));
+    }
+    match tree.entry(path)? {
+        Entry::Absent => base.entry(path),
+        own => Ok(own),
+    }
 }
 
 /// The path that a link's target spells, with no other link followed.

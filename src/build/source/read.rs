@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use super::payload::{Part, Payload};
-use super::{Remote, Setting, gvisor, image, path, reading, remote_of};
-use crate::build::lock::{Pin, PinnedFile};
+use super::pinned::{Pinned, fetch, remote_of};
+use super::{Remote, Setting, gvisor, image, path, reading};
+use crate::build::lock::PinnedFile;
 use crate::extension::manifest::Input;
-use crate::image::archive::{self, Reading};
-use crate::recipe::{PathSource, Source, SourceDefinition, SourceKind};
+use crate::image::archive;
+use crate::recipe::{PathSource, SourceDefinition, SourceKind};
 use crate::remote::net;
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
@@ -15,13 +16,6 @@ use crate::support::parallel::{self, Gate};
 
 /// A decoder keeps up to 80 MiB and uses the other cores itself, so few run at once.
 const DECODERS: usize = 2;
-
-/// A source, with its pin if it is remote.
-pub struct Pinned<'a> {
-    pub source: &'a Source,
-    pub definition: &'a SourceDefinition,
-    pub pin: Option<&'a Pin>,
-}
 
 enum Job<'a> {
     Local(&'a PathSource),
@@ -44,57 +38,46 @@ impl Job<'_> {
 /// One payload for each source, in order.
 pub fn read_all(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Vec<Payload>> {
     let mut jobs = Vec::new();
-    for (index, pinned) in sources.iter().enumerate() {
-        let own: Vec<_> = match (
-            &pinned.definition.kind,
-            remote_of(pinned.definition).zip(pinned.pin),
-        ) {
-            (SourceKind::Path(source), _) => vec![Job::Local(source)],
-            (_, Some((remote, pin))) => pin
-                .files
-                .iter()
-                .map(|file| Job::Remote(remote, file))
-                .collect(),
-            (_, None) => return Err(error!("source `{}` is not locked", pinned.source.name)),
-        };
-        jobs.extend(
-            own.into_iter()
-                .enumerate()
-                .map(|(number, job)| ((index, number), pinned, job)),
-        );
+    for (source_index, pinned) in sources.iter().enumerate() {
+        for (part_index, job) in jobs_of(pinned)?.into_iter().enumerate() {
+            jobs.push(((source_index, part_index), pinned, job));
+        }
     }
     // The longest job goes first, so that it does not end up running alone.
     jobs.sort_by_cached_key(|(_, _, job)| Reverse(job.size()));
     let decoders = Gate::new(DECODERS.min(parallel::jobs()));
     let mut done = parallel::map(jobs, net::CONNECTIONS, |(order, pinned, job)| {
-        let read = read(&job, pinned.definition, &decoders, setting);
-        Ok((
-            order,
-            read.context(|| format!("cannot read source `{}`", pinned.source.name))
-                .at(&pinned.source.at)?,
-        ))
+        let input_and_part = read(&job, pinned.definition, &decoders, setting)
+            .context(|| format!("cannot read source `{}`", pinned.source.name))
+            .at(&pinned.source.at)?;
+        Ok((order, input_and_part))
     })?;
     done.sort_by_key(|(order, _)| *order);
     let mut payloads: Vec<Payload> = sources.iter().map(|_| Payload::default()).collect();
-    for ((index, _), (input, part)) in done {
-        payloads[index].inputs.push(input);
-        payloads[index].parts.push(part);
+    for ((source_index, _), (input, part)) in done {
+        payloads[source_index].inputs.push(input);
+        payloads[source_index].parts.push(part);
     }
-    for (
-        Pinned {
-            source, definition, ..
-        },
-        payload,
-    ) in sources.iter().zip(&mut payloads)
-    {
-        match &definition.kind {
+    for (pinned, payload) in sources.iter().zip(&mut payloads) {
+        let arranged = match &pinned.definition.kind {
             SourceKind::Gvisor(gvisor) => gvisor::arrange(gvisor, payload),
             SourceKind::Image(_) => image::flatten(payload),
             _ => Ok(()),
-        }
-        .at(&source.at)?;
+        };
+        arranged.at(&pinned.source.at)?;
     }
     Ok(payloads)
+}
+
+fn jobs_of<'a>(pinned: &Pinned<'a>) -> Result<Vec<Job<'a>>> {
+    if let SourceKind::Path(source) = &pinned.definition.kind {
+        return Ok(vec![Job::Local(source)]);
+    }
+    let (Some(remote), Some(pin)) = (remote_of(pinned.definition), pinned.pin) else {
+        return Err(error!("source `{}` is not locked", pinned.source.name));
+    };
+    let files = pin.files.iter();
+    Ok(files.map(|file| Job::Remote(remote, file)).collect())
 }
 
 fn read(
@@ -137,37 +120,22 @@ fn read_remote(
     decoders: &Gate,
     setting: Setting<'_>,
 ) -> Result<Part> {
-    let reading = match definition.kind {
-        SourceKind::Image(_) if file.title.is_none() => Reading::Tar,
-        _ => reading::of_source(definition),
-    };
     // A machine that has the prepared source already still fills a shared cache that lacks the file.
-    if setting
-        .shared_cache
-        .is_some_and(|cache| !cache.has(file.sha256))
-    {
-        super::fetch(remote, file, setting)?;
+    let shared_cache = setting.shared_cache;
+    if shared_cache.is_some_and(|cache| !cache.has(file.sha256)) {
+        fetch(remote, file, setting)?;
     }
-    setting.store.mark_blob_used(file.sha256);
-    let name = file.name();
-    let prepared = setting
-        .store
-        .prepared(reading.key(file.sha256))
-        .or_else(|_| {
-            let blob = super::fetch(remote, file, setting)?;
-            decoders.pass(|| {
-                let task = setting
-                    .progress
-                    .task(&format!("reading {name}"), Some(file.size));
-                archive::read_verified(
-                    disk::open(&blob.path)?,
-                    file.sha256,
-                    reading,
-                    task,
-                    setting.store,
-                )
+    let (store, name) = (setting.store, file.name());
+    store.mark_blob_used(file.sha256);
+    let reading = reading::of_pinned(file, definition);
+    let prepared = store.prepared(reading.key(file.sha256)).or_else(|_| {
+        let blob = fetch(remote, file, setting)?;
+        decoders.pass(|| {
+            let label = format!("reading {name}");
+            let task = setting.progress.task(&label, Some(file.size));
+            archive::read_verified(disk::open(&blob.path)?, file.sha256, reading, task, store)
                 .context(|| format!("cannot read {}", file.address))
-            })
-        })?;
+        })
+    })?;
     Part::new(prepared, &name, None)
 }

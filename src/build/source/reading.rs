@@ -1,12 +1,26 @@
 //! How far a source's files are opened.
 
+use crate::build::lock::PinnedFile;
 use crate::image::archive::Reading;
 use crate::recipe::{SourceDefinition, SourceKind};
 
-/// How a source's own files are read.
-pub fn of_source(definition: &SourceDefinition) -> Reading {
+/// How a file that a remote source has pinned is read.
+pub fn of_pinned(file: &PinnedFile, definition: &SourceDefinition) -> Reading {
+    if file.whole {
+        Reading::Whole
+    } else if matches!(definition.kind, SourceKind::Image(_)) && file.title.is_none() {
+        Reading::Layer
+    } else {
+        of_source(definition, &file.name())
+    }
+}
+
+/// How a source's own file with this name is read.
+pub fn of_source(definition: &SourceDefinition, name: &str) -> Reading {
     if !definition.unpack {
         Reading::Whole
+    } else if name.to_ascii_lowercase().ends_with(".zip") {
+        Reading::NamedZip
     } else if is_vouched(definition) {
         Reading::VouchedArchive
     } else {

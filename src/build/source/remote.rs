@@ -31,7 +31,7 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// Downloads a file into the store, holds it to `digest` if there is one, and pins it.
+    /// Downloads a file into the store, verifies it against `digest` if there is one, and pins it.
     pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
         let blob = match digest {
             Some(digest) => self.obtain(url, digest)?,
@@ -92,7 +92,7 @@ impl Setting<'_> {
         }
     }
 
-    /// A pinned file, from the first of these places that has it.
+    /// Downloads a pinned file from the first of these places that has it.
     pub fn download(&self, file: &PinnedFile, places: &[Request]) -> Result<Blob> {
         self.fetcher.blob_from_any(places, file.checksum().into())
     }
@@ -115,6 +115,6 @@ pub trait Remote: Sync {
 
     fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;
 
-    /// A pinned file that the store lacks. It reads no index.
+    /// Fetches a pinned file that the store lacks, without reading any index.
     fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob>;
 }

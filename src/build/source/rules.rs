@@ -1,83 +1,86 @@
 //! A source's `files`: which of its entries go where.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::payload::{Part, Payload};
 use super::place::{Access, Placer, Wish};
-use super::replace;
 use super::select::Selector;
-use super::{Setting, bulk, reading};
+use super::{Setting, advice, bulk, reading, replace};
 use crate::image::archive;
 use crate::image::store::{PreparedEntry, PreparedKind, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
 use crate::recipe::{FileOrigin, FileRule, SourceDefinition};
-use crate::support::error::{Context, Error, Located, Result, error};
+use crate::support::error::{Context, Result, error};
 use crate::support::text;
+
+/// An entry that a rule selected.
+#[derive(Clone, Copy)]
+struct Taken<'a> {
+    path: &'a ImagePath,
+    entry: &'a PreparedEntry,
+    part: &'a Part,
+    /// The part of `path` that goes after the rule's `to`.
+    tail: &'a str,
+}
+
+/// All that one rule selected.
+#[derive(Default)]
+struct Selection<'a> {
+    taken: Vec<Taken<'a>>,
+    /// The files and directories that `from` matched. The empty text stands for the whole source.
+    matches: BTreeSet<&'a str>,
+}
+
+/// What the rules of one source are applied to.
+struct SourceFiles<'a> {
+    definition: &'a SourceDefinition,
+    selector: &'a Selector,
+    payload: &'a Payload,
+    setting: Setting<'a>,
+}
 
 pub fn apply(
     definition: &SourceDefinition,
+    selector: &Selector,
     payload: &Payload,
     placer: &mut Placer<'_>,
     setting: Setting<'_>,
 ) -> Result<()> {
-    for part in payload.parts.iter().filter(|_| definition.lands_whole()) {
-        if part.shape == Shape::Plain {
-            return Err(
-                error!("it is a single file and no archive, so it needs a place")
-                    .hint("add one, such as `files: [{to: /usr/bin/NAME, mode: \"0755\"}]`"),
-            );
+    if definition.lands_whole() {
+        for part in &payload.parts {
+            if part.shape == Shape::Plain {
+                return Err(advice::needs_a_place(part));
+            }
+            place_under(part, &ImagePath::root(), None, placer)?;
         }
-        place_under(part, &ImagePath::root(), None, placer)?;
     }
-    for rule in &definition.files {
-        apply_rule(rule, definition, payload, placer, setting).at(&rule.at)?;
+    let source = SourceFiles {
+        definition,
+        selector,
+        payload,
+        setting,
+    };
+    for (rule, selection) in definition.files.iter().zip(source.select()) {
+        let placed = match &rule.what {
+            FileOrigin::Content(text) => place_new(
+                rule,
+                PreparedKind::File(Content::from_bytes(text.as_str())),
+                placer,
+            ),
+            FileOrigin::Link(target) => {
+                place_new(rule, PreparedKind::Symlink(target.clone()), placer)
+            }
+            FileOrigin::Source { from, unpack } => {
+                source.place_selection(rule, from.as_deref(), *unpack, &selection, placer)
+            }
+        };
+        placed.at(&rule.at)?;
     }
     placer.finish()
 }
 
-fn apply_rule(
-    rule: &Located<FileRule>,
-    definition: &SourceDefinition,
-    payload: &Payload,
-    placer: &mut Placer<'_>,
-    setting: Setting<'_>,
-) -> Result<()> {
-    let kind = match (&rule.what, Selector::of(rule)?) {
-        (FileOrigin::Content(text), _) => PreparedKind::File(Content::from_bytes(text.as_str())),
-        (FileOrigin::Link(target), _) => PreparedKind::Symlink(target.clone()),
-        (FileOrigin::Source { from, unpack }, selector) => {
-            let taken = selector
-                .map(|selector| take(rule, &selector, payload))
-                .transpose()?
-                .unwrap_or_default();
-            if taken.is_empty() {
-                return Err(no_match(from.as_deref().unwrap_or_default(), payload));
-            }
-            let mut has_replaced = false;
-            for taken in taken {
-                match taken.entry.content() {
-                    Some(content)
-                        if *unpack && (from.is_some() || taken.part.shape == Shape::Plain) =>
-                    {
-                        open_inner(rule, definition, &taken, content, placer, setting)?;
-                    }
-                    _ => {
-                        let replaced = replace::apply(taken.entry, &rule.replace)
-                            .context(|| format!("cannot rewrite `{}`", taken.path.relative()))?;
-                        has_replaced |= replaced.is_some();
-                        let entry = replaced.as_ref().unwrap_or(taken.entry);
-                        Taken { entry, ..taken }.place(rule, placer)?;
-                    }
-                }
-            }
-            if !has_replaced && !rule.replace.is_empty() {
-                let texts = text::list(rule.replace.keys().map(|old| format!("`{old}`")));
-                return Err(error!("no text file or link of this entry holds {texts}")
-                    .hint("see whether the source has changed, or remove `replace`"));
-            }
-            return Ok(());
-        }
-    };
+/// Places a file or a link that the rule itself gives.
+fn place_new(rule: &FileRule, kind: PreparedKind, placer: &mut Placer<'_>) -> Result<()> {
     let entry = PreparedEntry {
         mode: rule.mode.unwrap_or(Mode::FILE),
         kind,
@@ -91,57 +94,146 @@ fn apply_rule(
     placer.guard(&rule.to, &entry, access)
 }
 
-/// An entry that a rule selected.
-struct Taken<'a> {
-    path: &'a ImagePath,
-    entry: &'a PreparedEntry,
-    part: &'a Part,
-    /// The part of `path` that goes after the rule's `to`.
-    tail: &'a str,
-}
-
-fn take<'a>(rule: &FileRule, selector: &Selector, payload: &'a Payload) -> Result<Vec<Taken<'a>>> {
-    let unpacks = matches!(rule.what, FileOrigin::Source { unpack: true, .. });
-    let has_one_file = payload.parts.iter().flat_map(Part::leaves).take(2).count() == 1;
-    let mut matches = BTreeSet::new();
-    let mut taken = Vec::new();
-    for part in &payload.parts {
-        for (path, entry) in &part.entries {
-            let Some(mut matched) = selector.select(path) else {
-                continue;
-            };
-            // With no `from`, a `to` that is no folder names the source's only file.
-            if matched.is_empty() && !rule.into_folder && has_one_file {
-                if matches!(entry.kind, PreparedKind::Directory) {
-                    continue;
+impl<'a> SourceFiles<'a> {
+    /// The selection of each rule, found in one pass over the source.
+    fn select(&self) -> Vec<Selection<'a>> {
+        let rules = &self.definition.files;
+        let mut selections: Vec<_> = rules.iter().map(|_| Selection::default()).collect();
+        let has_one_file = self.payload.leaves().take(2).count() == 1;
+        for part in &self.payload.parts {
+            for (path, entry) in &part.entries {
+                for (index, mut matched) in self.selector.rules_taking(path) {
+                    let rule = &rules[index];
+                    // With no `from`, a `to` that is no directory names the source's only file.
+                    if matched.is_empty() && !rule.into_folder && has_one_file {
+                        if matches!(entry.kind, PreparedKind::Directory) {
+                            continue;
+                        }
+                        matched = path.relative();
+                    }
+                    selections[index].matches.insert(matched);
+                    selections[index].taken.push(Taken {
+                        path,
+                        entry,
+                        part,
+                        tail: tail_of(rule, path, entry, matched),
+                    });
                 }
-                matched = path.relative();
             }
-            let start = match rule.into_folder
-                && (!selector.takes_contents
-                    || matched == path.relative() && entry.content().is_some())
-            {
-                true => matched.rfind('/').unwrap_or(0),
-                false => matched.len(),
+        }
+        selections
+    }
+
+    fn place_selection(
+        &self,
+        rule: &FileRule,
+        from: Option<&str>,
+        unpack: bool,
+        Selection { taken, matches }: &Selection<'_>,
+        placer: &mut Placer<'_>,
+    ) -> Result<()> {
+        if taken.is_empty() {
+            return Err(advice::no_match(from, self.payload));
+        }
+        if !rule.into_folder && !unpack && (matches.len() > 1 || matches.contains("")) {
+            let names = match matches.len() {
+                1 => advice::sample(self.payload),
+                _ => text::list(matches.iter().take(5)),
             };
-            matches.insert(matched);
-            taken.push(Taken {
-                path,
-                entry,
-                part,
-                tail: &path.relative()[start..],
-            });
+            return Err(error!("several files would become {}: {names}", rule.to)
+                .hint("end `to` with `/` to make it a folder, or choose one file with `from`"));
+        }
+        let replaced = self.replace(rule, taken)?;
+        for (index, taken) in taken.iter().enumerate() {
+            // Without `from`, `unpack` means the source's own file, and not the archives within it.
+            let opens = unpack && (from.is_some() || taken.part.shape == Shape::Plain);
+            if opens && let Some(content) = taken.entry.content() {
+                self.open_inner(rule, taken, content, placer)?;
+            } else {
+                let entry = replaced.get(&index).unwrap_or(taken.entry);
+                Taken { entry, ..*taken }.place(rule, placer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The entries that the rule's `replace` changes, by their indexes in `taken`.
+    fn replace(
+        &self,
+        rule: &FileRule,
+        taken: &[Taken<'_>],
+    ) -> Result<BTreeMap<usize, PreparedEntry>> {
+        if rule.replace.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let entries: Vec<_> = taken
+            .iter()
+            .map(|taken| (taken.path, taken.entry))
+            .collect();
+        let replaced = replace::apply(&entries, &rule.replace, self.setting.store)?;
+        if replaced.is_empty() {
+            let texts = text::list(rule.replace.keys().map(|old| format!("`{old}`")));
+            return Err(error!("no text file or link of this entry holds {texts}")
+                .hint("see whether the source has changed, or remove `replace`"));
+        }
+        Ok(replaced)
+    }
+
+    /// Places what an archive inside the source holds.
+    fn open_inner(
+        &self,
+        rule: &FileRule,
+        outer: &Taken<'_>,
+        content: &Content,
+        placer: &mut Placer<'_>,
+    ) -> Result<()> {
+        let Setting {
+            store, progress, ..
+        } = self.setting;
+        let (name, sha256) = (outer.path.name(), content.sha256());
+        let reading = reading::of_inner_archive(self.definition);
+        let prepared = store.prepared(reading.key(sha256)).or_else(|_| {
+            let task = progress.task(&format!("reading {name}"), Some(content.size()));
+            archive::read_verified(content.reader(), sha256, reading, task, store)
+        });
+        let prepared = prepared.context(|| format!("cannot unpack `{}`", outer.path.relative()))?;
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let mut part = Part::new(prepared, stem, None)?;
+        part.exclude(self.selector);
+        bulk::leave_out_history(&mut part, None);
+        if part.shape == Shape::Plain && outer.part.is_private(outer.path, outer.entry) {
+            part.private = part.entries.keys().cloned().collect();
+        }
+        placer.admit(&part)?;
+        match part.entries.first_key_value() {
+            Some((path, only)) if part.shape == Shape::Plain && !rule.into_folder => {
+                let entry = with_mode(only, rule.mode, part.shape, &rule.to);
+                placer.place(&rule.to, &entry, Wish::Exact)?;
+                Taken::whole(path, only, &part).guard(&rule.to, rule.mode, true, placer)
+            }
+            _ => place_under(&part, &rule.to, rule.mode, placer),
         }
     }
-    if !rule.into_folder && !unpacks && (matches.len() > 1 || matches.contains("")) {
-        let names = match matches.len() {
-            1 => sample(payload),
-            _ => text::list(matches.iter().take(5)),
-        };
-        return Err(error!("several files would become {}: {names}", rule.to)
-            .hint("end `to` with `/` to make it a folder, or choose one file with `from`"));
-    }
-    Ok(taken)
+}
+
+/// The part of `path` that goes after the rule's `to`, given the start of it that `from` matched.
+fn tail_of<'p>(
+    rule: &FileRule,
+    path: &'p ImagePath,
+    entry: &PreparedEntry,
+    matched: &str,
+) -> &'p str {
+    // A `from` that is left out or ends in `/` means what a directory holds, and not the directory.
+    let names_its_match =
+        matches!(&rule.what, FileOrigin::Source { from: Some(from), .. } if !from.ends_with('/'));
+    let is_matched_file = matched == path.relative() && entry.content().is_some();
+    let keeps_the_name = rule.into_folder && (names_its_match || is_matched_file);
+    let start = if keeps_the_name {
+        matched.rfind('/').unwrap_or(0)
+    } else {
+        matched.len()
+    };
+    &path.relative()[start..]
 }
 
 impl<'a> Taken<'a> {
@@ -190,54 +282,6 @@ impl<'a> Taken<'a> {
     }
 }
 
-/// Places what an archive inside the source holds.
-fn open_inner(
-    rule: &FileRule,
-    definition: &SourceDefinition,
-    outer: &Taken<'_>,
-    content: &Content,
-    placer: &mut Placer<'_>,
-    setting: Setting<'_>,
-) -> Result<()> {
-    let path = outer.path;
-    let reading = reading::of_inner_archive(definition);
-    let prepared = setting
-        .store
-        .prepared(reading.key(content.sha256()))
-        .or_else(|_| {
-            let task = setting
-                .progress
-                .task(&format!("reading {}", path.name()), Some(content.size()));
-            archive::read_verified(
-                content.reader(),
-                content.sha256(),
-                reading,
-                task,
-                setting.store,
-            )
-        });
-    let prepared = prepared.context(|| format!("cannot unpack `{}`", path.relative()))?;
-    let stem = path
-        .name()
-        .rsplit_once('.')
-        .map_or(path.name(), |(stem, _)| stem);
-    let mut part = Part::new(prepared, stem, None)?;
-    part.exclude(&definition.exclude);
-    bulk::leave_out_history(&mut part, &[]);
-    if part.shape == Shape::Plain && outer.part.is_private(path, outer.entry) {
-        part.private = part.entries.keys().cloned().collect();
-    }
-    placer.admit(&part)?;
-    match part.entries.first_key_value() {
-        Some((path, only)) if part.shape == Shape::Plain && !rule.into_folder => {
-            let entry = with_mode(only, rule.mode, part.shape, &rule.to);
-            placer.place(&rule.to, &entry, Wish::Exact)?;
-            Taken::whole(path, only, &part).guard(&rule.to, rule.mode, true, placer)
-        }
-        _ => place_under(&part, &rule.to, rule.mode, placer),
-    }
-}
-
 fn place_under(
     part: &Part,
     folder: &ImagePath,
@@ -275,40 +319,5 @@ fn with_mode(
     PreparedEntry {
         mode: given.unwrap_or(own),
         kind: entry.kind.clone(),
-    }
-}
-
-fn no_match(from: &str, payload: &Payload) -> Error {
-    let paths = || {
-        payload
-            .parts
-            .iter()
-            .flat_map(Part::leaves)
-            .map(|(path, _)| path.relative())
-    };
-    let deeper = paths().find(|path| path.ends_with(&format!("/{from}")));
-    let hint = match deeper.or_else(|| text::nearest(from, paths().take(10_000))) {
-        Some(path) => format!("did you mean `{path}`?"),
-        None if paths().next().is_none() => {
-            "`from` is relative to the top of the source".to_owned()
-        }
-        None => format!("the source holds {}", sample(payload)),
-    };
-    match from {
-        "" => error!("the source is empty"),
-        _ => error!("`{from}` matches nothing in the source").hint(hint),
-    }
-}
-
-fn sample(payload: &Payload) -> String {
-    let mut paths = payload
-        .parts
-        .iter()
-        .flat_map(Part::leaves)
-        .map(|(path, _)| path.relative());
-    let first = text::list(paths.by_ref().take(5));
-    match paths.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
     }
 }

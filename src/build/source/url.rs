@@ -1,4 +1,4 @@
-//! The `url` source: one download, held to a digest or to upstream's checksum file.
+//! The `url` source: one download, verified against a digest or against upstream's checksum file.
 
 use url::Url;
 

@@ -65,7 +65,13 @@ impl Listing {
         Ok(listing)
     }
 
-    pub fn add(&mut self, Member { path, mode, kind }: Member<'_>, keep: Keep<'_>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        Member {
+            path, mode, kind, ..
+        }: Member<'_>,
+        keep: Keep<'_>,
+    ) -> Result<()> {
         let cannot_read = || format!("cannot read {path}");
         let kind = match kind {
             MemberKind::Directory => FileKind::Directory,

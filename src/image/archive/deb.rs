@@ -18,7 +18,15 @@ pub fn walk(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
         let member = member.context(|| "the deb is damaged or cut short")?;
         let name = member.header().identifier();
         if name.starts_with(b"data.tar") {
-            return tar::walk(decompress(member)?, visit);
+            // The crate does not notice a member that ends early, and a plain tar may not either.
+            let size = member.header().size();
+            let mut data = member.take(size);
+            tar::walk(decompress(&mut data)?, visit)?;
+            std::io::copy(&mut data, &mut std::io::sink())?;
+            if data.limit() > 0 {
+                return Err(error!("the deb is cut short"));
+            }
+            return Ok(());
         }
         if name.starts_with(b"control.tar") {
             tar::walk(decompress(member)?, &mut |file| visit_control(file, visit))?;

@@ -25,7 +25,7 @@ pub enum Choice {
     SetAside,
 }
 
-/// Is given an entry's path in the directory, its real place, and whether it is a directory.
+/// The function is given an entry's path in the directory, its real place, and whether it is a directory.
 type Choose<'a> = dyn FnMut(&ImagePath, &Path, bool) -> Choice + 'a;
 
 /// A file's inode, size and time of change. Any write changes it.
@@ -47,8 +47,8 @@ enum Listed {
     Special,
 }
 
-/// The mode and the checksum of a regular file.
-type FileFacts = Option<(Mode, Checksum)>;
+/// A regular file's mode, whether it has capabilities, and its checksum.
+type FileFacts = Option<(Mode, bool, Checksum)>;
 
 /// What `choose` takes of a directory, and which of those entries other users may not read.
 pub fn read_folder(
@@ -68,14 +68,16 @@ pub fn read_folder(
             Listed::File(_) => {
                 let (file, mode) = open(root, path)?;
                 store.limits.admit(0, file.metadata()?.len())?;
-                Ok(Some((mode, Checksum::of_reader(file)?)))
+                Ok(Some((
+                    mode,
+                    has_capabilities(&file),
+                    Checksum::of_reader(&file)?,
+                )))
             }
             _ => Ok(None),
         };
-        let digest = summarize(
-            &listing,
-            &listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?,
-        )?;
+        let facts = listing.par_iter().map(hash).collect::<Result<Vec<_>>>()?;
+        let digest = summarize(&listing, &facts)?;
         if let Ok(prepared) = store.prepared(key(digest)) {
             return Ok((prepared, private));
         }
@@ -85,13 +87,8 @@ pub fn read_folder(
     let mut facts = Vec::with_capacity(listing.len());
     for (path, listed) in &listing {
         let mut add = |mode, kind| {
-            writer
-                .add(Member {
-                    path: path.clone(),
-                    mode,
-                    kind,
-                })
-                .map(|()| None)
+            let member = Member::new(path.clone(), mode, kind);
+            writer.add(member).map(|()| None)
         };
         facts.push(match listed {
             Listed::Directory => add(Mode::DIRECTORY, MemberKind::Directory)?,
@@ -100,9 +97,10 @@ pub fn read_folder(
             Listed::File(_) => {
                 let (mut file, mode) = open(root, path)?;
                 store.limits.admit(0, file.metadata()?.len())?;
-                let checksum = writer.add_file(path.clone(), mode, &mut file)?;
+                let capabilities = has_capabilities(&file);
+                let checksum = writer.add_file(path.clone(), mode, capabilities, &mut file)?;
                 task.advance(checksum.size);
-                Some((mode, checksum))
+                Some((mode, capabilities, checksum))
             }
         });
     }
@@ -195,7 +193,12 @@ fn open(root: &Path, path: &ImagePath) -> Result<(fs::File, Mode)> {
     Ok((file, mode))
 }
 
-/// 0755 for what its owner may execute, and otherwise 0644.
+pub fn has_capabilities(file: &fs::File) -> bool {
+    let mut value = [0_u8; 64];
+    rustix::fs::fgetxattr(file, "security.capability", &mut value[..]).is_ok()
+}
+
+/// A local file gets 0755 if its owner may execute it, and otherwise 0644.
 pub fn plain_mode(metadata: &fs::Metadata) -> Mode {
     match metadata.permissions().mode() & 0o100 {
         0 => Mode::FILE,
@@ -207,8 +210,12 @@ fn summarize(listing: &[(ImagePath, Listed)], facts: &[FileFacts]) -> Result<Sha
     let mut text = Hashing::new(std::io::sink());
     for ((path, listed), facts) in listing.iter().zip(facts) {
         match (listed, facts) {
-            (_, Some((mode, checksum))) => {
-                write!(text, "{path}\0file {mode} {}\0", checksum.sha256)
+            (_, Some((mode, capabilities, checksum))) => {
+                write!(
+                    text,
+                    "{path}\0file {mode} {capabilities} {}\0",
+                    checksum.sha256
+                )
             }
             (Listed::Symlink(target), _) => write!(text, "{path}\0link {target}\0"),
             (Listed::Directory, _) => write!(text, "{path}\0folder\0"),

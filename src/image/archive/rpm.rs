@@ -6,18 +6,18 @@ use std::os::unix::ffi::OsStrExt;
 
 use rpm::{FileFlags, FileType, PackageMetadata, PackageReader};
 
-use super::decompress;
+use super::compression::decompress;
 use crate::image::tree::{ImagePath, Member, MemberKind, Mode, Visitor};
-use crate::support::error::{Context, Result, error};
+use crate::support::error::{Context, Error, Result, error};
 
 pub const MAGIC: &[u8] = b"\xed\xab\xee\xdb";
+const DAMAGED: &str = "the rpm is damaged or cut short";
 
 pub fn walk(input: impl Read + 'static, visit: &mut Visitor<'_>) -> Result<()> {
-    let damaged = || "the rpm is damaged or cut short";
-    let mut package = open(input).context(damaged)?;
+    let mut package = open(input).map_err(explain)?;
     // Only the last name of a hard-linked file brings its bytes.
     let mut waiting = HashMap::<_, Vec<ImagePath>>::new();
-    while let Some(mut file) = package.next_file().context(damaged)? {
+    while let Some(mut file) = package.next_file().map_err(explain)? {
         let entry = file.metadata.clone();
         if entry.flags().contains(FileFlags::GHOST) {
             continue;
@@ -41,17 +41,12 @@ pub fn walk(input: impl Read + 'static, visit: &mut Visitor<'_>) -> Result<()> {
             _ => MemberKind::Special,
         };
         visit(Member {
-            path: path.clone(),
-            mode,
-            kind,
+            has_capabilities: entry.caps().is_some_and(|caps| !caps.is_empty()),
+            ..Member::new(path.clone(), mode, kind)
         })?;
-        file.finish().context(damaged)?;
+        file.finish().context(|| DAMAGED)?;
         for name in waiting.remove(&identity).unwrap_or_default() {
-            visit(Member {
-                path: name,
-                mode,
-                kind: MemberKind::HardLink(path.clone()),
-            })?;
+            visit(Member::new(name, mode, MemberKind::HardLink(path.clone())))?;
         }
     }
     match waiting.values().flatten().min() {
@@ -61,10 +56,17 @@ pub fn walk(input: impl Read + 'static, visit: &mut Visitor<'_>) -> Result<()> {
 }
 
 /// Hands the crate a payload that our own decoders unpack, with their threads and memory limits.
-fn open(input: impl Read + 'static) -> Result<PackageReader> {
+fn open(input: impl Read + 'static) -> Result<PackageReader, rpm::Error> {
     let mut input = BufReader::new(input);
     let mut headers = Vec::new();
     PackageMetadata::parse(&mut input)?.write(&mut headers)?;
     let package = io::Cursor::new(headers).chain(decompress(input)?);
-    Ok(PackageReader::parse(BufReader::new(package))?)
+    PackageReader::parse(BufReader::new(package))
+}
+
+fn explain(cause: rpm::Error) -> Error {
+    match cause {
+        rpm::Error::Io(limit) if limit.kind() == io::ErrorKind::OutOfMemory => limit.into(),
+        damage => Error::from(damage).context(DAMAGED),
+    }
 }

@@ -1,10 +1,12 @@
-//! Sparse files in PAX archives (GNU's formats 0.0, 0.1 and 1.0), which the `tar` crate leaves packed.
+//! Sparse files in tar archives: GNU's own headers, and its PAX formats 0.0, 0.1 and 1.0.
 
 use std::io::{self, Read};
 
+use tar::{GnuExtSparseHeader, GnuHeader, GnuSparseHeader};
+
 use crate::support::error::{Result, error};
 
-/// Two for each run of data.
+/// The most numbers that a map may have. Each run of data takes two.
 const MAX_NUMBERS: u64 = 2_000_000;
 
 #[derive(Default)]
@@ -18,28 +20,47 @@ pub struct Sparse {
 }
 
 impl Sparse {
-    pub fn of(entry: &mut tar::Entry<'_, impl Read>) -> Result<Option<Self>> {
-        let mut found = None;
-        // A record that the crate cannot split, such as a binary attribute, is none of these.
-        for record in entry.pax_extensions()?.into_iter().flatten().flatten() {
-            let Some(key) = record.key_bytes().strip_prefix(b"GNU.sparse.") else {
-                continue;
-            };
-            let sparse: &mut Self = found.get_or_insert_default();
-            let value = record.value_bytes();
-            match key {
-                b"name" => sparse.name = Some(value.to_vec()),
-                b"size" | b"realsize" => sparse.size = Some(number(value)?),
-                b"major" => sparse.map_is_in_data = number(value)? > 0,
-                b"offset" | b"numbytes" | b"map" => {
-                    for digits in value.split(|&byte| byte == b',') {
-                        sparse.map.push(number(digits)?);
-                    }
+    /// Takes a PAX record, whose `key` is given without `GNU.sparse.`.
+    pub fn add_record(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        match key {
+            b"name" => self.name = Some(value.to_vec()),
+            b"size" | b"realsize" => self.size = Some(number(value)?),
+            b"major" => self.map_is_in_data = number(value)? > 0,
+            b"offset" | b"numbytes" | b"map" => {
+                for digits in value.split(|&byte| byte == b',') {
+                    self.map.push(number(digits)?);
                 }
-                _ => {}
             }
+            _ => {}
         }
-        Ok(found)
+        Ok(())
+    }
+
+    /// Reads the map that starts in a GNU header, and goes on in the blocks that follow in `input`.
+    pub fn of_gnu_header(header: &GnuHeader, input: &mut impl Read) -> Result<Self> {
+        let mut sparse = Self {
+            size: Some(header.real_size()?),
+            ..Self::default()
+        };
+        sparse.add_runs(&header.sparse)?;
+        let mut is_extended = header.is_extended();
+        while is_extended {
+            let mut block = GnuExtSparseHeader::new();
+            input.read_exact(block.as_mut_bytes())?;
+            sparse.add_runs(block.sparse())?;
+            is_extended = block.is_extended() && !block.sparse()[0].is_empty();
+        }
+        Ok(sparse)
+    }
+
+    fn add_runs(&mut self, runs: &[GnuSparseHeader]) -> Result<()> {
+        for run in runs.iter().filter(|run| !run.is_empty()) {
+            self.map.extend([run.offset()?, run.length()?]);
+        }
+        if self.map.len() as u64 > MAX_NUMBERS {
+            return Err(error!("its map is too long"));
+        }
+        Ok(())
     }
 
     pub fn name(&self) -> Option<&[u8]> {
@@ -66,14 +87,16 @@ impl Sparse {
     }
 }
 
-fn number(digits: &[u8]) -> Result<u64> {
-    let number = str::from_utf8(digits)
-        .ok()
-        .and_then(|text| text.parse().ok());
-    number.ok_or_else(|| error!("a sparse file's map holds something other than numbers"))
+pub fn decimal(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
 }
 
-/// The count of runs and then their numbers, one on a line, padded to whole blocks.
+fn number(digits: &[u8]) -> Result<u64> {
+    decimal(digits).ok_or_else(|| error!("a sparse file's map holds something other than numbers"))
+}
+
+/// Reads a map of format 1.0: the count of runs and then their numbers, one on a line, padded to
+/// whole blocks.
 fn read_map(data: &mut impl Read) -> Result<Vec<u64>> {
     let (mut numbers, mut line) = (Vec::new(), Vec::new());
     loop {

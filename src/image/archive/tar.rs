@@ -1,43 +1,75 @@
-//! tar, in its v7, ustar, GNU and PAX forms.
+//! tar, in its v7, ustar, GNU and PAX forms, read as GNU tar reads them.
+//!
+//! The `tar` crate parses each header, but its iterator is not used. That one expects data after
+//! any header with a size, and loses PAX records that follow a value with line breaks.
 
-use std::cell::Cell;
 use std::io::{self, Read};
 
-use tar::{Entry, EntryType, Header};
+use tar::{EntryType, Header};
 
+use super::pax::Extensions;
 use super::sparse::Sparse;
 use crate::image::tree::{ImagePath, LinkTarget, Member, MemberKind, Mode, Visitor};
-use crate::support::error::{Context, Result, error};
+use crate::support::error::{Context, Error, Result, error};
+use crate::support::text;
 
-/// The most that may lie between two members' contents. The `tar` crate holds it in memory.
+/// The most bytes that may lie between two members' contents. Headers are held in memory.
 const HEADER_LIMIT: u64 = 16 << 20;
-const BLOCK: u64 = 512;
-/// The type of a volume's label.
-const LABEL: u8 = b'V';
+const BLOCK: usize = 512;
+const CHECKSUM_FIELD: std::ops::Range<usize> = 148..156;
+const MAGIC_AT: usize = 257;
 const DAMAGED: &str = "the tar archive is damaged or cut short";
+
+/// GNU's and Solaris's own types of member.
+const DIRECTORY_WITH_LISTING: u8 = b'D';
+const CONTINUED_FILE: u8 = b'M';
+const VOLUME_LABEL: u8 = b'V';
+const SOLARIS_PAX: u8 = b'X';
 
 /// Whether the block has the checksum of a tar header.
 pub fn is_header(block: &[u8]) -> bool {
-    let Ok(block) = <&[u8; 512]>::try_from(block) else {
-        return false;
-    };
-    let stated = Header::from_byte_slice(block);
-    let mut computed = stated.clone();
-    computed.set_cksum();
-    stated
-        .cksum()
-        .is_ok_and(|sum| computed.cksum().ok() == Some(sum))
+    parse_header(block).is_some()
+}
+
+fn parse_header(block: &[u8]) -> Option<Header> {
+    let mut block = <[u8; BLOCK]>::try_from(block).ok()?;
+    let mut header = Header::from_byte_slice(&block).clone();
+    let stated = i64::from(header.cksum().ok()?);
+    block[CHECKSUM_FIELD].fill(b' ');
+    // Some old programs added the bytes as signed numbers.
+    let sum = |value: fn(u8) -> i64| block.iter().copied().map(value).sum::<i64>();
+    if stated != sum(i64::from) && stated != sum(|byte| byte.cast_signed().into()) {
+        return None;
+    }
+    // The crate heeds a name's prefix only with the right version, which GNU tar never looks at.
+    if block[MAGIC_AT..].starts_with(b"ustar\0") {
+        header.as_mut_bytes()[MAGIC_AT..][..8].copy_from_slice(b"ustar\x0000");
+    }
+    // A number that is left empty, like the size of a volume's label, is zero.
+    let fields = header.as_old_mut();
+    for field in [&mut fields.size[..], &mut fields.mode[..]] {
+        if is_zeros(field) {
+            field[0] = b'0';
+        }
+    }
+    Some(header)
+}
+
+fn is_zeros(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
 }
 
 /// Reads to the very end, so that joined archives are whole and a compressor's checksum counts.
 /// The end marker may be missing, so a digest has to vouch for the input.
 pub fn walk(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
-    walk_to_end(input, visit).map(drop)
+    Walker::new(input).walk(visit)
 }
 
 /// Like [`walk`], for an input that nothing vouches for. Only its end marker tells that no member is lost.
 pub fn walk_whole(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
-    if walk_to_end(input, visit)? < BLOCK {
+    let mut walker = Walker::new(input);
+    walker.walk(visit)?;
+    if walker.zero_blocks == 0 {
         return Err(
             error!("the tar archive has no end marker, so it may be cut short")
                 .hint("get or make it again; if it is complete, give the source its `sha256`"),
@@ -46,102 +78,192 @@ pub fn walk_whole(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Returns how many bytes follow the last member, which are its padding and the end marker.
-fn walk_to_end(mut input: impl Read, visit: &mut Visitor<'_>) -> Result<u64> {
-    let mut first = Vec::new();
-    (input.by_ref().take(512).read_to_end(&mut first)).context(|| DAMAGED)?;
-    // GNU tar leaves the size of a label blank, which the crate refuses.
-    if is_header(&first) && Header::from_byte_slice(&first).entry_type().as_byte() == LABEL {
-        first.clear();
-    }
-    let allowance = Cell::new(HEADER_LIMIT);
-    let mut archive = tar::Archive::new(Rationed {
-        input: first.chain(input),
-        allowance: &allowance,
-        position: 0,
-    });
-    archive.set_ignore_zeros(true);
-    let mut members_end = 0;
-    for entry in archive.entries()? {
-        let mut entry = entry.context(|| DAMAGED)?;
-        let stored_size = match entry.header().entry_type() {
-            EntryType::GNUSparse => entry.header().entry_size()?,
-            _ => entry.size(),
-        };
-        members_end = entry.raw_file_position().saturating_add(stored_size);
-        allowance.set(u64::MAX);
-        visit_entry(&mut entry, visit)?;
-        allowance.set(HEADER_LIMIT);
-    }
-    Ok(archive.into_inner().position.saturating_sub(members_end))
-}
-
-fn visit_entry(entry: &mut Entry<'_, impl Read>, visit: &mut Visitor<'_>) -> Result<()> {
-    let entry_type = entry.header().entry_type();
-    // A global header holds comments and times.
-    if entry_type.is_pax_global_extensions() || entry_type.as_byte() == LABEL {
-        return Ok(());
-    }
-    let sparse = Sparse::of(entry)?;
-    let name = sparse
-        .as_ref()
-        .and_then(Sparse::name)
-        .map_or_else(|| entry.path_bytes().into_owned(), Vec::from);
-    let path = ImagePath::from_bytes(&name)?;
-    let mode = Mode::new(
-        entry
-            .header()
-            .mode()
-            .context(|| format!("{path} has no valid mode"))?,
-    );
-    let link = entry.link_name_bytes().unwrap_or_default().into_owned();
-    let bad_link = || format!("the link {path} is not valid");
-    let mut expanded;
-    let kind = match entry_type {
-        EntryType::Directory => MemberKind::Directory,
-        EntryType::Regular if name.ends_with(b"/") => MemberKind::Directory,
-        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => match sparse {
-            Some(sparse) => {
-                expanded = sparse
-                    .expand(entry)
-                    .context(|| format!("the sparse file {path} is damaged"))?;
-                MemberKind::File(&mut expanded)
-            }
-            None => MemberKind::File(entry),
-        },
-        EntryType::Symlink => MemberKind::Symlink(LinkTarget::from_bytes(&link).context(bad_link)?),
-        EntryType::Link => MemberKind::HardLink(ImagePath::from_bytes(&link).context(bad_link)?),
-        EntryType::Char | EntryType::Block | EntryType::Fifo => MemberKind::Special,
-        other => {
-            let letter = other.as_byte().escape_ascii();
-            return Err(error!(
-                "{path} has the tar type `{letter}`, which nodegraft does not read"
-            )
-            .hint("make the archive again as a plain, complete tar"));
-        }
-    };
-    visit(Member { path, mode, kind })
-}
-
-/// A reader that fails once its allowance is spent.
-struct Rationed<'a, R> {
+struct Walker<R> {
     input: R,
-    allowance: &'a Cell<u64>,
-    position: u64,
+    /// How many blocks of zeros follow the last header. Two are the end marker.
+    zero_blocks: u64,
+    /// How many bytes have been read since the last member.
+    header_bytes: u64,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(buffer)?;
-        self.position += count as u64;
-        let left = self.allowance.get().checked_sub(count as u64);
-        let limit = || {
-            io::Error::other(format!(
-                "a header is past the limit of {}",
-                crate::support::text::size(HEADER_LIMIT)
-            ))
-        };
-        self.allowance.set(left.ok_or_else(limit)?);
-        Ok(count)
+impl<R: Read> Walker<R> {
+    fn new(input: R) -> Self {
+        Self {
+            input,
+            zero_blocks: 0,
+            header_bytes: 0,
+        }
     }
+
+    fn walk(&mut self, visit: &mut Visitor<'_>) -> Result<()> {
+        let mut pending: Option<Extensions> = None;
+        while let Some(header) = self.next_header()? {
+            match header.entry_type().as_byte() {
+                b'L' => pending.get_or_insert_default().name = Some(self.long_name(&header)?),
+                b'K' => pending.get_or_insert_default().link = Some(self.long_name(&header)?),
+                b'x' | SOLARIS_PAX => {
+                    let records = self.header_data(&header)?;
+                    let extensions = pending.get_or_insert_default();
+                    extensions.add_records(&records).context(|| DAMAGED)?;
+                }
+                // A global header otherwise holds only comments and times.
+                b'g' => {
+                    let mut global = Extensions::default();
+                    let parsed = global.add_records(&self.header_data(&header)?);
+                    if parsed.is_ok() && global.continues_a_volume {
+                        return Err(later_volume());
+                    }
+                }
+                CONTINUED_FILE => return Err(later_volume()),
+                VOLUME_LABEL => drop(self.header_data(&header)?),
+                _ => {
+                    self.visit_member(&header, pending.take().unwrap_or_default(), visit)?;
+                    self.header_bytes = 0;
+                }
+            }
+        }
+        if pending.is_some() {
+            return Err(error!("it ends before a member that it announces").context(DAMAGED));
+        }
+        Ok(())
+    }
+
+    /// `None` at the end of the input.
+    fn next_header(&mut self) -> Result<Option<Header>> {
+        let mut has_passed_other_data = false;
+        loop {
+            let block = self.read_up_to(BLOCK as u64)?;
+            if is_zeros(&block) {
+                if block.len() < BLOCK {
+                    return Ok(None);
+                }
+                self.zero_blocks += 1;
+                continue;
+            }
+            match parse_header(&block) {
+                Some(header) if !has_passed_other_data => {
+                    self.zero_blocks = 0;
+                    return Ok(Some(header));
+                }
+                // Anything may follow the end marker, such as a signature. But if members follow
+                // too, then the marker was a hole in the archive.
+                None if self.zero_blocks >= 2 => has_passed_other_data = true,
+                _ => return Err(error!("a header is missing or not valid").context(DAMAGED)),
+            }
+        }
+    }
+
+    /// Reads bytes that belong to no member. It returns fewer only at the end of the input.
+    fn read_up_to(&mut self, size: u64) -> Result<Vec<u8>> {
+        self.header_bytes = self.header_bytes.saturating_add(size);
+        if self.header_bytes > HEADER_LIMIT {
+            let limit = text::size(HEADER_LIMIT);
+            return Err(error!(
+                "the headers or the padding of a tar member are past the limit of {limit}"
+            ));
+        }
+        let mut bytes = Vec::with_capacity(BLOCK);
+        self.input.by_ref().take(size).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The data that follows a header and is no file's content.
+    fn header_data(&mut self, header: &Header) -> Result<Vec<u8>> {
+        let size = header.entry_size().context(|| DAMAGED)?;
+        let data = self.read_up_to(size)?;
+        if (data.len() as u64) < size {
+            return Err(error!("it ends within a header").context(DAMAGED));
+        }
+        self.skip_padding(size)?;
+        Ok(data)
+    }
+
+    fn long_name(&mut self, header: &Header) -> Result<Vec<u8>> {
+        let mut name = self.header_data(header)?;
+        name.truncate(memchr::memchr(0, &name).unwrap_or(name.len()));
+        Ok(name)
+    }
+
+    /// The input may end within the padding: `umoci insert` writes none after its last file.
+    fn skip_padding(&mut self, data_size: u64) -> Result<()> {
+        let padding = data_size.wrapping_neg() % BLOCK as u64;
+        self.read_up_to(padding).map(drop)
+    }
+
+    fn visit_member(
+        &mut self,
+        header: &Header,
+        mut extensions: Extensions,
+        visit: &mut Visitor<'_>,
+    ) -> Result<()> {
+        let sparse_name = extensions.sparse.as_ref().and_then(Sparse::name);
+        let own_name = header.path_bytes();
+        let name = sparse_name
+            .or(extensions.name.as_deref())
+            .unwrap_or(&own_name);
+        let own_link = header.link_name_bytes().unwrap_or_default();
+        let link = extensions.link.as_deref().unwrap_or(&own_link);
+        let path = ImagePath::from_bytes(name)?;
+        let bits = header
+            .mode()
+            .context(|| format!("{path} has no valid mode"))?;
+        let bad_link = || format!("the link {path} is not valid");
+        // These kinds have no data, whatever size their headers state.
+        let kind_without_data = match header.entry_type() {
+            EntryType::Directory => Some(MemberKind::Directory),
+            EntryType::Regular if name.ends_with(b"/") => Some(MemberKind::Directory),
+            EntryType::Symlink => {
+                let target = LinkTarget::from_bytes(link).context(bad_link)?;
+                Some(MemberKind::Symlink(target))
+            }
+            EntryType::Link => {
+                let target = ImagePath::from_bytes(link).context(bad_link)?;
+                Some(MemberKind::HardLink(target))
+            }
+            EntryType::Char | EntryType::Block | EntryType::Fifo => Some(MemberKind::Special),
+            other if other.as_byte() == DIRECTORY_WITH_LISTING => {
+                self.header_data(header)?;
+                Some(MemberKind::Directory)
+            }
+            // POSIX asks that a member of an unknown type be taken as a regular file.
+            _ => None,
+        };
+        if let Some(kind) = kind_without_data {
+            return visit(Member::new(path, Mode::new(bits), kind));
+        }
+
+        let bad_map = || format!("the sparse file {path} is damaged");
+        if header.entry_type().is_gnu_sparse() {
+            let gnu_header = header.as_gnu().ok_or_else(|| Error::new(bad_map()))?;
+            let sparse = Sparse::of_gnu_header(gnu_header, &mut self.input).context(bad_map)?;
+            extensions.sparse = Some(sparse);
+        }
+        let size = match extensions.size {
+            Some(size) => size,
+            None => header.entry_size().context(|| DAMAGED)?,
+        };
+        let mut data = self.input.by_ref().take(size);
+        let mut expanded;
+        let content: &mut dyn Read = match extensions.sparse {
+            Some(sparse) => {
+                expanded = sparse.expand(&mut data).context(bad_map)?;
+                &mut expanded
+            }
+            None => &mut data,
+        };
+        visit(Member {
+            has_capabilities: extensions.has_capabilities,
+            ..Member::new(path.clone(), Mode::new(bits), MemberKind::File(content))
+        })?;
+        io::copy(&mut data, &mut io::sink())?;
+        if data.limit() > 0 {
+            return Err(error!("it ends within `{}`", path.relative()).context(DAMAGED));
+        }
+        self.skip_padding(size)
+    }
+}
+
+fn later_volume() -> Error {
+    error!("it is one volume of a tar archive that has several")
+        .hint("extract them with `tar -M`, and use the directory or a single archive of it")
 }

@@ -127,9 +127,10 @@ impl Region {
     }
 
     fn place(&self, start: u64, size: u64) -> io::Result<u64> {
-        match start.saturating_add(size) <= self.size {
-            true => Ok(self.start + start),
-            false => Err(damaged("an address lies beyond its end")),
+        if start.saturating_add(size) <= self.size {
+            Ok(self.start + start)
+        } else {
+            Err(damaged("an address lies beyond its end"))
         }
     }
 }

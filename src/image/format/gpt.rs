@@ -13,7 +13,7 @@ use super::bytes::{Region, cut_short, damaged};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
 
-/// A systemd before 253 knows no other size.
+/// systemd before version 253 reads no other sector size.
 const SECTOR: u64 = 512;
 const READABLE_SECTORS: [u64; 2] = [SECTOR, 4096];
 /// The room for the table at each end of the disk: its 34 sectors, rounded up to whole pages.
@@ -23,7 +23,7 @@ const READ_ONLY: u64 = 1 << 60;
 const ENTRY_SIZE: u32 = 128;
 const MAX_ENTRIES: u32 = 1024;
 
-/// In the order of its text.
+/// A UUID's bytes, in the order of its text.
 pub type Uuid = [u8; 16];
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Role {
     }
 }
 
-/// To and from the table's order, which has the first three fields little-endian.
+/// Converts a UUID to or from the table's order, which has the first three fields little-endian.
 fn swapped(mut uuid: Uuid) -> Uuid {
     for field in [0..4, 4..6, 6..8] {
         uuid[field].reverse();
@@ -121,8 +121,12 @@ impl Disk {
     fn of(entries: &[GPTPartitionEntry], whole: &Region, sector: u64) -> Result<Self> {
         let find = |role: Role, arch| {
             let wanted = swapped(role.type_uuid(arch));
-            let entry = entries.iter().find(|it| it.partition_type_guid == wanted);
-            entry.map(|it| partition(it, whole, sector)).transpose()
+            let entry = entries
+                .iter()
+                .find(|entry| entry.partition_type_guid == wanted);
+            entry
+                .map(|entry| partition(entry, whole, sector))
+                .transpose()
         };
         for arch in [Arch::Amd64, Arch::Arm64] {
             if let Some(data) = find(Role::Data, arch)? {

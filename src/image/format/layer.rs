@@ -23,7 +23,7 @@ const NAME_FIELD: usize = 100;
 const MAX_SIZE_FIELD: u64 = (8 << 30) - 1;
 
 const GZIP_LEVEL: u32 = 6;
-/// Deflate, with no name, no time and an unknown system.
+/// This gzip header says deflate, with no name, no time and an unknown system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const EMPTY_LAST_DEFLATE_BLOCK: [u8; 2] = [3, 0];
 
@@ -40,20 +40,34 @@ pub struct Layer<'t> {
 }
 
 impl<'t> Layer<'t> {
-    /// The nodes of `origin` and the directories above them, but for the root; `None` if it has none.
-    pub fn of(tree: &'t Tree, origin: &Origin, time: u32) -> Option<Self> {
-        let mut nodes = Vec::new();
-        let mut unlisted_parents: Vec<(&ImagePath, &Node)> = Vec::new();
+    /// The layer of each origin that has nodes: those nodes and the directories above them, but for
+    /// the root. One pass over the tree finds them all.
+    pub fn of_each_origin(tree: &'t Tree, time: u32) -> HashMap<&'t Origin, Self> {
+        let mut layers = HashMap::new();
+        let mut ancestors: Vec<(&ImagePath, &Node)> = Vec::new();
         for (path, node) in tree.iter().filter(|(path, _)| !path.is_root()) {
-            while (unlisted_parents.pop_if(|(parent, _)| !path.is_within(parent))).is_some() {}
-            if node.origin == *origin {
-                nodes.append(&mut unlisted_parents);
-                nodes.push((path, node));
-            } else if node.is_directory() {
-                unlisted_parents.push((path, node));
+            while ancestors
+                .last()
+                .is_some_and(|(above, _)| !path.is_within(above))
+            {
+                ancestors.pop();
+            }
+            let Self { nodes, .. } = layers.entry(&node.origin).or_insert_with(|| Self {
+                nodes: Vec::new(),
+                time,
+            });
+            // The layer already lists every directory that its last node lies in.
+            let is_listed = |(above, _): &(&ImagePath, &Node)| {
+                nodes.last().is_some_and(|(last, _)| last.is_within(above))
+            };
+            let first_unlisted = ancestors.iter().rposition(is_listed).map_or(0, |at| at + 1);
+            nodes.extend(&ancestors[first_unlisted..]);
+            nodes.push((path, node));
+            if node.is_directory() {
+                ancestors.push((path, node));
             }
         }
-        (!nodes.is_empty()).then_some(Self { nodes, time })
+        layers
     }
 
     /// The sum of its files' sizes, which is how far [`Layer::write`] advances a task.
@@ -62,7 +76,7 @@ impl<'t> Layer<'t> {
         contents.map(Content::size).sum()
     }
 
-    /// Equal for two layers exactly when their tars are, and found without reading any file.
+    /// A digest that is equal for two layers exactly when their tars are. It reads no file.
     pub fn fingerprint(&self) -> io::Result<Sha256> {
         let mut summary = Hashing::new(io::sink());
         for member in self.members() {
@@ -263,9 +277,10 @@ fn deflate(plain: &[u8]) -> io::Result<Vec<u8>> {
     let mut blocks = Vec::with_capacity(plain.len() + plain.len() / 4 + 1024);
     let mut encoder = Compress::new(flate2::Compression::new(GZIP_LEVEL), false);
     encoder.compress_vec(plain, &mut blocks, FlushCompress::Sync)?;
-    match blocks.len() < blocks.capacity() {
-        true => Ok(blocks),
-        false => Err(io::Error::other("a block grew more than deflate allows")),
+    if blocks.len() < blocks.capacity() {
+        Ok(blocks)
+    } else {
+        Err(io::Error::other("a block grew more than deflate allows"))
     }
 }
 
@@ -274,7 +289,7 @@ struct Writer<'a, W: Write> {
     out: Hashing<BufWriter<W>>,
     task: &'a dyn Task,
     crc: Crc,
-    /// Never full.
+    /// The chunk that is being filled. It is closed as soon as it is full.
     open_chunk: Vec<u8>,
     encoding_chunks: Ordered<io::Result<Encoded>>,
 }
@@ -319,10 +334,11 @@ impl<'a, W: Write> Writer<'a, W> {
     }
 
     fn close_chunk(&mut self) -> io::Result<()> {
-        match std::mem::take(&mut self.open_chunk) {
-            bytes if bytes.is_empty() => Ok(()),
-            bytes => self.submit(Chunk::Bytes(bytes)),
+        if self.open_chunk.is_empty() {
+            return Ok(());
         }
+        let bytes = std::mem::take(&mut self.open_chunk);
+        self.submit(Chunk::Bytes(bytes))
     }
 
     fn submit(&mut self, chunk: Chunk) -> io::Result<()> {

@@ -45,7 +45,7 @@ pub fn seed(tree: &Tree) -> Sha256 {
     Sha256(hasher.finalize().into())
 }
 
-/// Equal for two trees only if their file systems are, and found without reading any file.
+/// A digest that is equal for two trees only if their file systems are. It reads no file.
 pub fn fingerprint(tree: &Tree) -> Sha256 {
     let mut hasher = sha2::Sha256::new();
     let mut field = |bytes: &[u8]| {
@@ -59,8 +59,9 @@ pub fn fingerprint(tree: &Tree) -> Sha256 {
             Kind::File(content) => (b"f", &content.sha256().0),
             Kind::Symlink(target) => (b"l", target.as_str().as_bytes()),
         };
-        let first_name =
-            (node.inode_key()).map_or(path, |key| *first_names.entry(key).or_insert(path));
+        let first_name = node
+            .inode_key()
+            .map_or(path, |key| *first_names.entry(key).or_insert(path));
         field(path.as_str().as_bytes());
         field(first_name.as_str().as_bytes());
         field(&node.mode.bits().to_le_bytes());

@@ -25,7 +25,7 @@ pub const INDEX_FILE: &str = "index.json";
 /// Registries refuse a larger manifest.
 pub const DOCUMENT_LIMIT: u64 = 4 << 20;
 
-/// Unordered, as oci-spec wants them. A [`Document`] sorts them.
+/// oci-spec keeps annotations unordered, so a [`Document`] sorts them.
 pub type Annotations = HashMap<String, String>;
 
 /// A blob's path within a layout.

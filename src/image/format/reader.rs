@@ -29,7 +29,7 @@ pub struct Inode<'a> {
 }
 
 pub enum InodeKind<'a> {
-    /// Lists it.
+    /// The function lists the directory.
     Directory(Box<dyn FnOnce() -> Result<Entries> + 'a>),
     File {
         pieces: Box<dyn Pieces>,
@@ -58,11 +58,12 @@ impl Entries {
 }
 
 fn admit(entries: usize) -> Result<()> {
-    match entries <= MAX_ENTRIES {
-        true => Ok(()),
-        false => Err(error!(
+    if entries <= MAX_ENTRIES {
+        Ok(())
+    } else {
+        Err(error!(
             "it has more than the limit of {MAX_ENTRIES} entries"
-        )),
+        ))
     }
 }
 
@@ -172,7 +173,7 @@ impl Files {
                 InodeKind::Symlink(target) => MemberKind::Symlink(target),
                 InodeKind::Special => MemberKind::Special,
             };
-            visit(Member { path, mode, kind })?;
+            visit(Member::new(path, mode, kind))?;
         }
         Ok(())
     }

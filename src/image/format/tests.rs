@@ -91,7 +91,7 @@ fn disk_of(tree: &Tree) -> NamedTempFile {
 }
 
 fn layer_of(tree: &Tree, encoding: Encoding, out: impl io::Write) -> io::Result<Checksum> {
-    let layer = Layer::of(tree, &Origin::Wiring, TIME).unwrap();
+    let layer = &Layer::of_each_origin(tree, TIME)[&Origin::Wiring];
     layer.write(encoding, out, &Silent)
 }
 
@@ -177,7 +177,13 @@ fn huge() -> Tree {
     add_file(
         &mut tree,
         "/huge",
-        Content::stored(checksum, [0; 4], Arc::new(data), Extent::Frames(frames)),
+        Content::stored(
+            checksum,
+            [0; 4],
+            false,
+            Arc::new(data),
+            Extent::Frames(frames),
+        ),
     );
     tree
 }
@@ -224,8 +230,7 @@ fn a_fingerprint_follows_all_that_is_in_the_tar() {
             ImagePath::fixed(path),
             Node::file(Content::from_bytes(text), mode, Origin::Wiring),
         );
-        Layer::of(&tree, &Origin::Wiring, time)
-            .unwrap()
+        Layer::of_each_origin(&tree, time)[&Origin::Wiring]
             .fingerprint()
             .unwrap()
     };

@@ -3,6 +3,7 @@
 //! Entries appear by rename and are checked on every read, so processes may share a cache, and a
 //! damaged entry counts as a missing one.
 
+mod handles;
 mod marker;
 mod prepared;
 mod upkeep;
@@ -11,6 +12,7 @@ use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 pub use marker::is_part_of_cache;
 pub use prepared::{PreparedEntry, PreparedKey, PreparedKind, PreparedSource, Shape};
@@ -67,6 +69,8 @@ pub struct Store {
     pub limits: Limits,
     /// Shared by every process that uses the cache, so that none clears another's scratch files.
     in_use: File,
+    /// The one file that holds the data of prepared sources once descriptors run short.
+    overflow: Mutex<Option<Arc<File>>>,
 }
 
 /// A verified file in the cache.
@@ -99,6 +103,7 @@ impl Store {
             root,
             limits,
             in_use,
+            overflow: Mutex::default(),
         })
     }
 

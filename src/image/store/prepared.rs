@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::handles::HeldData;
 use super::{PREPARED, Store, damaged};
 use crate::image::tree::content::{Extent, compress_frame, is_hole, magic_of};
 use crate::image::tree::{
@@ -23,7 +24,7 @@ use crate::support::error::{Context, Result, error};
 use crate::support::parallel::Ordered;
 
 /// Raise this whenever the same input would give another prepared source.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const TRAILER_SIZE: u64 = 8 + 1 + 32;
 
 /// Names a prepared source by its input and by the way that was read.
@@ -53,6 +54,8 @@ pub enum Shape {
     Archive = 1,
     /// A deb or an rpm.
     Package = 2,
+    /// A layer of a container image, which may delete or link to what lower layers hold.
+    Layer = 3,
 }
 
 pub struct PreparedSource {
@@ -72,6 +75,8 @@ pub enum PreparedKind {
     Directory,
     File(Content),
     Symlink(LinkTarget),
+    /// A hard link to a file of a lower layer. Only a [`Shape::Layer`] has these.
+    LowerLink(ImagePath),
     Special,
 }
 
@@ -91,7 +96,7 @@ impl PreparedEntry {
                 Some(Node::file(content.clone(), self.mode, origin.clone()))
             }
             PreparedKind::Symlink(target) => Some(Node::symlink(target.clone(), origin.clone())),
-            PreparedKind::Special => None,
+            PreparedKind::LowerLink(_) | PreparedKind::Special => None,
         }
     }
 }
@@ -110,10 +115,9 @@ impl PreparedSource {
 
     fn from_records(
         shape: Shape,
-        data: File,
+        data: HeldData,
         records: impl Iterator<Item = Result<Record>>,
     ) -> Result<Self> {
-        let data = Arc::new(data);
         let mut entries = BTreeMap::<ImagePath, PreparedEntry>::new();
         for record in records {
             let Record(path, mut mode, stored) = record?;
@@ -121,19 +125,28 @@ impl PreparedSource {
                 Stored::Directory => PreparedKind::Directory,
                 Stored::Symlink(target) => PreparedKind::Symlink(target),
                 Stored::Special => PreparedKind::Special,
-                Stored::File(checksum, magic, extent) => {
-                    PreparedKind::File(Content::stored(checksum, magic, data.clone(), extent))
+                Stored::File(checksum, magic, extent, had_capabilities) => {
+                    let (file, extent) = (data.file.clone(), extent.moved_to(data.start));
+                    PreparedKind::File(Content::stored(
+                        checksum,
+                        magic,
+                        had_capabilities,
+                        file,
+                        extent,
+                    ))
                 }
-                Stored::HardLink(target) => {
-                    let linked = entries
-                        .get(&target)
-                        .filter(|entry| !matches!(entry.kind, PreparedKind::Directory));
-                    let linked = linked.ok_or_else(|| {
-                        error!("{path} is a hard link to {target}, which is no earlier file of the archive")
-                    })?;
-                    mode = linked.mode;
-                    linked.kind.clone()
-                }
+                Stored::HardLink(target) => match entries.get(&target) {
+                    Some(linked) if !matches!(linked.kind, PreparedKind::Directory) => {
+                        mode = linked.mode;
+                        linked.kind.clone()
+                    }
+                    None if shape == Shape::Layer => PreparedKind::LowerLink(target),
+                    _ => {
+                        return Err(error!(
+                            "{path} is a hard link to {target}, which is no earlier file of the archive"
+                        ));
+                    }
+                },
             };
             entries.insert(path, PreparedEntry { mode, kind });
         }
@@ -147,7 +160,8 @@ struct Record(ImagePath, Mode, Stored);
 #[derive(Serialize, Deserialize)]
 enum Stored {
     Directory,
-    File(Checksum, [u8; 4], Extent),
+    /// The checksum, the first bytes, the place, and whether the file had capabilities.
+    File(Checksum, [u8; 4], Extent, bool),
     Symlink(LinkTarget),
     HardLink(ImagePath),
     Special,
@@ -159,7 +173,13 @@ impl Store {
         let path = self.path(PREPARED, key.0);
         let file = disk::open(&path)?;
         super::upkeep::mark_used(&path);
-        read_unit(file, key).map_err(|_| damaged(&path))
+        let (shape, records) = verify(&file, key).map_err(|_| damaged(&path))?;
+        let mut index = file.try_clone()?;
+        let data = self.hold(file, records.start)?;
+        index.seek(SeekFrom::Start(records.start))?;
+        let lines = BufReader::new(index.take(records.end - records.start)).lines();
+        let records = lines.map(|line| Ok(serde_json::from_str(&line?)?));
+        PreparedSource::from_records(shape, data, records).map_err(|_| damaged(&path))
     }
 
     pub fn prepared_writer(&self) -> Result<PreparedWriter<'_>> {
@@ -174,7 +194,8 @@ impl Store {
     }
 }
 
-fn read_unit(mut file: File, key: PreparedKey) -> Result<PreparedSource> {
+/// Verifies a prepared source against its trailer, and returns its shape and where its records lie.
+fn verify(file: &File, key: PreparedKey) -> Result<(Shape, Range<u64>)> {
     let unsound = || error!("the prepared source does not match its digest");
     let trailer_at = file
         .metadata()?
@@ -185,22 +206,15 @@ fn read_unit(mut file: File, key: PreparedKey) -> Result<PreparedSource> {
     file.read_exact_at(&mut records_at, trailer_at)?;
     file.read_exact_at(&mut shape, trailer_at + 8)?;
     file.read_exact_at(&mut seal, trailer_at + 9)?;
-    if key.seal(Checksum::of_reader((&file).take(trailer_at + 9))?.sha256) != Sha256(seal) {
+    if key.seal(Checksum::of_reader(file.take(trailer_at + 9))?.sha256) != Sha256(seal) {
         return Err(unsound());
     }
-    let shapes = [Shape::Plain, Shape::Archive, Shape::Package];
+    let shapes = [Shape::Plain, Shape::Archive, Shape::Package, Shape::Layer];
     let shape = *shapes.get(usize::from(shape[0])).ok_or_else(unsound)?;
-    let records_at = file.seek(SeekFrom::Start(u64::from_le_bytes(records_at)))?;
-    let lines = BufReader::new(
-        file.try_clone()?
-            .take(trailer_at.saturating_sub(records_at)),
-    )
-    .lines();
-    PreparedSource::from_records(
+    Ok((
         shape,
-        file,
-        lines.map(|line| Ok(serde_json::from_str(&line?)?)),
-    )
+        u64::from_le_bytes(records_at).min(trailer_at)..trailer_at,
+    ))
 }
 
 /// Hashes members as they stream in, while the shared pool compresses their blocks.
@@ -216,7 +230,12 @@ pub struct PreparedWriter<'a> {
 
 impl PreparedWriter<'_> {
     pub fn add(&mut self, member: Member<'_>) -> Result<()> {
-        let Member { path, mode, kind } = member;
+        let Member {
+            path,
+            mode,
+            kind,
+            has_capabilities,
+        } = member;
         self.store
             .limits
             .admit(self.records.len() + 1, self.unpacked)?;
@@ -225,7 +244,11 @@ impl PreparedWriter<'_> {
             MemberKind::Symlink(target) => Stored::Symlink(target),
             MemberKind::HardLink(target) => Stored::HardLink(target),
             MemberKind::Special => Stored::Special,
-            MemberKind::File(reader) => return self.add_file(path, mode, reader).map(drop),
+            MemberKind::File(reader) => {
+                return self
+                    .add_file(path, mode, has_capabilities, reader)
+                    .map(drop);
+            }
         };
         self.records.push(Record(path, mode, stored));
         Ok(())
@@ -235,6 +258,7 @@ impl PreparedWriter<'_> {
         &mut self,
         path: ImagePath,
         mode: Mode,
+        has_capabilities: bool,
         reader: &mut dyn Read,
     ) -> Result<Checksum> {
         let mut reader = Hashing::new(reader);
@@ -247,17 +271,24 @@ impl PreparedWriter<'_> {
             self.records.push(Record(
                 path,
                 mode,
-                Stored::File(reader.checksum(), magic, extent),
+                Stored::File(reader.checksum(), magic, extent, has_capabilities),
             ));
             return Ok(reader.checksum());
         }
         let number = self.records.len();
-        let pending = Stored::File(reader.checksum(), magic, Extent::Frames(Vec::new()));
+        let pending = Stored::File(
+            reader.checksum(),
+            magic,
+            Extent::Frames(Vec::new()),
+            has_capabilities,
+        );
         self.records.push(Record(path.clone(), mode, pending));
         while !block.is_empty() {
-            let compress = move || match is_hole(&block) {
-                true => (number, Ok(Vec::new())),
-                false => (number, compress_frame(&block)),
+            let compress = move || {
+                if is_hole(&block) {
+                    return (number, Ok(Vec::new()));
+                }
+                (number, compress_frame(&block))
             };
             if let Some((number, frame)) = self.compressing.submit(compress) {
                 self.append_frame(number, &frame?)?;
@@ -280,7 +311,7 @@ impl PreparedWriter<'_> {
 
     fn append_frame(&mut self, number: usize, frame: &[u8]) -> Result<()> {
         let offset = self.append(frame)?;
-        if let Some(Record(_, _, Stored::File(_, _, Extent::Frames(frames)))) =
+        if let Some(Record(_, _, Stored::File(_, _, Extent::Frames(frames), _))) =
             self.records.get_mut(number)
         {
             frames.push((offset, frame.len() as u32));
@@ -315,11 +346,8 @@ impl PreparedWriter<'_> {
         self.append(&key.seal(self.out.checksum().sha256).0)?;
         let file = self.out.inner.into_inner();
         let file = file.map_err(|fault| self.store.write_failure(fault.into_error()))?;
-        let prepared = PreparedSource::from_records(
-            shape,
-            file.as_file().try_clone()?,
-            records.into_iter().map(Ok),
-        )?;
+        let data = self.store.hold(file.as_file().try_clone()?, records_at)?;
+        let prepared = PreparedSource::from_records(shape, data, records.into_iter().map(Ok))?;
         self.store.keep(file, &self.store.path(PREPARED, key.0))?;
         Ok(prepared)
     }

@@ -28,10 +28,10 @@ fn decompress_frame(frame: &[u8], size: usize) -> io::Result<Vec<u8>> {
     CONTEXT
         .with_borrow_mut(|context| context.decompress(&mut block, frame))
         .map_err(zstd_error)?;
-    match block.len() == size {
-        true => Ok(block),
-        false => Err(io::Error::other("a stored block has the wrong size")),
+    if block.len() != size {
+        return Err(io::Error::other("a stored block has the wrong size"));
     }
+    Ok(block)
 }
 
 fn zstd_error(code: usize) -> io::Error {
@@ -54,18 +54,30 @@ pub enum Extent {
     Frames(Vec<(u64, u32)>),
 }
 
-/// Cheap to clone. Clones are the same inode; equal bytes alone are not.
+impl Extent {
+    /// The same extent, once its data file has been copied to the offset `start` of another.
+    pub fn moved_to(mut self, start: u64) -> Self {
+        match &mut self {
+            Self::Plain { offset } => *offset += start,
+            Self::Frames(frames) => frames.iter_mut().for_each(|(offset, _)| *offset += start),
+        }
+        self
+    }
+}
+
+/// A file's content is cheap to clone. Clones are the same inode; equal bytes alone are not.
 #[derive(Clone, Debug)]
 pub struct Content(Arc<Inner>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Inner {
     checksum: Checksum,
     magic: [u8; 4],
+    had_capabilities: bool,
     body: Body,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Body {
     Memory(Vec<u8>),
     Stored(Arc<File>, Extent),
@@ -76,22 +88,35 @@ pub fn magic_of(bytes: &[u8]) -> [u8; 4] {
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
+/// Whether these first bytes are those of an ELF program or a script.
+pub fn is_program(start: &[u8]) -> bool {
+    start.starts_with(b"\x7fELF") || start.starts_with(b"#!")
+}
+
 impl Content {
-    /// For small files that nodegraft generates.
+    /// Holds the bytes in memory, which suits the small files that nodegraft generates.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
         Self(Arc::new(Inner {
             checksum: Checksum::of(&bytes),
             magic: magic_of(&bytes),
+            had_capabilities: false,
             body: Body::Memory(bytes),
         }))
     }
 
-    pub fn stored(checksum: Checksum, magic: [u8; 4], data: Arc<File>, extent: Extent) -> Self {
+    pub fn stored(
+        checksum: Checksum,
+        magic: [u8; 4],
+        had_capabilities: bool,
+        data: Arc<File>,
+        extent: Extent,
+    ) -> Self {
         let body = Body::Stored(data, extent);
         Self(Arc::new(Inner {
             checksum,
             magic,
+            had_capabilities,
             body,
         }))
     }
@@ -113,12 +138,21 @@ impl Content {
         self.0.magic
     }
 
-    /// Whether the kernel would take it for an ELF program or a script.
-    pub fn is_program(&self) -> bool {
-        matches!(&self.magic(), b"\x7fELF" | [b'#', b'!', ..])
+    pub fn mark_capabilities(&mut self) {
+        Arc::make_mut(&mut self.0).had_capabilities = true;
     }
 
-    /// Equal for clones. It differs from run to run, so it must never decide an order.
+    /// Whether the source gave the file Linux capabilities, which no image of ours carries.
+    pub fn had_capabilities(&self) -> bool {
+        self.0.had_capabilities
+    }
+
+    /// Whether the kernel would take the file for an ELF program or a script.
+    pub fn is_program(&self) -> bool {
+        is_program(&self.magic())
+    }
+
+    /// A number that is equal for clones. It differs from run to run, so it must never decide an order.
     pub(super) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -161,9 +195,10 @@ impl Content {
             };
         }
         let block = self.block(index)?;
-        (!is_hole(&block))
-            .then(|| compress_frame(&block))
-            .transpose()
+        if is_hole(&block) {
+            return Ok(None);
+        }
+        compress_frame(&block).map(Some)
     }
 
     pub fn reader(&self) -> ContentReader {

@@ -1,9 +1,13 @@
 //! The ordered file tree that sources fill, and that checks and writers read.
+//!
+//! Besides [`Tree`], this module offers the types that describe its entries (paths, modes, contents
+//! and patterns), and [`View`], through which any root file system is looked into.
 
 pub mod content;
 mod member;
 mod path;
 mod pattern;
+mod pattern_set;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -17,6 +21,7 @@ pub use content::{BLOCK_SIZE, Content};
 pub use member::{Member, MemberKind, Visitor};
 pub use path::{ImagePath, LinkTarget};
 pub use pattern::PathPattern;
+pub use pattern_set::PatternSet;
 pub use secret::{Secret, SecretKind, Sensitive};
 pub use view::{Entry, View};
 
@@ -100,7 +105,8 @@ pub enum Kind {
     Symlink(LinkTarget),
 }
 
-/// Equal for the names of one hard-linked file. Good for look-ups, never for an order.
+/// A key that is equal for the names of one hard-linked file. It differs from run to run, so it must
+/// never decide an order.
 #[derive(PartialEq, Eq, Hash)]
 pub struct InodeKey<'a>(usize, Mode, &'a Origin, Option<&'a Xattrs>);
 
@@ -176,7 +182,7 @@ pub struct Stray {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StrayReason {
-    /// Neither under `/usr` nor under `/opt`.
+    /// The path is neither under `/usr` nor under `/opt`.
     NotMerged,
     /// `/usr/lib/os-release`, for which systemd refuses an image.
     OsRelease,
@@ -190,7 +196,7 @@ pub enum StrayReason {
 #[derive(Clone, Debug)]
 pub struct Holdings {
     pub source: SourceName,
-    /// Its paths under their own names, placed or not, in order.
+    /// The source's paths under their own names, placed or not, in order.
     pub paths: Vec<ImagePath>,
     /// For each of its links, by its path in the image, where it pointed in the source.
     pub link_targets: BTreeMap<ImagePath, ImagePath>,
@@ -205,7 +211,7 @@ impl Holdings {
     }
 }
 
-/// Always holds the root, and a directory for each node's parent.
+/// A tree always holds the root, and a directory for each node's parent.
 #[derive(Clone, Debug)]
 pub struct Tree {
     nodes: BTreeMap<ImagePath, Node>,
@@ -281,7 +287,7 @@ impl Tree {
         self.nodes.iter()
     }
 
-    /// All below `directory`, in order.
+    /// Every node below `directory`, in order.
     pub fn descendants(&self, directory: &ImagePath) -> impl Iterator<Item = (&ImagePath, &Node)> {
         let after = (
             std::ops::Bound::Excluded(directory),

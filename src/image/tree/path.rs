@@ -44,7 +44,7 @@ impl ImagePath {
         &self.0
     }
 
-    /// Without the leading `/`.
+    /// The path without its leading `/`.
     pub fn relative(&self) -> &str {
         &self.0[1..]
     }
@@ -66,7 +66,7 @@ impl ImagePath {
         }
     }
 
-    /// From the parent up to the root.
+    /// The directories above this path, from its parent up to the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(self.parent(), Self::parent)
     }
@@ -76,7 +76,8 @@ impl ImagePath {
     }
 
     pub fn join(&self, relative: &str) -> Result<Self> {
-        format!("{self}/{relative}").parse()
+        let joined = append(self.0.trim_end_matches('/'), relative);
+        joined.map_err(|fault| invalid(&format!("{self}/{relative}"), &fault))
     }
 
     /// What follows `folder`, without a leading `/`, if this path is `folder` or lies in it.
@@ -87,7 +88,7 @@ impl ImagePath {
         }
     }
 
-    /// Whether it lies in a directory of commands, such as `/usr/bin`.
+    /// Whether this path lies in a directory of commands, such as `/usr/bin`.
     pub fn is_command(&self) -> bool {
         matches!(self.parts().nth_back(1), Some("bin" | "sbin"))
     }
@@ -103,38 +104,52 @@ impl FromStr for ImagePath {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let shown = || text.escape_debug().take(200).collect::<String>();
-        let mut path = String::with_capacity(text.len() + 1);
-        for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
-            let fault = match part {
-                ".." => "has a `..`, which could leave the image".to_owned(),
-                _ if part.contains('\0') => "has a NUL character".to_owned(),
-                _ if part.len() > MAX_NAME => format!("has a name longer than {MAX_NAME} bytes"),
-                _ if path.len() + part.len() >= MAX_PATH => {
-                    format!("is longer than {MAX_PATH} bytes")
-                }
-                _ => {
-                    path.push('/');
-                    path.push_str(part);
-                    continue;
-                }
-            };
-            return Err(error!("the path `{}` {fault}", shown()));
-        }
-        Ok(if path.is_empty() {
-            Self::root()
-        } else {
-            Self(path.into())
-        })
+        append("", text).map_err(|fault| invalid(text, &fault))
     }
+}
+
+/// Appends the parts of `text` to `start`, which is in normal form. The error says what is wrong.
+fn append(start: &str, text: &str) -> Result<ImagePath, String> {
+    let mut path = String::with_capacity(start.len() + text.len() + 1);
+    path.push_str(start);
+    for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        if part == ".." {
+            return Err("has a `..`, which could leave the image".to_owned());
+        }
+        if part.contains('\0') {
+            return Err("has a NUL character".to_owned());
+        }
+        if part.len() > MAX_NAME {
+            return Err(format!("has a name longer than {MAX_NAME} bytes"));
+        }
+        if path.len() + part.len() >= MAX_PATH {
+            return Err(format!("is longer than {MAX_PATH} bytes"));
+        }
+        path.push('/');
+        path.push_str(part);
+    }
+    if path.is_empty() {
+        return Ok(ImagePath::root());
+    }
+    Ok(ImagePath(path.into()))
+}
+
+fn invalid(text: &str, fault: &str) -> Error {
+    let shown: String = text.escape_debug().take(200).collect();
+    error!("the path `{shown}` {fault}")
 }
 
 impl Ord for ImagePath {
     fn cmp(&self, other: &Self) -> Ordering {
+        let (left, right) = (self.0.as_bytes(), other.0.as_bytes());
+        // Neighbours in a tree share most of their text, so that is skipped eight bytes at a time.
+        let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+        let shared = 8 * words.take_while(|(left, right)| left == right).count();
+        let mut bytes = left[shared..].iter().zip(&right[shared..]);
         let rank = |byte: u8| if byte == b'/' { 0 } else { byte };
-        match self.0.bytes().zip(other.0.bytes()).find(|(a, b)| a != b) {
-            Some((a, b)) => rank(a).cmp(&rank(b)),
-            None => self.0.len().cmp(&other.0.len()),
+        match bytes.find(|(left, right)| left != right) {
+            Some((left, right)) => rank(*left).cmp(&rank(*right)),
+            None => left.len().cmp(&right.len()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Generated trees, held against a model and against the kernel.
+//! Generated trees, compared with a model and with the kernel.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -56,10 +56,10 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
         prop_assert_eq!(tree.conflicts().len(), losses);
         for parent in model.keys() {
-            let children = model.keys().filter(|it| it.split_last().is_some_and(|(_, up)| up == parent));
+            let children = model.keys().filter(|path| path.split_last().is_some_and(|(_, up)| up == parent));
             prop_assert_eq!(
                 Vec::from_iter(tree.children(&path_of(parent)).map(|(path, _)| path.clone())),
-                Vec::from_iter(children.map(|it| path_of(it)))
+                Vec::from_iter(children.map(|path| path_of(path)))
             );
         }
     }
@@ -84,7 +84,7 @@ proptest! {
         // So deep that no `..` reaches the root, where the two would rightly differ.
         let top = "top/".repeat(20);
         let mut tree = Tree::new();
-        for directory in ["a/b", "b"].map(|it| format!("{top}{it}")) {
+        for directory in ["a/b", "b"].map(|name| format!("{top}{name}")) {
             fs::create_dir_all(root.join(&directory)).unwrap();
             tree.insert(directory.parse().unwrap(), Node::directory(Origin::Wiring));
         }

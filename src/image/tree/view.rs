@@ -1,5 +1,6 @@
 //! Looking into a root file system one path at a time, with its links kept inside it.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
@@ -107,6 +108,51 @@ pub fn follow(
                     _ => reached = next,
                 }
             }
+        }
+    }
+}
+
+/// Finds where directories lead, and remembers the answers. A directory then costs one step from
+/// its parent, however deep it lies.
+#[derive(Default)]
+pub struct DirectoryResolver {
+    known: HashMap<ImagePath, ImagePath>,
+    /// The paths whose entries the known answers rest on.
+    consulted: HashSet<ImagePath>,
+}
+
+impl DirectoryResolver {
+    /// Where `directory` leads inside the root that `entry` describes. See [`follow`].
+    pub fn resolve(
+        &mut self,
+        directory: &ImagePath,
+        entry: impl Fn(&ImagePath) -> Result<Entry>,
+    ) -> Result<ImagePath> {
+        let mut real = ImagePath::root();
+        let mut unknown = Vec::new();
+        let mut next = Some(directory.clone());
+        while let Some(step) = next {
+            if let Some(known) = self.known.get(&step) {
+                real = known.clone();
+                break;
+            }
+            next = step.parent();
+            unknown.push(step);
+        }
+        for step in unknown.into_iter().rev() {
+            real = follow(&real, step.name(), |path| {
+                self.consulted.insert(path.clone());
+                entry(path)
+            })?;
+            self.known.insert(step, real.clone());
+        }
+        Ok(real)
+    }
+
+    /// Must be called whenever a link appears or goes at `path`, or all below `path` is removed.
+    pub fn note_change(&mut self, path: &ImagePath) {
+        if self.consulted.contains(path) {
+            *self = Self::default();
         }
     }
 }

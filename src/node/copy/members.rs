@@ -49,7 +49,9 @@ impl Ledger {
     pub(super) fn plan(&self, root: &Root, name: &str, image: &Path) -> Result<Plan> {
         let old = self.extensions.get(name);
         let mut plan = Plan::default();
-        format::walk(image, &mut |Member { path, mode, kind }| {
+        format::walk(image, &mut |Member {
+                                      path, mode, kind, ..
+                                  }| {
             if !is_merged_path(&path) {
                 return Ok(());
             }
@@ -102,7 +104,12 @@ impl Ledger {
     }
 }
 
-pub fn write_beside(root: &Root, Member { path, mode, kind }: Member<'_>) -> Result<()> {
+pub fn write_beside(
+    root: &Root,
+    Member {
+        path, mode, kind, ..
+    }: Member<'_>,
+) -> Result<()> {
     if !is_merged_path(&path) || matches!(kind, MemberKind::Directory) {
         return Ok(());
     }

@@ -21,6 +21,10 @@ pub fn client_builder(settings: &Settings) -> Result<ClientBuilder> {
         .tls_backend_preconfigured(tls::config(&settings.ca_files)?)
         .user_agent(concat!("nodegraft/", env!("CARGO_PKG_VERSION")))
         .referer(false)
+        // curl takes such headers from old servers and proxies, and a digest verifies the body.
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_allow_spaces_after_header_name_in_responses(true)
+        .http1_ignore_invalid_headers_in_responses(true)
         .timeout(settings.timeout))
 }
 

@@ -69,7 +69,8 @@ impl Transfer<'_> {
         match response.status() {
             StatusCode::PARTIAL_CONTENT
                 if is_same_file && rest_from(&response) == Some(received) => {}
-            StatusCode::OK => {
+            // A proxy that has changed the headers answers 203.
+            StatusCode::OK | StatusCode::NON_AUTHORITATIVE_INFORMATION => {
                 received = self.start_over()?;
                 self.tag = tag;
             }

@@ -265,6 +265,9 @@ fn files(followed: &mut Followed) {
         }
         followed.paste(check, &case, keys);
     }
+    let capabilities = crate::archives::pax(&[("SCHILY.xattr.security.capability", "\x01")]);
+    let case = Case::new(ANY, &[capabilities, file("usr/libexec/a")], "");
+    followed.paste("dropped-capabilities", &case, "exclude: [/usr/libexec/a]");
     let case = Case::new(ANY, &[file("usr/share/a")], "  b: {path: b}");
     case.write("b/usr/share/a", "other");
     followed.paste("conflicting-files", &case, "exclude: [/usr/share/a]");

@@ -46,18 +46,19 @@ pub fn resolve(source: &GvisorSource, setting: Setting<'_>) -> Result<Pin> {
 
 fn upstream_key(setting: Setting<'_>) -> Result<Keyring> {
     let hint = "check any mirror of that address, or name the key to trust in `keyring`";
-    let bytes = (setting
+    let bytes = setting
         .fetcher
-        .get(&Url::parse(KEY)?.into(), Keyring::MAX_BYTES))
-    .context(|| "cannot get gVisor's signing key")?;
+        .get(&Url::parse(KEY)?.into(), Keyring::MAX_BYTES)
+        .context(|| "cannot get gVisor's signing key")?;
     let keyring = Keyring::parse(&bytes)
         .unwrap_or_default()
         .only(&[FINGERPRINT]);
-    match keyring.is_empty() {
-        true => Err(
+    if keyring.is_empty() {
+        Err(
             error!("{KEY} does not hold gVisor's key, whose fingerprint is {FINGERPRINT}")
                 .hint(hint),
-        ),
-        false => Ok(keyring),
+        )
+    } else {
+        Ok(keyring)
     }
 }

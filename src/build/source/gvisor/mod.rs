@@ -48,16 +48,16 @@ impl Remote for GvisorSource {
                 return Ok(pin);
             };
             let file = setting.pin(&package.address.parse()?, Some(digest))?;
-            return match file.sha256 == package.sha256 {
-                true => Ok(pin),
-                false => Err(
+            if file.sha256 != package.sha256 {
+                return Err(
                     error!("the latest package is not the one with the digest {digest}")
                         .hint("name a release in place of `latest`, or remove the digest"),
-                ),
-            };
+                );
+            }
+            return Ok(pin);
         };
         let folder = format!("{BUCKET}/release/{release}/{}", setting.arch.kernel_name());
-        let files = Folder {
+        let files = ReleaseDirectory {
             url: folder.parse()?,
             setting,
         }
@@ -74,13 +74,13 @@ impl Remote for GvisorSource {
     }
 }
 
-/// One release's folder for one architecture.
-struct Folder<'a> {
+/// One release's directory in the bucket, for one architecture.
+struct ReleaseDirectory<'a> {
     url: Url,
     setting: Setting<'a>,
 }
 
-impl Folder<'_> {
+impl ReleaseDirectory<'_> {
     /// The recipe's digest may be that of either archive, or of the loose `runsc`.
     fn resolve(&self, digest: Option<Digest>) -> Result<Vec<PinnedFile>> {
         let mut first_failure = None;
@@ -122,9 +122,8 @@ impl Folder<'_> {
     }
 
     fn codec_of(&self, file: &PinnedFile) -> Result<Option<Codec>> {
-        Ok(Codec::of_reader(disk::open(
-            &self.setting.store.blob(file.sha256)?.path,
-        )?)?)
+        let blob = self.setting.store.blob(file.sha256)?;
+        Ok(Codec::of_reader(disk::open(&blob.path)?)?)
     }
 
     fn explain(&self, error: Error) -> Error {

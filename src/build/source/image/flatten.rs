@@ -1,114 +1,163 @@
-//! Lays an image's layers over each other, as a container runtime would.
+//! Lays an image's layers over each other, as containerd does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use crate::build::source::payload::{Part, Payload};
 use crate::image::store::{PreparedEntry, PreparedKind, Shape};
-use crate::image::tree::view::follow;
+use crate::image::tree::view::DirectoryResolver;
 use crate::image::tree::{Entry, ImagePath};
-use crate::support::error::Result;
+use crate::support::error::{Result, error};
 
 const WHITEOUT: &str = ".wh.";
-/// What follows [`WHITEOUT`] in the name that empties a folder.
+/// This follows [`WHITEOUT`] in the name that empties a directory.
 const OPAQUE: &str = ".wh..opq";
+/// eStargz adds these files to a layer, for lazy pulling.
+const ESTARGZ_FILES: [&str; 3] = [
+    "/stargz.index.json",
+    "/.prefetch.landmark",
+    "/.no.prefetch.landmark",
+];
 
 type Entries = BTreeMap<ImagePath, PreparedEntry>;
 
-/// Leaves one part for all tar layers, before those that are single files.
+/// Turns all layers into one part, which comes before the named files and directories of an artifact.
 pub fn flatten(payload: &mut Payload) -> Result<()> {
-    let mut entries = Entries::new();
+    let mut root = Flattened::default();
     for layer in payload
         .parts
-        .extract_if(.., |part| part.shape != Shape::Plain)
+        .extract_if(.., |part| part.shape == Shape::Layer)
     {
-        apply(&mut entries, layer.entries)?;
+        root.apply(layer.entries)?;
     }
-    payload.parts.insert(
-        0,
-        Part {
-            shape: Shape::Archive,
-            entries,
-            control: Entries::new(),
-            passed_over: Vec::new(),
-            private: BTreeSet::new(),
-        },
-    );
+    let part = Part {
+        shape: Shape::Archive,
+        entries: root.entries,
+        control: Entries::new(),
+        passed_over: Vec::new(),
+        private: BTreeSet::new(),
+    };
+    payload.parts.insert(0, part);
     Ok(())
 }
 
-fn apply(lower: &mut Entries, layer: Entries) -> Result<()> {
-    // Whiteouts act on lower layers only, wherever they stand in the tar.
-    for path in layer.keys() {
-        let (Some(hidden), Some(parent)) = (path.name().strip_prefix(WHITEOUT), path.parent())
-        else {
-            continue;
-        };
-        let is_made_anew = layer.get(&parent).is_some_and(is_directory);
-        let parent = if is_made_anew {
-            real_path(lower, &parent)?
-        } else {
-            real_folder(lower, &parent)?
-        };
-        if hidden == OPAQUE {
-            clear(lower, &parent);
-        } else if !matches!(hidden, "" | "." | "..") {
-            let hidden = parent.join(hidden)?;
-            clear(lower, &hidden);
-            lower.remove(&hidden);
-        }
-    }
-    for (path, entry) in layer {
-        if path.parts().any(|part| part.starts_with(WHITEOUT)) {
-            continue;
-        }
-        let path = real_path(lower, &path)?;
-        if !is_directory(&entry) {
-            clear(lower, &path);
-        }
-        // A layer need not list a folder that takes a file's place.
-        for ancestor in path.ancestors() {
-            if lower
-                .get(&ancestor)
-                .is_some_and(|entry| !is_directory(entry))
-            {
-                lower.remove(&ancestor);
+/// The layers so far. No path leads through a link, and only a directory has entries below it.
+#[derive(Default)]
+struct Flattened {
+    entries: Entries,
+    directories: DirectoryResolver,
+}
+
+impl Flattened {
+    fn apply(&mut self, mut layer: Entries) -> Result<()> {
+        // Hard links come first, since the same layer may delete or replace what they link to.
+        for (path, entry) in &mut layer {
+            if let PreparedKind::LowerLink(target) = &entry.kind {
+                *entry = self.linked_entry(path, target)?;
             }
         }
-        lower.insert(path, entry);
+        self.apply_whiteouts(&layer)?;
+        for (path, entry) in layer {
+            let is_whiteout = path.parts().any(|part| part.starts_with(WHITEOUT));
+            if !is_whiteout && !ESTARGZ_FILES.contains(&path.as_str()) {
+                self.insert(&path, entry)?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn linked_entry(&mut self, link: &ImagePath, target: &ImagePath) -> Result<PreparedEntry> {
+        let real = self.real_path(target)?;
+        match self.entries.get(&real) {
+            Some(entry) if !is_directory(entry) => Ok(entry.clone()),
+            _ => Err(error!(
+                "{link} is a hard link to {target}, which is no file of its layer or of a lower one"
+            )),
+        }
+    }
+
+    /// Whiteouts act on lower layers only, wherever they stand in the tar.
+    fn apply_whiteouts(&mut self, layer: &Entries) -> Result<()> {
+        for path in layer.keys() {
+            let Some(hidden) = path.name().strip_prefix(WHITEOUT) else {
+                continue;
+            };
+            let parent = path.parent().unwrap_or_else(ImagePath::root);
+            let is_made_anew = layer.get(&parent).is_some_and(is_directory);
+            let parent = if is_made_anew {
+                self.real_path(&parent)?
+            } else {
+                self.real_directory(&parent)?
+            };
+            if hidden == OPAQUE {
+                self.remove_below(&parent);
+            } else if !matches!(hidden, "" | "." | "..") {
+                let hidden = parent.join(hidden)?;
+                self.remove_below(&hidden);
+                self.remove(&hidden);
+            }
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, path: &ImagePath, entry: PreparedEntry) -> Result<()> {
+        let path = self.real_path(path)?;
+        if !is_directory(&entry) {
+            self.remove_below(&path);
+        }
+        self.remove(&path);
+        // A layer need not list a directory that takes a file's place. Such a file has nothing below
+        // it, so it sorts right before the new entry.
+        if let Some((previous, found)) = self.entries.range(..&path).next_back()
+            && path.is_within(previous)
+            && !is_directory(found)
+        {
+            self.remove(&previous.clone());
+        }
+        if matches!(entry.kind, PreparedKind::Symlink(_)) {
+            self.directories.note_change(&path);
+        }
+        self.entries.insert(path, entry);
+        Ok(())
+    }
+
+    fn remove(&mut self, path: &ImagePath) {
+        let removed = self.entries.remove(path);
+        if removed.is_some_and(|entry| matches!(entry.kind, PreparedKind::Symlink(_))) {
+            self.directories.note_change(path);
+        }
+    }
+
+    fn remove_below(&mut self, directory: &ImagePath) {
+        let after = self
+            .entries
+            .range((Bound::Excluded(directory), Bound::Unbounded));
+        let inside = after
+            .map(|(path, _)| path)
+            .take_while(|path| path.is_within(directory));
+        for path in inside.cloned().collect::<Vec<_>>() {
+            self.remove(&path);
+        }
+    }
+
+    fn real_directory(&mut self, directory: &ImagePath) -> Result<ImagePath> {
+        self.directories.resolve(directory, |path| {
+            Ok(match self.entries.get(path).map(|entry| &entry.kind) {
+                Some(PreparedKind::Symlink(target)) => Entry::Symlink(target.clone()),
+                _ => Entry::Absent,
+            })
+        })
+    }
+
+    /// A link in the last part is not followed.
+    fn real_path(&mut self, path: &ImagePath) -> Result<ImagePath> {
+        match path.parent() {
+            Some(parent) => self.real_directory(&parent)?.join(path.name()),
+            None => Ok(path.clone()),
+        }
+    }
 }
 
 fn is_directory(entry: &PreparedEntry) -> bool {
     matches!(entry.kind, PreparedKind::Directory)
-}
-
-fn real_folder(entries: &Entries, folder: &ImagePath) -> Result<ImagePath> {
-    follow(&ImagePath::root(), folder.as_str(), |path| {
-        Ok(match entries.get(path).map(|entry| &entry.kind) {
-            Some(PreparedKind::Symlink(target)) => Entry::Symlink(target.clone()),
-            _ => Entry::Absent,
-        })
-    })
-}
-
-/// A link in the last part is not followed.
-fn real_path(entries: &Entries, path: &ImagePath) -> Result<ImagePath> {
-    match path.parent() {
-        Some(parent) => real_folder(entries, &parent)?.join(path.name()),
-        None => Ok(path.clone()),
-    }
-}
-
-/// Removes all below `folder`.
-fn clear(entries: &mut Entries, folder: &ImagePath) {
-    let after = entries.range((Bound::Excluded(folder), Bound::Unbounded));
-    let inside: Vec<_> = after
-        .map(|(path, _)| path.clone())
-        .take_while(|path| path.is_within(folder))
-        .collect();
-    for path in inside {
-        entries.remove(&path);
-    }
 }

@@ -1,39 +1,50 @@
-//! Images on this machine: an OCI layout or what `docker save` writes, as a folder or an archive.
+//! Images on this machine: an OCI layout or what `docker save` writes, as a directory or an archive.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use oci_spec::image::{ANNOTATION_REF_NAME, Descriptor, ImageIndex};
+use oci_spec::image::{ANNOTATION_REF_NAME, Descriptor, ImageIndex, MediaType, RootFs};
 use serde::Deserialize;
 
-use super::select::{self, Documents, Platform, Wanted};
-use super::{Setting, annotation};
+use super::pin::{annotation, pin, pinned_layer};
+use super::select::{self, Documents, LayerManifest, Platform, Wanted};
 use crate::build::lock::Pin;
-use crate::image::archive;
-use crate::image::archive::Codec;
+use crate::build::source::Setting;
+use crate::image::archive::{self, Codec, Reading};
 use crate::image::format::oci;
 use crate::image::store::{Blob, Store};
 use crate::image::tree::view::{Folder, ReadSeek};
 use crate::image::tree::{Origin, View};
 use crate::recipe::LocalPath;
 use crate::support::digest::{self, Checksum, Digest, Sha256};
-use crate::support::error::{Context, Error, Result, error};
+use crate::support::error::{Context, Result, error};
 use crate::support::text;
 
+/// The list of images that `docker save` writes, and that `docker load` goes by.
 const SAVED_LIST: &str = "manifest.json";
 /// Docker and containerd give the whole name here, and only the tag in the standard annotation.
 const FULL_NAME: &str = "io.containerd.image.name";
 
-pub struct Images<'a> {
+/// Opening an archive hashes all of it, so that is done once and not for each layer.
+static OPENED: Mutex<BTreeMap<PathBuf, Arc<Opened>>> = Mutex::new(BTreeMap::new());
+
+struct Opened {
+    files: Box<dyn View>,
+    /// The name of each layer in [`SAVED_LIST`] by its digest, which older archives do not state.
+    layer_names: OnceLock<HashMap<Sha256, String>>,
+}
+
+pub struct LocalImages<'a> {
     name: &'a str,
-    files: Arc<dyn View>,
+    opened: Arc<Opened>,
 }
 
 /// An entry of [`SAVED_LIST`].
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Saved {
+struct SavedImage {
     config: String,
     repo_tags: Option<Vec<String>>,
     layers: Vec<String>,
@@ -41,179 +52,198 @@ struct Saved {
 
 #[derive(Deserialize)]
 struct SavedConfig {
-    rootfs: oci_spec::image::RootFs,
+    rootfs: RootFs,
 }
 
-impl<'a> Images<'a> {
+impl<'a> LocalImages<'a> {
     pub fn open(path: &'a LocalPath, setting: Setting<'_>) -> Result<Self> {
-        let files: Arc<dyn View> = match path.resolved.is_dir() {
-            true => Arc::new(Folder(path.resolved.clone())),
-            false => {
-                let (_, unit) = archive::read_local(
-                    &path.resolved,
-                    crate::image::archive::Reading::Archive,
-                    setting.store,
-                    setting.progress,
-                )?;
-                Arc::new(unit.to_tree(&Origin::Wiring))
-            }
+        let mut known = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let opened = match known.get(&path.resolved) {
+            Some(opened) => opened.clone(),
+            None => Arc::new(Opened {
+                files: open_files(&path.resolved, setting)?,
+                layer_names: OnceLock::new(),
+            }),
         };
-        Ok(Self {
-            name: &path.written,
-            files,
-        })
+        known.insert(path.resolved.clone(), opened.clone());
+        let name = &path.written;
+        Ok(Self { name, opened })
     }
 
     pub fn resolve(&self, tag: Option<&str>, wanted: Wanted<'_>) -> Result<Pin> {
-        match self
-            .files
-            .read(&oci::INDEX_FILE.parse()?, oci::DOCUMENT_LIMIT)?
+        if let Some(index) = self.layout_index()?
+            && let Some(pin) = self.resolve_layout(index, tag, wanted)?
         {
-            Some(index) => self.resolve_layout(
-                serde_json::from_slice(&index).context(|| "its index.json is not valid")?,
-                tag,
-                wanted,
-            ),
-            None => self.resolve_saved(tag, wanted),
+            return Ok(pin);
         }
+        self.resolve_saved(tag, wanted)
     }
 
+    /// `None` if there is no index, or if it has `null` for its manifests, as Docker 25 may write.
+    fn layout_index(&self) -> Result<Option<ImageIndex>> {
+        let Some(bytes) = self.read(oci::INDEX_FILE)? else {
+            return Ok(None);
+        };
+        let invalid = || "its index.json is not valid";
+        let json: serde_json::Value = serde_json::from_slice(&bytes).context(invalid)?;
+        if json["manifests"].is_null() {
+            return Ok(None);
+        }
+        serde_json::from_value(json).map(Some).context(invalid)
+    }
+
+    /// `None` if [`SAVED_LIST`] must be used in place of the layout.
     fn resolve_layout(
         &self,
         mut index: ImageIndex,
         tag: Option<&str>,
         wanted: Wanted<'_>,
-    ) -> Result<Pin> {
+    ) -> Result<Option<Pin>> {
         fn names(entry: &Descriptor) -> Vec<&str> {
             [FULL_NAME, ANNOTATION_REF_NAME]
                 .iter()
                 .filter_map(|key| annotation(entry.annotations(), key))
                 .collect()
         }
-        let entries: Vec<_> = choose(index.manifests(), names, tag)?
-            .into_iter()
-            .cloned()
-            .collect();
+        let saved = self.saved_images()?.unwrap_or_default();
+        if index.manifests().is_empty() && !saved.is_empty() {
+            return Ok(None);
+        }
+        let chosen = choose(index.manifests(), names, tag)?;
+        let entries: Vec<_> = chosen.into_iter().cloned().collect();
         let document = |sha256| {
-            let bytes =
-                text::read_limited(self.file(&oci::blob_path(sha256))?, oci::DOCUMENT_LIMIT)?;
+            let file = self.file(&oci::blob_path(sha256))?;
+            let bytes = text::read_limited(file, oci::DOCUMENT_LIMIT)?;
             digest::check(io::empty(), Checksum::of(&bytes), Digest::Sha256(sha256))?;
             Ok(bytes)
         };
-        let top = match &*entries {
-            [only] => document(oci::checksum(only)?.sha256)?,
-            _ => {
-                index.set_manifests(entries.clone());
-                oci::Document::new(oci_spec::image::MediaType::ImageIndex, &index)?.bytes
-            }
+        let top = if let [only] = &*entries {
+            document(oci::checksum(only)?.sha256)?
+        } else {
+            index.set_manifests(entries.clone());
+            oci::Document::new(MediaType::ImageIndex, &index)?.bytes
         };
         let documents = Documents {
             manifest: &document,
             config: &|checksum| document(checksum.sha256),
         };
-        let tag = entries
-            .first()
-            .and_then(|entry| names(entry).pop()?.rsplit(':').next());
-        super::pin(
-            self.name,
-            Sha256::of(&top),
-            tag,
-            &select::image(&top, wanted, &documents)?,
-        )
+        let manifest = select::image(&top, wanted, &documents)?;
+        if is_contradicted(&manifest, &saved)? {
+            return Ok(None);
+        }
+        let name = entries.first().and_then(|entry| names(entry).pop());
+        let tag = name.and_then(|name| name.rsplit(':').next());
+        pin(self.name, Sha256::of(&top), tag, &manifest, &documents).map(Some)
     }
 
-    /// Docker's older format has no manifest, so the config's digest names the image.
+    /// Docker's own format has no manifest, so the config's digest names the image.
     fn resolve_saved(&self, tag: Option<&str>, wanted: Wanted<'_>) -> Result<Pin> {
-        fn names(image: &Saved) -> Vec<&str> {
-            image
-                .repo_tags
-                .iter()
-                .flatten()
-                .map(String::as_str)
-                .collect()
+        fn names(image: &SavedImage) -> Vec<&str> {
+            let tags = image.repo_tags.iter().flatten();
+            tags.map(String::as_str).collect()
         }
-        let saved = self.saved()?;
-        let image = *choose(&saved, names, tag)?
-            .first()
-            .ok_or_else(|| error!("it holds no image"))?;
+        let Some(saved) = self.saved_images()? else {
+            return Err(error!("it is neither an OCI layout nor a saved image")
+                .hint("for a plain folder or archive, use `path` or `rootfs`"));
+        };
+        let Some(&image) = choose(&saved, names, tag)?.first() else {
+            return Err(error!("it holds no image"));
+        };
         let config = text::read_limited(self.file(&image.config)?, oci::DOCUMENT_LIMIT)?;
         let platform: Platform = serde_json::from_slice(&config)?;
         if !wanted.accepts(&platform) {
             return Err(wanted.not_among([platform.to_string()]));
         }
-        let diff_ids = serde_json::from_slice::<SavedConfig>(&config)?
-            .rootfs
-            .diff_ids()
-            .clone();
-        if diff_ids.len() != image.layers.len() {
+        let SavedConfig { rootfs } = serde_json::from_slice(&config)?;
+        if rootfs.diff_ids().len() != image.layers.len() {
             return Err(error!(
                 "its config and its {SAVED_LIST} list different layers"
             ));
         }
-        let layer = |(name, diff_id): (&String, String)| {
+        let mut files = Vec::new();
+        for (name, diff_id) in image.layers.iter().zip(rootfs.diff_ids()) {
             let checksum = Checksum::of_reader(self.file(name)?)?;
-            let tar = match Codec::of_reader(self.file(name)?)? {
+            let tar_checksum = match Codec::of_reader(self.file(name)?)? {
                 Some(_) => Checksum::of_reader(archive::decompress(self.file(name)?)?)?,
                 None => checksum,
             };
-            digest::check(io::empty(), tar, Digest::Sha256(diff_id.parse()?))
+            digest::check(io::empty(), tar_checksum, Digest::Sha256(diff_id.parse()?))
                 .context(|| format!("`{name}` is damaged"))?;
-            Ok(super::pinned_layer(self.name, checksum))
-        };
-        let version = names(image)
-            .first()
-            .and_then(|name| name.rsplit(':').next())
-            .filter(|tag| *tag != "latest");
+            files.push(pinned_layer(self.name, checksum));
+        }
+        let name = names(image).first().copied();
+        let tag = name.and_then(|name| name.rsplit(':').next());
         Ok(Pin {
-            version: version.map(str::to_owned),
+            version: tag.filter(|tag| *tag != "latest").map(str::to_owned),
             image: Some(format!("{}@{:?}", self.name, Sha256::of(&config))),
-            files: image
-                .layers
-                .iter()
-                .zip(diff_ids)
-                .map(layer)
-                .collect::<Result<_>>()?,
+            files,
         })
     }
 
     /// Copies a layer into the store.
     pub fn import(&self, layer: Checksum, store: &Store) -> Result<Blob> {
         let mut name = oci::blob_path(layer.sha256);
-        if self.files.open(&name.parse()?)?.is_none() {
-            let is_it = |name: &String| {
-                self.file(name)
-                    .is_ok_and(|file| Checksum::of_reader(file).ok() == Some(layer))
-            };
-            name = self
-                .saved()
-                .unwrap_or_default()
-                .into_iter()
-                .flat_map(|image| image.layers)
-                .find(is_it)
-                .unwrap_or(name);
+        if self.opened.files.open(&name.parse()?)?.is_none()
+            && let Some(saved_name) = self.layer_names().get(&layer.sha256)
+        {
+            name.clone_from(saved_name);
         }
         store
             .add_verified(self.file(&name)?, layer.sha256)
             .context(|| format!("cannot use `{name}` of {}", self.name))
     }
 
-    fn saved(&self) -> Result<Vec<Saved>> {
-        let list = self.files.read(&SAVED_LIST.parse()?, oci::DOCUMENT_LIMIT)?;
-        list.and_then(|list| serde_json::from_slice(&list).ok())
-            .ok_or_else(|| {
-                error!("it is neither an OCI layout nor a saved image")
-                    .hint("for a plain folder or archive, use `path` or `rootfs`")
-            })
+    /// A layer that cannot be read is left out, and is reported as missing if it is asked for.
+    fn layer_names(&self) -> &HashMap<Sha256, String> {
+        self.opened.layer_names.get_or_init(|| {
+            let images = self.saved_images().ok().flatten().unwrap_or_default();
+            let names: BTreeSet<_> = images.into_iter().flat_map(|image| image.layers).collect();
+            let with_digest = |name: String| {
+                let checksum = Checksum::of_reader(self.file(&name).ok()?).ok()?;
+                Some((checksum.sha256, name))
+            };
+            names.into_iter().filter_map(with_digest).collect()
+        })
+    }
+
+    /// `None` if there is no [`SAVED_LIST`], or if that file is something else.
+    fn saved_images(&self) -> Result<Option<Vec<SavedImage>>> {
+        let list = self.read(SAVED_LIST)?;
+        Ok(list.and_then(|list| serde_json::from_slice(&list).ok()))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.opened.files.read(&name.parse()?, oci::DOCUMENT_LIMIT)
     }
 
     fn file(&self, name: &str) -> Result<Box<dyn ReadSeek>> {
-        self.files
-            .open(&name.parse()?)?
-            .ok_or_else(|| error!("it lacks `{name}`"))
+        let file = self.opened.files.open(&name.parse()?)?;
+        file.ok_or_else(|| error!("it lacks `{name}`"))
     }
 }
 
-/// The entries that `tag` names. Without a tag, all must be of one image.
+fn open_files(path: &Path, setting: Setting<'_>) -> Result<Box<dyn View>> {
+    if path.is_dir() {
+        return Ok(Box::new(Folder(path.to_owned())));
+    }
+    let (_, prepared) =
+        archive::read_local(path, Reading::Archive, setting.store, setting.progress)?;
+    Ok(Box::new(prepared.to_tree(&Origin::Wiring)))
+}
+
+/// Whether [`SAVED_LIST`] gives this image other layers than its manifest does. Docker 25 writes
+/// manifests that lack layers, and never reads them itself.
+fn is_contradicted(manifest: &LayerManifest, saved: &[SavedImage]) -> Result<bool> {
+    let path_of = |blob| oci::checksum(blob).map(|checksum| oci::blob_path(checksum.sha256));
+    let config = path_of(&manifest.config)?;
+    let Some(image) = saved.iter().find(|image| image.config == config) else {
+        return Ok(manifest.layers.is_none() && !saved.is_empty());
+    };
+    let layers = manifest.layers.iter().flatten().map(path_of);
+    Ok(layers.collect::<Result<Vec<_>>>()? != image.layers)
+}
+
+/// The entries that `tag` names. Without a tag, there may be only one name.
 fn choose<'e, T>(
     entries: &'e [T],
     names: fn(&T) -> Vec<&str>,
@@ -223,28 +253,29 @@ fn choose<'e, T>(
         .iter()
         .filter_map(|entry| names(entry).first().copied())
         .collect();
-    let choose_one = |error: Error| {
-        error.hint(format!(
-            "add `:TAG` to the path, with one of: {}",
-            text::list(&known)
-        ))
+    let hint = || {
+        let known = text::list(&known);
+        format!("add `:TAG` to the path, with one of: {known}")
     };
     let Some(tag) = tag else {
+        // An image that has lost its tag to a newer one stays in a layout, without a name.
+        let named = entries.iter().filter(|entry| !names(entry).is_empty());
         return match known.len() {
-            0 | 1 => Ok(entries.iter().collect()),
-            _ => Err(choose_one(error!("it holds several images"))),
+            0 => Ok(entries.iter().collect()),
+            1 => Ok(named.collect()),
+            _ => Err(error!("it holds several images").hint(hint())),
         };
     };
-    let is_it = |name: &&str| {
+    let has_tag = |name: &&str| {
         name.strip_suffix(tag)
             .is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '/']))
     };
     let chosen: Vec<_> = entries
         .iter()
-        .filter(|entry| names(entry).iter().any(is_it))
+        .filter(|entry| names(entry).iter().any(has_tag))
         .collect();
-    match chosen.is_empty() {
-        true => Err(choose_one(error!("it has no image `{tag}`"))),
-        false => Ok(chosen),
+    if chosen.is_empty() {
+        return Err(error!("it has no image `{tag}`").hint(hint()));
     }
+    Ok(chosen)
 }

@@ -15,7 +15,7 @@ pub const PLAIN_HEAD: u16 = 0;
 pub const LZ4_HEAD: u16 = 1;
 pub const NO_HEAD: u16 = 2;
 pub const INDEX_ENTRY_SIZE: u64 = 8;
-/// All zeros say lz4, in blocks of the usual size.
+/// The index's header is all zeros, which means lz4 in blocks of the usual size.
 pub const INDEX_HEADER_SIZE: u64 = 16;
 
 /// Where each of the files went.
@@ -47,9 +47,10 @@ impl Run {
         let (mut start, mut head) = (0, 0);
         for (address, length) in (self.first_block..).zip(&self.extents) {
             let end = start + u64::from(*length);
-            let kind = match u64::from(*length) > block {
-                true => LZ4_HEAD,
-                false => PLAIN_HEAD,
+            let kind = if u64::from(*length) > block {
+                LZ4_HEAD
+            } else {
+                PLAIN_HEAD
             };
             out.append(&entry(kind, start).u32(address))?;
             head = start / block;
@@ -91,8 +92,8 @@ pub fn write(
         let run = runs.len();
         runs.push(Run::default());
         run_of_file.push(run);
-        let is_compressed =
-            compressor == Compressor::Lz4 && is_worth_it(content, copies[&content.sha256()])?;
+        let is_compressed = compressor == Compressor::Lz4
+            && is_worth_compressing(content, copies[&content.sha256()])?;
         if !is_compressed {
             shared.insert(content.sha256(), run);
         }
@@ -118,7 +119,7 @@ pub fn write(
 
 /// Before Linux 6.1, inodes may share plain blocks but not compressed ones. So equal files are
 /// either stored once as they are, or each compressed: whichever is smaller, going by their middle.
-fn is_worth_it(content: &Content, copies: usize) -> io::Result<bool> {
+fn is_worth_compressing(content: &Content, copies: usize) -> io::Result<bool> {
     if copies == 1 {
         return Ok(true);
     }
@@ -138,9 +139,10 @@ struct Packed {
 impl Packed {
     fn of(run: usize, plain: Vec<u8>, is_compressed: bool) -> Self {
         let plain_size = plain.len();
-        let (bytes, extents) = match is_compressed {
-            true => compress(&plain),
-            false => (plain, Vec::new()),
+        let (bytes, extents) = if is_compressed {
+            compress(&plain)
+        } else {
+            (plain, Vec::new())
         };
         Self {
             run,
@@ -157,7 +159,7 @@ impl Packed {
         task: &dyn Task,
     ) -> io::Result<()> {
         let (run, block) = (&mut runs[self.run], out.block()?);
-        // The first block of all is the superblock's.
+        // Block 0 holds the superblock, so 0 means that the run has no block yet.
         if run.first_block == 0 {
             run.first_block = block;
         }

@@ -12,7 +12,7 @@ use crate::image::tree::{Content, Kind, Node, Tree};
 /// Where an inode's content is.
 pub const IN_BLOCKS: u16 = 0;
 pub const COMPRESSED: u16 = 1;
-/// In blocks, but for the last, which follows the inode.
+/// The content is in blocks, but for the last one, which follows the inode.
 pub const INLINE: u16 = 2;
 
 pub const DIRECTORY: u16 = 0o040000;
@@ -20,12 +20,12 @@ pub const FILE: u16 = 0o100000;
 pub const SYMLINK: u16 = 0o120000;
 
 pub const COMPACT_SIZE: u64 = 32;
-/// The form with wider fields.
+/// The size of the inode form that has wider fields.
 pub const EXTENDED_SIZE: u64 = 64;
 
 pub struct Inodes<'t> {
     inodes: Vec<Inode<'t>>,
-    /// Of every name of every file.
+    /// The sum of the files' sizes, counting each name of a hard-linked file.
     file_bytes: u64,
 }
 
@@ -66,7 +66,7 @@ impl<'t> Inode<'t> {
         Some((self.links.try_into().ok()?, self.size.try_into().ok()?))
     }
 
-    /// With its attributes.
+    /// The size of the inode together with its attributes.
     fn head_size(&self) -> u64 {
         let own = self
             .compact_fields()
@@ -101,11 +101,16 @@ impl<'t> Inode<'t> {
             .u16(file_type | self.node.mode.bits());
         // The zeros are the owner, the group and reserved fields. A compact inode has the image's time.
         let record = match compact {
-            Some((links, size)) => (start.u16(links).u32(size).u32(0))
+            Some((links, size)) => start
+                .u16(links)
+                .u32(size)
+                .u32(0)
                 .u32(place)
                 .u32(number)
                 .bytes(&[0; 8]),
-            None => (start.u16(0).u64(self.size))
+            None => start
+                .u16(0)
+                .u64(self.size)
                 .u32(place)
                 .u32(number)
                 .bytes(&[0; 8])
@@ -150,7 +155,10 @@ impl<'t> Inodes<'t> {
     }
 
     pub fn files_in_blocks(&self) -> Vec<&'t Content> {
-        let stored = (self.inodes.iter()).filter(|inode| matches!(inode.body, Body::Stored(_)));
+        let stored = self
+            .inodes
+            .iter()
+            .filter(|inode| matches!(inode.body, Body::Stored(_)));
         stored.filter_map(|inode| inode.node.content()).collect()
     }
 
@@ -214,7 +222,7 @@ impl<'t> Inodes<'t> {
         Ok(())
     }
 
-    /// Of a directory, a link or a small file.
+    /// The bytes of a directory, a link or a small file.
     fn content(&self, inode: &Inode<'t>) -> io::Result<Vec<u8>> {
         let entry = |&(name, index): &(&'t str, usize)| directory::Entry {
             name,
@@ -236,7 +244,7 @@ fn list(tree: &Tree) -> io::Result<Vec<Inode<'_>>> {
     let mut inodes: Vec<Inode<'_>> = Vec::new();
     let hard_linked = crate::image::format::hard_linked(tree.iter().map(|(_, node)| node));
     let mut first_names = HashMap::new();
-    // From the root down to the directory that the pass is in.
+    // This stack holds the directories from the root down to the one that the pass is in.
     let mut open = Vec::new();
     for (path, node) in tree.iter() {
         open.truncate(path.parts().count());

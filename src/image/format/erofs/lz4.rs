@@ -5,11 +5,11 @@
 
 pub const MAX_DISTANCE: u16 = u16::MAX;
 const MIN_MATCH: usize = 4;
-/// Decoders rely on this many literals at the end,
+/// Decoders rely on a block ending in this many literals.
 const LAST_LITERALS: usize = 5;
-/// and on no match starting this close to it.
+/// Decoders also rely on no match starting this close to the end.
 const NO_MATCH_WITHIN: usize = 12;
-/// A last sequence that satisfies both after the shortest match.
+/// The room for a last sequence that satisfies both rules after the shortest match.
 const RESERVE: usize = 1 + NO_MATCH_WITHIN - MIN_MATCH;
 /// A length from here on continues after the token.
 const LONG: usize = 15;
@@ -68,7 +68,7 @@ impl<'a> Encoder<'a> {
         let word = |at: usize| {
             self.input[at..]
                 .first_chunk()
-                .map(|it| u32::from_le_bytes(*it))
+                .map(|bytes| u32::from_le_bytes(*bytes))
         };
         let hash = word(at)?.wrapping_mul(0x9e37_79b1) >> (32 - HASH_BITS);
         let from = std::mem::replace(&mut self.seen[hash as usize], at as u32) as usize;
@@ -83,7 +83,7 @@ fn common_length(a: &[u8], b: &[u8]) -> usize {
     whole + bytes.take_while(|(a, b)| a == b).count()
 }
 
-/// With their token and their length.
+/// The encoded size of `count` literals, with their token and their length.
 fn literals_size(count: usize) -> usize {
     1 + count + count.checked_sub(LONG).map_or(0, |rest| rest / 255 + 1)
 }

@@ -11,14 +11,15 @@ const PREFIXES: [(u8, &str); 3] = [(1, "user."), (4, "trusted."), (6, "security.
 const HEADER_SIZE: usize = 12;
 const ALIGNMENT: usize = 4;
 
-/// Nothing for a node without attributes.
+/// The record is empty for a node without attributes.
 pub fn encode(node: &Node) -> io::Result<Record> {
-    let Some(xattrs) = node.xattrs.as_deref().filter(|it| !it.is_empty()) else {
+    let Some(xattrs) = node.xattrs.as_deref().filter(|xattrs| !xattrs.is_empty()) else {
         return Ok(Record::new());
     };
     let mut record = Record::new().bytes(&[0; HEADER_SIZE]);
     for (name, value) in xattrs {
-        let (prefix, rest) = (PREFIXES.iter())
+        let (prefix, rest) = PREFIXES
+            .iter()
             .find_map(|(number, prefix)| Some((*number, name.strip_prefix(prefix)?)))
             .ok_or_else(|| io::Error::other(format!("EROFS cannot hold the attribute `{name}`")))?;
         record = record
@@ -34,9 +35,15 @@ pub fn encode(node: &Node) -> io::Result<Record> {
 
 /// How an inode states the size of its attributes.
 pub fn count_of_size(size: usize) -> io::Result<u16> {
-    narrow((size.checked_sub(HEADER_SIZE)).map_or(0, |rest| rest / ALIGNMENT + 1))
+    match size.checked_sub(HEADER_SIZE) {
+        Some(rest) => narrow(rest / ALIGNMENT + 1),
+        None => Ok(0),
+    }
 }
 
 pub fn size_of_count(count: u16) -> u64 {
-    (count.checked_sub(1)).map_or(0, |rest| HEADER_SIZE + ALIGNMENT * usize::from(rest)) as u64
+    match count.checked_sub(1) {
+        Some(rest) => (HEADER_SIZE + ALIGNMENT * usize::from(rest)) as u64,
+        None => 0,
+    }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use liblzma::stream::{Check, Filters, LzmaOptions, Stream};
 
-use super::table::PLAIN_TABLE_BLOCK;
+use super::PLAIN_TABLE_BLOCK;
 use crate::image::format::bytes::Record;
 use crate::image::tree::content::{compress_frame, is_hole};
 use crate::image::tree::{BLOCK_SIZE, Content};
@@ -76,9 +76,10 @@ impl Compressor {
             Self::Lz4 => lz4_flex::block::compress(&block),
             Self::None => return Ok(Packed::plain(block)),
         };
-        Ok(match compressed.len() < block.len() {
-            true => Packed::compressed(compressed),
-            false => Packed::plain(block),
+        Ok(if compressed.len() < block.len() {
+            Packed::compressed(compressed)
+        } else {
+            Packed::plain(block)
         })
     }
 
@@ -86,7 +87,10 @@ impl Compressor {
     pub(super) fn pack_block(self, content: &Content, index: usize) -> io::Result<Option<Packed>> {
         if self != Self::Zstd {
             let block = content.block(index)?;
-            return (!is_hole(&block)).then(|| self.pack(block)).transpose();
+            if is_hole(&block) {
+                return Ok(None);
+            }
+            return self.pack(block).map(Some);
         }
         Ok(match content.frame(index)? {
             None => None,

@@ -119,9 +119,10 @@ impl<W: Write> Writer<'_, W> {
             self.task.advance(content.size());
             return Ok(());
         }
-        let place = match content.size() < BLOCK_SIZE as u64 {
-            true => self.add_small(content)?,
-            false => self.add_large(content)?,
+        let place = if content.size() < BLOCK_SIZE as u64 {
+            self.add_small(content)?
+        } else {
+            self.add_large(content)?
         };
         self.data.places.insert(content.sha256(), place);
         Ok(())

@@ -80,7 +80,7 @@ struct Writer<'t, 'd> {
     data: &'d Data,
     time: u32,
     hard_links: HashMap<InodeKey<'t>, HardLinked>,
-    /// From the root down to the directory that the pass is in.
+    /// The directories from the root down to the one that the pass is in.
     open: Vec<OpenDirectory<'t>>,
     tables: Tables<'t>,
 }

@@ -2,20 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{Compressor, narrow};
+use super::{Compressor, PLAIN_TABLE_BLOCK, narrow};
 use crate::image::format::bytes::Record;
 
 /// A table is compressed in blocks of this size. A record may cross from one into the next.
 pub const TABLE_BLOCK: usize = 8192;
-/// Set in the length before a table's block that is not compressed.
-pub const PLAIN_TABLE_BLOCK: u16 = 1 << 15;
 
 /// A place in a table.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Position {
     /// Where the compressed block starts, from the table's start.
     pub block: u32,
-    /// Within the block, once it is decompressed.
+    /// The offset within the decompressed block.
     pub offset: u16,
 }
 
@@ -29,7 +27,7 @@ pub struct Table {
     compressor: Compressor,
     packed: Vec<u8>,
     block_starts: Vec<usize>,
-    /// Never full.
+    /// The block that is being filled. It is closed as soon as it is full.
     open_block: Vec<u8>,
 }
 

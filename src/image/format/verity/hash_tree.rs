@@ -14,7 +14,7 @@ use crate::support::progress::Task;
 
 const MAGIC: &[u8; 8] = b"verity\0\0";
 const VERSION: u32 = 1;
-/// The salt comes before the block, not after it.
+/// In this hash type, the salt comes before the block and not after it.
 const HASH_TYPE: u32 = 1;
 const ALGORITHM: &[u8] = b"sha256";
 const ALGORITHM_FIELD: usize = 32;
@@ -31,7 +31,7 @@ pub struct HashTree {
 }
 
 impl HashTree {
-    /// For data that is a whole number of blocks.
+    /// The data must be a whole number of blocks.
     pub fn new(data_size: u64, salt: Sha256) -> Self {
         Self {
             data_block: BLOCK,
@@ -75,12 +75,12 @@ impl HashTree {
         self.data_blocks.saturating_mul(self.data_block)
     }
 
-    /// With the superblock.
+    /// The tree's size in bytes, with its superblock.
     pub fn size(&self) -> u64 {
         self.hash_block + self.level_sizes().iter().sum::<u64>()
     }
 
-    /// In bytes, from the level that holds the data's digests up to the one that is a single block.
+    /// The size of each level in bytes, from the level that holds the data's digests up to the one that is a single block.
     fn level_sizes(&self) -> Vec<u64> {
         let (mut sizes, mut blocks) = (Vec::new(), self.data_blocks);
         while blocks > 1 {
@@ -115,12 +115,13 @@ impl HashTree {
         self.climb(data, hashes, task, |at, block| hashes.write(at, block))
     }
 
-    /// Holds every block of `hashes` to `data`, and returns the root hash that they have.
+    /// Verifies every block of `hashes` against `data`, and returns the root hash that they have.
     pub fn compare(&self, data: &Region, hashes: &Region, task: &dyn Task) -> io::Result<Sha256> {
         self.climb(data, hashes, task, |at, block| {
-            match hashes.has(at, block)? {
-                true => Ok(()),
-                false => Err(damaged("its content and its hash tree disagree")),
+            if hashes.has(at, block)? {
+                Ok(())
+            } else {
+                Err(damaged("its content and its hash tree disagree"))
             }
         })
     }

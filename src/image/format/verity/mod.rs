@@ -20,7 +20,7 @@ use crate::support::progress::Task;
 
 /// Where the file system starts.
 pub const DATA_START: u64 = gpt::MARGIN;
-/// systemd reads no larger partition.
+/// systemd reads no larger signature partition.
 const MAX_SIGNATURE_SIZE: u64 = 4 << 20;
 
 /// A signature of a root hash.
@@ -114,7 +114,9 @@ impl Verity {
         };
         let halves = [disk.data.uuid, hashes.uuid];
         let root_hash = Sha256(std::array::from_fn(|index| halves.as_flattened()[index]));
-        let signature = disk.signature.map(|it| signature(&it.region, root_hash));
+        let signature = disk
+            .signature
+            .map(|partition| signature(&partition.region, root_hash));
         Ok(Some(Self {
             root_hash,
             signature: signature.transpose()?,
@@ -127,13 +129,14 @@ impl Verity {
     /// `task` advances by the file system's size.
     pub fn check(&self, task: &dyn Task) -> Result<()> {
         let tree = HashTree::read(&self.hashes)?;
-        // What lay beyond the tree's data would be read by us, and vouched for by nothing.
+        // Bytes beyond the tree's data would be read without being verified.
         if self.data.size() - self.data.size() % BLOCK > tree.data_size() {
             return Err(damaged("its hash tree does not cover its file system").into());
         }
-        match tree.compare(&self.data, &self.hashes, task)? == self.root_hash {
-            true => Ok(()),
-            false => Err(damaged("its hash tree does not give its root hash").into()),
+        if tree.compare(&self.data, &self.hashes, task)? == self.root_hash {
+            Ok(())
+        } else {
+            Err(damaged("its hash tree does not give its root hash").into())
         }
     }
 }

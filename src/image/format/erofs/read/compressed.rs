@@ -5,7 +5,7 @@ use std::io;
 use super::super::BLOCK;
 use super::super::data::{INDEX_ENTRY_SIZE, INDEX_HEADER_SIZE, NO_HEAD, PLAIN_HEAD};
 use super::super::inode::COMPRESSED;
-use super::{Content, address};
+use super::placement::{Placement, address};
 use crate::image::format::bytes::{Fields, Region, damaged};
 use crate::image::format::reader::Pieces;
 
@@ -23,7 +23,7 @@ const PACKED_HEADER_SIZE: u64 = 8;
 
 pub struct CompressedFile {
     image: Region,
-    content: Content,
+    content: Placement,
     header_at: u64,
     flags: u16,
     inline_size: u16,
@@ -53,7 +53,7 @@ fn invalid() -> io::Error {
 }
 
 impl CompressedFile {
-    pub fn open(image: Region, content: Content) -> io::Result<Self> {
+    pub fn open(image: Region, content: Placement) -> io::Result<Self> {
         let header_at = content.after_inode.next_multiple_of(8);
         let header = image.read(header_at, PACKED_HEADER_SIZE as usize)?;
         let mut fields = &header[..];
@@ -116,9 +116,10 @@ impl CompressedFile {
         };
         let dense_before = cluster.saturating_sub(leading).min(dense);
         let at = first_at + cluster * 4 - dense_before * 2;
-        let (size, count, bits) = match (leading..leading + dense).contains(&cluster) {
-            true => (32, 16, 14),
-            false => (8, 2, 16),
+        let (size, count, bits) = if (leading..leading + dense).contains(&cluster) {
+            (32, 16, 14)
+        } else {
+            (8, 2, 16)
         };
         let (pack_at, index) = (at - at % size, at % size / (size / count));
         let has_long_extents = self.flags & HAS_LONG_EXTENTS != 0;

@@ -1,11 +1,13 @@
 //! Reading an EROFS image, which may be damaged: ours, and what `mkfs.erofs` writes plain or with lz4.
 
 mod compressed;
+mod placement;
 mod plain;
 
 use std::io;
 
 use compressed::CompressedFile;
+use placement::{Placement, address};
 use plain::{ChunkedFile, FlatFile};
 
 use super::directory::ENTRY_SIZE;
@@ -35,7 +37,7 @@ const ONLY_LZ4: u16 = 1;
 const COMPRESSED_WITH_PACKED_INDEX: u16 = 3;
 const IN_CHUNKS: u16 = 4;
 const FILE_TYPE: u16 = 0o170000;
-/// 1 TiB. It bounds the zeros that a false size can claim.
+/// This limit of 1 TiB bounds the zeros that a false size can claim.
 const MAX_FILE_SIZE: u64 = 1 << 40;
 
 pub struct Reader {
@@ -46,24 +48,9 @@ pub struct Reader {
     compression: &'static str,
 }
 
-/// What an inode says of its content.
-#[derive(Clone, Copy)]
-struct Content {
-    layout: u16,
-    size: u64,
-    /// A block's number, or what else the layout keeps in that field.
-    place: u32,
-    /// Where the inode and its attributes end.
-    after_inode: u64,
-}
-
 fn unreadable(what: &str) -> Error {
     error!("it is EROFS with {what}, which nodegraft does not read")
         .hint("unpack it with `fsck.erofs --extract=DIR`")
-}
-
-fn address(block: u32) -> u64 {
-    u64::from(block) * BLOCK as u64
 }
 
 impl Reader {
@@ -100,7 +87,7 @@ impl Reader {
         })
     }
 
-    fn pieces(&self, content: Content) -> Result<Box<dyn Pieces>> {
+    fn pieces(&self, content: Placement) -> Result<Box<dyn Pieces>> {
         let image = self.image.clone();
         Ok(match content.layout {
             _ if content.size > MAX_FILE_SIZE => {
@@ -118,7 +105,7 @@ impl Reader {
         })
     }
 
-    fn entries(&self, content: Content) -> Result<Entries> {
+    fn entries(&self, content: Placement) -> Result<Entries> {
         if content.size > self.image.size() {
             return Err(damaged("a directory is impossibly large").into());
         }
@@ -140,7 +127,10 @@ fn block_entries(block: &[u8]) -> io::Result<Vec<(&[u8], u64)>> {
     let invalid = || damaged("a directory's block is not valid");
     let (mut fields, mut starts) = (block, Vec::new());
     // The entries end where the first name starts.
-    while (starts.first()).is_none_or(|(first, _)| (starts.len() + 1) * ENTRY_SIZE <= *first) {
+    while starts
+        .first()
+        .is_none_or(|(first, _)| (starts.len() + 1) * ENTRY_SIZE <= *first)
+    {
         let entry = fields.array::<ENTRY_SIZE>().map_err(|_| invalid())?;
         let mut entry = &entry[..];
         let slot = entry.u64()?;
@@ -185,7 +175,7 @@ impl Inodes for Reader {
         } else {
             size &= u64::from(u32::MAX);
         }
-        let content = Content {
+        let content = Placement {
             layout: format >> 1 & 7,
             size,
             place,

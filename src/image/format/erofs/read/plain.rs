@@ -4,7 +4,7 @@ use std::io;
 
 use super::super::BLOCK;
 use super::super::inode::INLINE;
-use super::{Content, address};
+use super::placement::{Placement, address};
 use crate::image::format::bytes::{Fields, Region};
 use crate::image::format::reader::Pieces;
 
@@ -15,10 +15,10 @@ const CHUNK_LOG: u32 = 0x1f;
 const WIDE_ENTRIES: u32 = 0x20;
 const HOLE: u32 = u32::MAX;
 
-/// Its blocks follow one another.
+/// A file whose blocks follow one another.
 pub struct FlatFile {
     pub image: Region,
-    pub content: Content,
+    pub content: Placement,
 }
 
 impl Pieces for FlatFile {
@@ -27,7 +27,7 @@ impl Pieces for FlatFile {
     }
 
     fn piece_at(&mut self, position: u64) -> io::Result<(u64, Vec<u8>)> {
-        let Content { size, place, .. } = self.content;
+        let Placement { size, place, .. } = self.content;
         let in_blocks = match self.content.layout {
             INLINE => (size - 1) / BLOCK as u64 * BLOCK as u64,
             _ => size,
@@ -40,10 +40,10 @@ impl Pieces for FlatFile {
     }
 }
 
-/// A table after its inode says where each of its equal chunks is.
+/// A file in chunks of one size. A table after its inode says where each chunk is.
 pub struct ChunkedFile {
     pub image: Region,
-    pub content: Content,
+    pub content: Placement,
 }
 
 impl Pieces for ChunkedFile {
@@ -52,7 +52,7 @@ impl Pieces for ChunkedFile {
     }
 
     fn piece_at(&mut self, position: u64) -> io::Result<(u64, Vec<u8>)> {
-        let Content { size, place, .. } = self.content;
+        let Placement { size, place, .. } = self.content;
         let chunk = (BLOCK as u64) << (place & CHUNK_LOG);
         let entry_size = if place & WIDE_ENTRIES == 0 { 4 } else { 8 };
         let table = self.content.after_inode.next_multiple_of(entry_size);

@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::super::data::PLAIN_BLOCK;
-use super::super::table::{PLAIN_TABLE_BLOCK, TABLE_BLOCK};
-use super::super::{FLAGS_UNCOMPRESSED, SUPERBLOCK_SIZE};
+use super::super::table::TABLE_BLOCK;
+use super::super::{FLAGS_UNCOMPRESSED, PLAIN_TABLE_BLOCK, SUPERBLOCK_SIZE};
 use crate::image::format::bytes::{Fields, Region, cut_short, damaged};
 use crate::support::error::{Result, error};
 
-/// Enough for the tables and fragments that a walk moves between.
+/// This many blocks cover the tables and fragments that a walk moves between.
 const CACHED_BLOCKS: usize = 24;
 const XZ_MEMORY_LIMIT: u64 = 32 << 20;
 const FRAGMENT_RECORD_SIZE: u64 = 16;
@@ -38,7 +38,7 @@ type Decompress = fn(&[u8], usize) -> io::Result<Vec<u8>>;
 pub struct Blocks {
     image: Region,
     decompress: Decompress,
-    /// The most recently used first.
+    /// The most recently used block comes first.
     cache: Mutex<VecDeque<(Block, Arc<Vec<u8>>)>>,
     fragments_at: u64,
     fragment_count: u32,
@@ -96,9 +96,10 @@ impl Blocks {
         if block.length & PLAIN_BLOCK != 0 {
             return Ok(stored);
         }
-        let plain = (self.decompress)(&stored, limit).ok();
-        (plain.filter(|plain| plain.len() <= limit))
-            .ok_or_else(|| damaged("a block does not decompress"))
+        match (self.decompress)(&stored, limit) {
+            Ok(plain) if plain.len() <= limit => Ok(plain),
+            _ => Err(damaged("a block does not decompress")),
+        }
     }
 
     fn cached(&self, block: Block, limit: usize) -> io::Result<Arc<Vec<u8>>> {
@@ -169,7 +170,7 @@ fn decompressor(id: u16) -> Result<(&'static str, Decompress)> {
     })
 }
 
-/// Has no end of its own: its caller knows how much to read.
+/// Reads a table, which has no end of its own: the caller knows how much to read.
 pub struct TableReader<'a> {
     blocks: &'a Blocks,
     next: u64,

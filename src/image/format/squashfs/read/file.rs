@@ -8,7 +8,7 @@ use super::blocks::{Block, Blocks};
 use crate::image::format::bytes::{Fields, damaged};
 use crate::image::format::reader::Pieces;
 
-/// 1 TiB in our own blocks. It bounds the memory that a false size can claim.
+/// This is 1 TiB in blocks of our own size, and bounds the memory that a false size can claim.
 const MAX_BLOCKS: u64 = 1 << 22;
 
 pub struct Layout {
@@ -71,9 +71,10 @@ impl Pieces for StoredFile {
                 share.unwrap_or_default().to_vec()
             }
         };
-        match bytes.len() == size {
-            true => Ok((index * block_size, bytes)),
-            false => Err(damaged("a block has the wrong size")),
+        if bytes.len() == size {
+            Ok((index * block_size, bytes))
+        } else {
+            Err(damaged("a block has the wrong size"))
         }
     }
 }

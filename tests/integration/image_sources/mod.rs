@@ -1,5 +1,7 @@
 //! Container images as sources and as bases.
 
+mod producers;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 

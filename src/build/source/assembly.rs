@@ -1,0 +1,145 @@
+//! Lays the sources of one architecture over each other.
+
+use std::collections::BTreeMap;
+
+use super::payload::{Part, Payload};
+use super::pinned::Pinned;
+use super::place::Placer;
+use super::select::Selector;
+use super::{Setting, bulk, read, rules};
+use crate::build::apt::dpkg::{Installation, Unpacked};
+use crate::extension::manifest;
+use crate::image::store::PreparedEntry;
+use crate::image::tree::{Holdings, ImagePath, Stray, Tree};
+use crate::recipe::SourceKind;
+use crate::support::error::{Context, Result};
+
+/// The tree of all sources, and what the checks and the manifest need to know about each.
+pub struct Assembly {
+    pub tree: Tree,
+    pub strays: Vec<Stray>,
+    pub holdings: Vec<Holdings>,
+    pub debs: Installation,
+    pub sources: Vec<manifest::Source>,
+}
+
+/// What a source holds, under its own names.
+pub fn entries(
+    source: &Pinned<'_>,
+    setting: Setting<'_>,
+) -> Result<BTreeMap<ImagePath, PreparedEntry>> {
+    let payloads = read::read_all(std::slice::from_ref(source), setting)?;
+    let parts = payloads.into_iter().flat_map(|payload| payload.parts);
+    Ok(parts.flat_map(|part| part.entries).collect())
+}
+
+pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly> {
+    let mut payloads = read::read_all(sources, setting)?;
+    let mut assembly = Assembly {
+        tree: Tree::new(),
+        strays: Vec::new(),
+        holdings: Vec::new(),
+        debs: install_debs(sources, &mut payloads, setting)?,
+        sources: Vec::new(),
+    };
+    for (pinned, payload) in sources.iter().zip(payloads) {
+        assembly
+            .add(pinned, payload, setting)
+            .context(|| format!("cannot place source `{}`", pinned.source.name))
+            .at(&pinned.source.at)?;
+    }
+    Ok(assembly)
+}
+
+/// Changes the debs' entries to what dpkg would leave. gVisor's deb only carries a release's files.
+fn install_debs(
+    sources: &[Pinned<'_>],
+    payloads: &mut [Payload],
+    setting: Setting<'_>,
+) -> Result<Installation> {
+    let mut debs = Vec::new();
+    for (pinned, payload) in sources.iter().zip(payloads) {
+        let is_gvisor = matches!(pinned.definition.kind, SourceKind::Gvisor(_));
+        for part in &mut payload.parts {
+            if !is_gvisor && !part.control.is_empty() {
+                debs.push(Unpacked {
+                    source: &pinned.source.name,
+                    definition: pinned.definition,
+                    control: &part.control,
+                    entries: &mut part.entries,
+                });
+            }
+        }
+    }
+    Installation::install(debs, setting.base)
+}
+
+impl Assembly {
+    fn add(
+        &mut self,
+        pinned: &Pinned<'_>,
+        mut payload: Payload,
+        setting: Setting<'_>,
+    ) -> Result<()> {
+        let (name, definition) = (&pinned.source.name, pinned.definition);
+        let selector = Selector::new(definition)?;
+        let limits = setting.store.limits;
+        let mut placer = Placer::new(&mut self.tree, setting.base, name, definition, limits)?;
+        for part in &mut payload.parts {
+            part.exclude(&selector);
+            bulk::leave_out_history(part, Some((&definition.files, &selector)));
+            placer.admit(part)?;
+        }
+        rules::apply(definition, &selector, &payload, &mut placer, setting)?;
+        if !placer.sensitive.secrets.is_empty() {
+            for input in &payload.inputs {
+                setting.store.keep_private(input.sha256)?;
+            }
+        }
+        let version = version_of(pinned, &payload, setting);
+        placer.left_out.sort();
+        placer.left_out.dedup();
+        self.strays.append(&mut placer.strays);
+        let parts = payload.parts.into_iter();
+        let mut paths: Vec<_> = parts.flat_map(Part::into_paths).collect();
+        paths.sort();
+        self.holdings.push(Holdings {
+            source: name.clone(),
+            paths,
+            link_targets: placer.link_targets,
+            sensitive: placer.sensitive,
+        });
+        self.sources.push(manifest::Source {
+            name: name.clone(),
+            kind: definition.kind.key().to_owned(),
+            version,
+            image: pinned.pin.and_then(|pin| pin.image.clone()),
+            inputs: payload.inputs,
+            left_out: placer.left_out,
+        });
+        Ok(())
+    }
+}
+
+/// The version that a source resolved to or states. Failing that, a source whose address holds the
+/// recipe's version has that version.
+fn version_of(pinned: &Pinned<'_>, payload: &Payload, setting: Setting<'_>) -> Option<String> {
+    let is_in_an_address = |version: &&str| {
+        let mut inputs = payload.inputs.iter();
+        inputs.any(|input| has_version(&input.address, version))
+    };
+    let resolved = pinned.pin.and_then(|pin| pin.version.as_deref());
+    let stated = pinned.definition.version.as_deref();
+    let shared = setting.recipe.version.as_deref().filter(is_in_an_address);
+    resolved.or(stated).or(shared).map(str::to_owned)
+}
+
+/// Whether `version` stands in an address as a whole, and not as a part of another number.
+fn has_version(address: &str, version: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    address.match_indices(version).any(|(at, _)| {
+        let (before, after) = (&address[..at], &address[at + version.len()..]);
+        !before.trim_end_matches('.').ends_with(is_digit)
+            && !after.trim_start_matches('.').starts_with(is_digit)
+    })
+}
