@@ -10,7 +10,15 @@ fn the_quickstart_image_holds_a_runsc_that_runs() {
     let project = Project::new();
     let recipe = fs::read(repository("recipes/quickstart.yaml")).unwrap();
     project.write("quickstart.yaml", recipe);
-    build(&project, &["quickstart.yaml"]).succeeds();
+    let summary = build(&project, &["quickstart.yaml", "--strict"]).succeeds();
+    // Only a machine with no containerd leaves something unchecked.
+    for line in summary
+        .stdout
+        .lines()
+        .filter(|line| line.contains("not checked"))
+    {
+        assert_contains(line, &["comes with containerd"]);
+    }
 
     let run = "unsquashfs -q -n -d image output/*/amd64/*.raw
         image/usr/bin/runsc --version

@@ -1,8 +1,8 @@
 //! Reads apt's files and keys from a root file system.
 
-use super::keyring::Keyring;
 use super::lists;
 use crate::image::tree::{ImagePath, View};
+use crate::remote::sign::Keyring;
 use crate::support::error::{Context, Result, error};
 use crate::support::text;
 

@@ -8,7 +8,6 @@ pub mod dpkg;
 mod files;
 mod index;
 mod installed;
-mod keyring;
 mod lists;
 mod package;
 pub mod ports;
@@ -22,9 +21,9 @@ mod suites;
 mod system;
 pub mod tie;
 
+pub use crate::remote::sign::Keyring;
 pub use client::{Fallback, Plan, Selected};
 pub use installed::Installed;
-pub use keyring::Keyring;
 pub use package::Relation;
 pub use repository::{DateChecks, Repository};
 pub use resolver::{CONFLICT_CHECK, Demand};

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::keyring::Keyring;
 use super::repository::{DateChecks, Repository, below, is_alias};
 use super::stanza::{Stanza, Stanzas};
 use crate::remote::net::{self, Expected, Fetcher, Request};
+use crate::remote::sign::Keyring;
 use crate::support::arch::Arch;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result, error, optional};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::keyring::Keyring;
 use crate::remote::net::{self, Request};
+use crate::remote::sign::Keyring;
 use crate::support::error::Result;
 
 /// Debian's moving names for its releases.

@@ -2,11 +2,11 @@
 
 use super::catalog::Suite;
 use super::index::Index;
-use super::keyring::Keyring;
 use super::release::{IndexFile, Release, is_absent};
 use super::repository::{Repository, below};
 use crate::image::store::Store;
 use crate::remote::net::{Fetcher, Request};
+use crate::remote::sign::Keyring;
 use crate::support::arch::Arch;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::progress::Progress;

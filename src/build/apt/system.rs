@@ -7,12 +7,12 @@ use url::Url;
 
 use super::config::Config;
 use super::files::{named_keys, parts, read_leniently, trusted_keys};
-use super::keyring::Keyring;
 use super::lists::{self, Listed};
 use super::repository::{ALIASES, DateChecks, Repository, split_suite};
 use crate::image::os_release::OsRelease;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::remote::net::Request;
+use crate::remote::sign::Keyring;
 use crate::support::arch::Arch;
 use crate::support::error::{Context, Error, Result, error};
 
@@ -22,6 +22,8 @@ const POCKETS: [&str; 4] = ["-security", "-updates", "-backports", "-proposed"];
 pub struct System {
     /// os-release's `ID`.
     pub id: String,
+    /// os-release's `VERSION_ID`.
+    pub version: String,
     pub codename: String,
     /// The distribution's own repositories.
     pub distribution: Vec<Repository>,
@@ -40,6 +42,7 @@ impl System {
     pub fn read(root: Arc<dyn View>, folder: Option<&Path>, arch: Arch) -> Self {
         let mut system = Self {
             id: String::new(),
+            version: String::new(),
             codename: String::new(),
             distribution: Vec::new(),
             third_parties: Vec::new(),
@@ -64,6 +67,7 @@ impl System {
         let release = release.ok().flatten().unwrap_or_default();
         let field = |name| release.get(name).map(str::to_ascii_lowercase);
         self.id = field("ID").unwrap_or_default();
+        self.version = field("VERSION_ID").unwrap_or_default();
         // A derivative names the release whose archive it builds on.
         let names = ["UBUNTU_CODENAME", "DEBIAN_CODENAME", "VERSION_CODENAME"];
         self.codename = names.into_iter().find_map(field).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The node as it will be: the image laid over the base.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::elf::Elf;
@@ -31,6 +32,8 @@ pub struct Merged<'a> {
     pub elves: Vec<ElfFile<'a>>,
     /// The first check that needs the linkage computes it.
     pub linkage: OnceLock<Linkage>,
+    /// For each file name, the positions of the sources that hold it, and of their paths.
+    held: OnceLock<HashMap<String, Vec<(usize, usize)>>>,
 }
 
 pub struct ElfFile<'a> {
@@ -56,6 +59,7 @@ impl<'a> Merged<'a> {
             image,
             elves: elves.collect(),
             linkage: OnceLock::new(),
+            held: OnceLock::new(),
         }
     }
 
@@ -140,11 +144,21 @@ impl<'a> Merged<'a> {
 
     /// The fault of needing a file that some source has, and that is not where `needed` says.
     pub fn dropped(&self, needed: &str, is_wanted: impl Fn(&ImagePath) -> bool) -> Option<Error> {
-        let (source, held) = self.image.holdings.iter().find_map(|holdings| {
-            Some((
-                &holdings.source,
-                holdings.paths.iter().find(|held| is_wanted(held))?,
-            ))
+        let holdings = self.image.holdings;
+        let by_name = self.held.get_or_init(|| {
+            let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+            for (source, Holdings { paths, .. }) in holdings.iter().enumerate() {
+                for (position, path) in paths.iter().enumerate() {
+                    let namesakes = by_name.entry(path.name().to_owned()).or_default();
+                    namesakes.push((source, position));
+                }
+            }
+            by_name
+        });
+        let namesakes = by_name.get(needed.rsplit('/').next()?)?;
+        let (source, held) = namesakes.iter().find_map(|&(source, position)| {
+            let Holdings { source, paths, .. } = &holdings[source];
+            is_wanted(&paths[position]).then_some((source, &paths[position]))
         })?;
         let held = held.relative();
         let fault = error!("the image has no {needed}, though source `{source}` has `{held}`");

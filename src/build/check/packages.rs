@@ -1,14 +1,15 @@
 //! Checks on the debs that an image is made of.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
 use super::merged::{Merged, is_inert};
 use super::outcome::{Findings, Severity};
 use crate::build::apt::dpkg::Deb;
 use crate::build::apt::{Installed, tie};
+use crate::extension::manifest::Package;
 use crate::image::tree::{Entry, ImagePath, Origin, View};
 use crate::support::error::{Result, error};
-use crate::target::{Profile, Release};
+use crate::target::{Base, Profile};
 
 /// How much of a script's line a finding quotes.
 const QUOTED_LETTERS: usize = 80;
@@ -92,35 +93,51 @@ pub fn foreign_library(merged: &Merged<'_>, findings: &mut Findings) -> Result<(
     if base.root.is_some() || merged.recipe.outputs.sysext.is_none() {
         return Ok(());
     }
-    let is_own = |profile: &Profile, release: &Release| {
-        let name = release.version.as_ref().or(release.codename.as_ref());
-        profile.name == base.profile.name && name == base.release.as_ref()
-    };
-    let mut judged = BTreeSet::new();
+    let mut unjudged = HashMap::new();
+    for source in &merged.image.manifest.sources {
+        for package in source
+            .inputs
+            .iter()
+            .filter_map(|input| input.package.as_ref())
+        {
+            unjudged.insert((&source.name, package.name.as_str()), package);
+        }
+    }
     for (path, node) in merged.tree().iter() {
         if node.is_directory() || !is_system_library(path) {
             continue;
         }
         for deb in merged.image.debs.owners(path) {
-            if judged.insert((&deb.source, deb.name()))
-                && let Some((profile, release)) = release_of(deb, merged)
-                && !is_own(profile, release)
-            {
-                let distro = &profile.name;
-                let release = release.codename.as_deref().unwrap_or_default();
-                let finding = error!(
-                    "{path} is built for {distro} {release}, and the image is for other nodes, \
-                     whose own library it would hide"
-                );
-                let hint = format!(
-                    "write `base: {{distro: {distro}, release: {release}}}`, \
-                     or take the packages from the nodes' own release"
-                );
-                findings.add_for(path, merged.blame(&node.origin, finding.hint(hint)));
-            }
+            let package = unjudged.remove(&(&deb.source, deb.name()));
+            let Some((distro, release)) = package.and_then(|one| foreign_release(one, base)) else {
+                continue;
+            };
+            let finding = error!(
+                "{path} is built for one release of {distro}, and would hide the library of \
+                 other nodes that accept the image"
+            );
+            let hint = format!(
+                "write `base: {{distro: {distro}, release: {release}}}`, \
+                 or take the packages from the nodes' own release"
+            );
+            findings.add_for(path, merged.blame(&node.origin, finding.hint(hint)));
         }
     }
     Ok(())
+}
+
+/// The `distro` and `release` that a package is for, if the image is for other nodes too.
+fn foreign_release(package: &Package, base: &Base) -> Option<(&'static str, &'static str)> {
+    if let Some((profile, release)) = tie::release_of(&package.suite) {
+        let name = release.version.as_ref().or(release.codename.as_ref());
+        let is_own = profile.name == base.profile.name && name == base.release.as_ref();
+        return (!is_own).then_some((&profile.name, release.codename.as_deref()?));
+    }
+    // The release is newer than its profile, so only the recipe can name it.
+    let mut profiles = Profile::all().iter();
+    let profile = profiles.find(|profile| profile.name.eq_ignore_ascii_case(&package.origin))?;
+    let is_named = profile.name == base.profile.name && base.release.is_some();
+    (!is_named).then_some((&profile.name, "VERSION"))
 }
 
 /// Whether the dynamic loader finds a file for every program of the node.
@@ -132,16 +149,6 @@ fn is_system_library(path: &ImagePath) -> bool {
         _ => false,
     };
     is_searched && path.name().contains(".so.")
-}
-
-fn release_of(deb: &Deb, merged: &Merged<'_>) -> Option<(&'static Profile, &'static Release)> {
-    let mut sources = merged.image.manifest.sources.iter();
-    let source = sources.find(|source| source.name == deb.source)?;
-    let mut packages = source
-        .inputs
-        .iter()
-        .filter_map(|input| input.package.as_ref());
-    tie::release_of(&packages.find(|package| package.name == deb.name())?.suite)
 }
 
 fn origin_of(deb: &Deb) -> Origin {

@@ -178,8 +178,14 @@ fn cannot_run(merged: &Merged<'_>, program: &str, findings: &mut Findings) -> Op
     };
     let name = program.rsplit('/').next().unwrap_or(program);
     let is_usual = found.is_some() || name.starts_with("ld-linux") || name == "bash";
-    let dropped =
-        (!is_usual).then(|| merged.dropped(program, |held| held.name() == name && !is_inert(held)));
+    // A root file system has many namesakes of an interpreter, such as /etc/perl and /usr/share/zsh.
+    let could_be_it = |held: &ImagePath| {
+        let is_in_root = ["/etc", "/usr", "/var"]
+            .iter()
+            .any(|top| held.is_within(top));
+        held.is_command() || name.starts_with("ld-") || !is_in_root
+    };
+    let dropped = (!is_usual).then(|| merged.dropped(program, could_be_it));
     let fault = dropped.flatten();
     if fault.is_none() {
         findings.skip(why);

@@ -70,6 +70,20 @@ fn a_releases_libraries_are_refused_for_any_other_nodes() {
 }
 
 #[test]
+fn a_release_that_no_profile_knows_must_be_named() {
+    let base = Fixture::new();
+    let library = [Item::file("usr/lib/libssl.so.9", "")];
+    base.publish(official("Debian", "repo", "future", &[]).with_files("libssl9 1", &library))
+        .publish(official("Debian", "repo", "future-security", &[]))
+        .recipe_with_suites("distro: debian", "future", "apt: [libssl9]")
+        .build_afresh()
+        .fails(&["foreign-library", "release: VERSION"]);
+    base.recipe_with_suites("distro: debian, release: 99", "future", "apt: [libssl9]")
+        .build_afresh()
+        .succeeds();
+}
+
+#[test]
 fn a_base_that_lists_no_security_suite_gets_the_patched_version_or_nothing() {
     let base = Fixture::new();
     base.publish(official("Debian", "debian", "one", &["tool 1"]))

@@ -212,3 +212,12 @@ fn a_root_of_another_architecture_proves_nothing() {
         case.is_not_checked(check);
     }
 }
+
+#[test]
+fn a_directory_that_is_named_after_an_interpreter_is_not_that_interpreter() {
+    let items = [
+        Item::executable("usr/bin/tool", "#!/usr/bin/perl\n"),
+        Item::directory("usr/share/perl"),
+    ];
+    Case::new(ANY, &items, "").is_not_checked("missing-interpreter");
+}

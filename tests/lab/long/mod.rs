@@ -1,1 +1,3 @@
 //! Slow tests of breadth. `.ci/long` runs them, and `.ci/run` leaves them out.
+
+mod packages;

@@ -50,14 +50,27 @@ fn build_following_hints(project: &Project, mut recipe: Value) -> usize {
     for refusals in 0..=ROUNDS {
         let run = build(project.write(&file, recipe.to_string()), &[&file, "--json"]);
         if run.code == Some(0) {
-            let warnings = run.stderr.matches("warning").count();
-            println!("{} {} with {warnings} warnings", recipe["sources"], recipe["allow"]);
+            let warnings = run
+                .stderr
+                .lines()
+                .filter(|line| line.starts_with("warning"));
+            let warnings = warnings.count();
+            println!(
+                "{} {} with {warnings} warnings",
+                recipe["sources"], recipe["allow"]
+            );
             return refusals;
         }
         let ended = run.exits(1);
-        let findings = ended.json()["error"]["findings"].as_array().unwrap().clone();
+        let findings = ended.json()["error"]["findings"]
+            .as_array()
+            .unwrap()
+            .clone();
         assert!(!findings.is_empty(), "{file}: {}", ended.stdout);
-        for hint in findings.iter().filter_map(|finding| finding["hint"].as_str()) {
+        for hint in findings
+            .iter()
+            .filter_map(|finding| finding["hint"].as_str())
+        {
             follow(hint, &mut recipe);
         }
     }
@@ -99,8 +112,19 @@ fn ordinary_packages_run_on_a_node_for_a_profile_and_for_a_root_file_system() {
 #[test]
 fn hundreds_of_packages_build_in_256_mib() {
     let mut packages = names();
-    packages.extend(["ceph-common", "gdb", "git", "linux-perf", "qemu-system-x86", "tshark"]);
-    let mut recipe = recipe("all", &json!({"distro": "debian", "release": 13}), &packages);
+    packages.extend([
+        "ceph-common",
+        "gdb",
+        "git",
+        "linux-perf",
+        "qemu-system-x86",
+        "tshark",
+    ]);
+    let mut recipe = recipe(
+        "all",
+        &json!({"distro": "debian", "release": 13}),
+        &packages,
+    );
     recipe["allow"] = json!(["setuid-file", "unreadable-script"]);
     recipe["outputs"]["oci"] = json!({});
     let project = Project::new();
@@ -115,7 +139,12 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)";
         .args(["-j", "2", "--cache-dir", "cache"])
         .envs(network_variables())
         .current_dir(project.root());
-    let peak: u32 = Run::of(&mut command).succeeds().stdout.trim().parse().unwrap();
+    let peak: u32 = Run::of(&mut command)
+        .succeeds()
+        .stdout
+        .trim()
+        .parse()
+        .unwrap();
     let manifest = project.json("output/all/manifest.json");
     let count = manifest["sources"][0]["inputs"].as_array().unwrap().len();
     println!("{count} packages took {peak} MiB");

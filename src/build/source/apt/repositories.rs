@@ -80,6 +80,7 @@ fn borrowed(profile: &AptProfile, setting: Setting<'_>) -> Result<Vec<Repository
     let codename = match (&profile.codename, &setting.base.release) {
         (Some(codename), _) => codename,
         (None, None) => &machine.codename,
+        (None, Some(release)) if *release == machine.version => &machine.codename,
         (None, Some(release)) => {
             return Err(error!("nodegraft knows no codename for {id} {release}"));
         }
