@@ -1,4 +1,6 @@
-# shellcheck shell=sh disable=SC2034
+# shellcheck shell=sh
+# Quotes words for the shell.
+
 newline='
 '
 

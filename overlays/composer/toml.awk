@@ -5,8 +5,9 @@
 #   child[path, n]  a table's keys in order, some of which may have been removed since
 # The parser takes from the front of `rest`, and refills that from line[].
 
+# A program may set `failure_prefix` to say whose text it is reading.
 function fail(message) {
-	print message >"/dev/stderr"
+	print failure_prefix message >"/dev/stderr"
 	exit 1
 }
 
@@ -135,7 +136,21 @@ function array_around(path,    found) {
 	return found
 }
 
-function parse(    table, array, is_array, key) {
+# Fills line[] from a file, which may have been saved by Windows.
+function read_lines(file) {
+	line_count = line_number = 0
+	while ((getline rest <file) > 0) {
+		sub(/\r$/, "", rest)
+		if (!line_count && index(rest, "\357\273\277") == 1) take(length("\357\273\277"))
+		line[++line_count] = rest
+	}
+	# mawk crashes if its standard input is closed.
+	if (file != "/dev/stdin") close(file)
+}
+
+# Reads line[] into the table `root`, which is the document itself if it is left out.
+function parse(root,    table, array, is_array, key) {
+	table = root
 	while (line_number < line_count) {
 		next_line()
 		skip_space()
@@ -143,7 +158,7 @@ function parse(    table, array, is_array, key) {
 		if (rest ~ /^\[/) {
 			is_array = rest ~ /^\[\[/
 			take(1 + is_array)
-			table = take_path()
+			table = root take_path()
 			if (array_around(table) == "") put(table, is_array ? "array" : "table", "")
 			array = array_around(table)
 			if (array != "") text[array] = text[array] "\n" (is_array ? "[[" dotted(table) "]]" : "[" dotted(table) "]") "\n"
@@ -196,6 +211,24 @@ function get_strings(path, items,    count) {
 		}
 	}
 	return count + 0
+}
+
+function set_strings(path, items, count,    i, list) {
+	for (i = 1; i <= count; i++) list = list (i > 1 ? ", " : "") "\"" items[i] "\""
+	put(path, "value", "[" list "]")
+}
+
+function contains(path, item,    items, i) {
+	for (i = get_strings(path, items); i > 0; i--)
+		if (items[i] == item) return 1
+	return 0
+}
+
+function append(path, item,    items, count) {
+	if (contains(path, item)) return
+	count = get_strings(path, items)
+	items[++count] = item
+	set_strings(path, items, count)
 }
 
 function is_empty(table,    i) {

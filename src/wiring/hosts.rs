@@ -13,6 +13,10 @@ use crate::target::{Base, Host, Mechanism};
 /// `~` sorts after every letter and digit, and so after the node's own drop-ins.
 const DROP_IN_NAME: &str = "~nodegraft.conf";
 const COMPOSER_DROP_IN: &str = include_str!("../../overlays/containerd.conf");
+const HOOKS_DROP_IN_NAME: &str = "~nodegraft-hooks.conf";
+const HOOKS_DROP_IN: &str = include_str!("../../overlays/containerd-hooks.conf");
+const RESCUE_UNIT_NAME: &str = "nodegraft-rescue.service";
+const RESCUE_UNIT: &str = include_str!("../../overlays/nodegraft-rescue.service");
 const PLACER_DROP_IN: &str = include_str!("../../overlays/place.conf");
 
 macro_rules! scripts {
@@ -21,11 +25,28 @@ macro_rules! scripts {
     };
 }
 const COMPOSER: &[(&str, &str)] = scripts!(
-    "main.sh",
+    "ask.sh",
     "command-line.sh",
+    "compose.awk",
+    "conflicts.awk",
+    "divide.sh",
+    "driver.awk",
+    "dump.awk",
+    "instructions.awk",
+    "main.sh",
+    "meanings.awk",
     "quote.sh",
+    "rescue.sh",
+    "retry.sh",
+    "start.sh",
+    "started.sh",
+    "state.sh",
+    "stopped.sh",
+    "suspect.awk",
+    "suspects.sh",
     "toml.awk",
-    "compose.awk"
+    "unit-files.sh",
+    "words.sh"
 );
 const PLACER: &[(&str, &str)] = scripts!("place.sh");
 
@@ -89,6 +110,9 @@ impl Wiring<'_> {
             let text = instructions::write(schema, &self.runtimes, &self.settings);
             self.configuration(self.data.join(&format!("containerd.{schema}"))?, text);
         }
+        let rescue_unit = ImagePath::fixed(UNIT_FOLDER).join(RESCUE_UNIT_NAME)?;
+        put(self.tree, rescue_unit, RESCUE_UNIT);
+        self.add_drop_in(host, HOOKS_DROP_IN_NAME, HOOKS_DROP_IN)?;
         self.hook(host, COMPOSER, COMPOSER_DROP_IN)
     }
 
@@ -133,9 +157,13 @@ impl Wiring<'_> {
         for (name, text) in scripts {
             put(self.tree, composer_folder()?.join(name)?, *text);
         }
+        self.add_drop_in(host, DROP_IN_NAME, drop_in)
+    }
+
+    fn add_drop_in(&mut self, host: Host, name: &str, text: &str) -> Result<()> {
         for unit in host.units {
-            let path = format!("{UNIT_FOLDER}/{unit}.d/{DROP_IN_NAME}");
-            put(self.tree, path.parse()?, drop_in);
+            let path = format!("{UNIT_FOLDER}/{unit}.d/{name}");
+            put(self.tree, path.parse()?, text);
         }
         Ok(())
     }

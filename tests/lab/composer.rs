@@ -11,6 +11,7 @@ use crate::harness::{repository, tool};
 use testkit::{Project, Run};
 
 const AWKS: [&[&str]; 3] = [&["mawk"], &["gawk", "--posix"], &["busybox", "awk"]];
+const PROGRAM: &str = "toml instructions dump driver meanings conflicts compose";
 const DATA: &str = "/usr/lib/nodegraft/v1/demo";
 
 fn text() -> impl Strategy<Value = String> {
@@ -253,16 +254,16 @@ fn case(schema: i64, is_systemd: bool, other: &Table) -> (Table, Table) {
 fn compose(project: &Project, awk: &[&str]) -> Run {
     let mut command = tool(awk[0]);
     command.args(&awk[1..]).current_dir(project.root());
-    for file in ["toml.awk", "compose.awk"] {
+    for name in PROGRAM.split(' ') {
         command
             .arg("-f")
-            .arg(repository("overlays/composer").join(file));
+            .arg(repository(&format!("overlays/composer/{name}.awk")));
     }
     command.envs([
         ("LC_ALL", "C"),
         ("COMPOSED", "composed.toml"),
         ("CTR", "ctr"),
-        ("CONFIG", "dump.toml"),
+        ("CONFIG", "own.toml"),
     ]);
     command.stdin(std::fs::File::open(project.path("dump.toml")).unwrap());
     Run::of(command.arg("demo"))
@@ -323,6 +324,37 @@ fn a_dump_that_is_cut_short_or_no_toml_is_refused() {
         project.write("dump.toml", dump);
         for awk in AWKS {
             compose(&project, awk).fails(&[reason]);
+        }
+    }
+}
+
+/// No containerd of the lab has schema 4. There, `--address` moves the ttrpc socket only if no table names one.
+#[test]
+fn a_ttrpc_table_stays_only_if_the_node_has_written_one() {
+    const TTRPC: [&str; 2] = ["plugins", "io.containerd.server.v1.ttrpc"];
+    const DEFAULT: &str = "/run/containerd/containerd.sock.ttrpc";
+    let project = extension();
+    let own_table = format!("version = 4\n[plugins.'{}']\nuid = 0\n", TTRPC[1]);
+    for (own_file, address, stays) in [
+        ("", DEFAULT, false),
+        ("version = 3\n[grpc]\nuid = 0\n", DEFAULT, false),
+        (
+            "version = 3\ngrpc.address = '/run/containerd/containerd.sock'",
+            DEFAULT,
+            true,
+        ),
+        (&own_table, DEFAULT, true),
+        ("imports = ['conf.d/*.toml']", "/run/imported.ttrpc", true),
+    ] {
+        let (mut dump, _) = case(4, true, &Table::new());
+        at(&mut dump, &TTRPC).extend(toml::toml! { address = address uid = 0 gid = 0 });
+        project.write("dump.toml", dump.to_string());
+        project.write("own.toml", own_file);
+        for awk in AWKS {
+            compose(&project, awk).succeeds();
+            let composed: Table = project.text("composed.toml").parse().unwrap();
+            let table = composed["plugins"].get(TTRPC[1]);
+            assert_eq!(table.is_some(), stays, "{awk:?} on {own_file:?}");
         }
     }
 }

@@ -13,16 +13,21 @@ fn extension(project: &Project, name: &str, recipe: &str) -> PathBuf {
     project.path(&format!("output/{name}/amd64/{name}.raw"))
 }
 
+/// The nodes run side by side, since they spend much of their time waiting.
 fn passes_everywhere(job: &Job) {
-    let passed = Suite::ALL.map(|suite| {
-        let outcome = job.try_on(Tier::Container, suite);
+    let outcomes = std::thread::scope(|scope| {
+        let boot = |suite| scope.spawn(move || (suite, job.try_on(Tier::Container, suite)));
+        Suite::ALL.map(boot).map(|node| node.join().unwrap())
+    });
+    let passed = outcomes.map(|(suite, outcome)| {
         println!("{suite:?}:\n{}{}", outcome.stdout, outcome.stderr);
         outcome.code == Some(0)
     });
     assert_eq!(passed, [true; 3], "on {:?}", Suite::ALL);
 }
 
-fn corpus_passes(corpus: &str) {
+/// `selection` is `long` for the hosts that are marked so, and empty for the others.
+pub fn corpus_passes(corpus: &str, selection: &str) {
     let project = Project::new();
     for name in [
         "runsc",
@@ -40,21 +45,23 @@ handlers:
   runsc: {type: gvisor}
   wasm: {type: io.containerd.wasmtime.v1}
 ";
-    let job = Job::new("python3 -ISu /job/corpus.py /job/corpus.txt")
-        .file("corpus.py", include_str!("wiring/corpus.py"))
-        .file("corpus.txt", corpus)
-        .extension(extension(&project, "demo", recipe));
+    let job = Job::new(&format!(
+        "python3 -ISu /job/corpus.py /job/corpus.txt {selection}"
+    ))
+    .file("corpus.py", include_str!("wiring/corpus.py"))
+    .file("corpus.txt", corpus)
+    .extension(extension(&project, "demo", recipe));
     passes_everywhere(&job);
 }
 
 #[test]
 fn any_configuration_gains_the_handlers_and_nothing_else() {
-    corpus_passes(include_str!("wiring/configurations.txt"));
+    corpus_passes(include_str!("wiring/configurations.txt"), "");
 }
 
 #[test]
 fn any_command_line_is_kept() {
-    corpus_passes(include_str!("wiring/units.txt"));
+    corpus_passes(include_str!("wiring/units.txt"), "");
 }
 
 #[test]
@@ -125,12 +132,12 @@ fn extensions_work_side_by_side_from_the_first_boot() {
 base: {distro: any}
 sources: {units: {path: units}}
 units: [daemon.service, once.service]
-handlers: {one: {type: runc}, shared: {type: runc, options: {NoNewKeyring: true}}}
+handlers: {one: {type: runc}, shared: {type: runc, options: {Root: /run/shared, SystemdCgroup: true}}}
 containerd: {dropins: [1.toml]}
 ";
     let second = "
 base: {distro: any, cgroup_driver: systemd}
-handlers: {two: {type: runc}, forced: {type: runc}, shared: {type: runc, options: {Root: /run/second}}}
+handlers: {two: {type: runc}, forced: {type: runc}, shared: {type: runc, options: {Root: /run/shared}}}
 containerd: {dropins: [2.toml]}
 ";
     let reload = r#"
@@ -149,24 +156,69 @@ containerd: {dropins: [2.toml]}
     passes_everywhere(&job);
 }
 
-/// A node runs the newest composer that it has, on the data of every extension.
-#[test]
-fn an_extension_of_the_first_release_works_beside_a_new_one() {
+/// The extensions of `wiring/starts.sh`: each one's name, handlers and drop-in.
+const STARTS: [(&str, &str, &str); 10] = [
+    ("a-mute", "", "plugins.cri.stream_idle_timeout = 'x'"),
+    ("a-new", "new: {type: runc}", ""),
+    ("a-socket", "", "debug.address = '/dev/null/debug.sock'"),
+    (
+        "gvisor",
+        "sandbox: {type: gvisor}, runsc: {type: gvisor}",
+        "",
+    ),
+    (
+        "hosts",
+        "",
+        "plugins.cri.registry.config_path = '/etc/certs.d'",
+    ),
+    (
+        "layers",
+        "",
+        "plugins.cri.containerd.discard_unpacked_layers = false",
+    ),
+    (
+        "mistyped",
+        "",
+        "plugins.cri.max_container_log_line_size = 'long'",
+    ),
+    (
+        "picky",
+        "picky: {type: runc, containerd: {base_runtime_spec: /etc/absent.json}}",
+        "",
+    ),
+    ("weaker", "sandbox: {type: runc}, other: {type: runc}", ""),
+    ("z-new", "new: {type: runc}", ""),
+];
+
+/// Runs the cases of `wiring/starts.sh` that `selection` names.
+pub fn starts_pass(selection: &str) {
     let project = golden();
-    let script = r#"
-        systemctl daemon-reload
-        restart_containerd
-        equal "$(cri handlers)" 'new runc runsc'
-        equal "$(cri status | json '[size for key, size in j["config"].items() if key.startswith("maxContainerLog")]')" '[4096]'"#;
-    let recipe = "base: {distro: any}\nhandlers: {new: {type: runc}}\n";
-    let job = Job::new(script)
-        .extension(project.path("built/demo/amd64/demo.raw"))
-        .extension(extension(&project, "new", recipe));
+    for name in ["runsc", "containerd-shim-runsc-v1"] {
+        project.write_executable(&format!("files/usr/bin/{name}"), static_elf("amd64", name));
+    }
+    let script = format!("{}\n{selection}", include_str!("wiring/starts.sh"));
+    let mut job = Job::new(&script).extension(project.path("built/demo/amd64/demo.raw"));
+    for (name, handlers, dropin) in STARTS {
+        project.write(&format!("{name}.toml"), dropin);
+        let mut recipe = format!(
+            "base: {{distro: any}}\nhandlers: {{{handlers}}}\ncontainerd: {{dropins: [{name}.toml]}}\n\
+             allow: [bad-containerd-setting]\n"
+        );
+        if name == "gvisor" {
+            recipe += "sources: {files: {path: files}}\n";
+        }
+        job = job.extension(extension(&project, name, &recipe));
+    }
     passes_everywhere(&job);
 }
 
 #[test]
+fn no_node_loses_containerd_and_a_fault_costs_one_extension() {
+    starts_pass("quick_cases");
+}
+
+#[test]
 fn the_composer_and_its_tests_pass_shellcheck() {
-    let check = "shellcheck -x -P SCRIPTDIR overlays/composer/*.sh tests/lab/wiring/*.sh";
+    let check = "shellcheck -xa -P SCRIPTDIR overlays/composer/{main,command-line,place}.sh tests/lab/wiring/*.sh";
     shell(&repository(""), check).succeeds();
 }

@@ -1,3 +1,4 @@
 //! Slow tests of breadth. `.ci/long` runs them, and `.ci/run` leaves them out.
 
 mod packages;
+mod wiring;

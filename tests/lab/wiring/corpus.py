@@ -8,6 +8,8 @@ A host begins with `=== NAME OPTION...`. The lines after it are /etc/containerd/
   unconfigured   there is no config.toml
   crlf           its files have a byte order mark where that is legal, and Windows' line ends
   fallback=WORD  the composer must stand back, with this word in its reason
+  rescued        the start that was asked for fails, and containerd comes up by itself afterwards
+  long           the host is tried only with the argument `long`, and the others only without it
 Either every host of a corpus changes the unit, or none does.
 """
 
@@ -16,6 +18,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -28,11 +31,13 @@ TABLES = {
 }
 OURS = {"aaa", "runsc", "wasm"}
 # What differs between any two starts, and what a shell adds.
-VOLATILE = {"INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "PWD", "SHLVL", "_"}
+VOLATILE = {"INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "WATCHDOG_PID", "PWD", "SHLVL", "_"}
+STATE = Path("/run/nodegraft/state")
+SECRET = "hunter2"
 
 
 def run(*command, check=True, **environment):
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=os.environ | environment)
     assert not (check and done.returncode), f"{command}: {done.stderr}"
     return done.stdout.strip()
 
@@ -54,7 +59,8 @@ class Host:
         self.socket = self.options.get("socket", "/run/containerd/containerd.sock")
 
     def applies(self):
-        return VERSION.startswith(tuple(self.options.get("on", "").split(",")))
+        is_wanted = ("long" in self.options) == ("long" in sys.argv[2:])
+        return is_wanted and VERSION.startswith(tuple(self.options.get("on", "").split(",")))
 
     def __enter__(self):
         for path, text in self.files.items():
@@ -68,16 +74,30 @@ class Host:
         return self
 
     def __exit__(self, *_):
+        # The unit has to be stopped by the same rules by which it was started.
+        run("systemctl", "stop", "nodegraft-rescue", check=False)
+        run("systemctl", "stop", "containerd")
         for path in self.files:
             path.unlink()
 
     def has_units(self):
         return any("systemd" in path.parts for path in self.files)
 
+    def start(self, is_merged):
+        self.cursor = json.loads(run("journalctl", "-n", "1", "-o", "json"))["__CURSOR"]
+        run("systemctl", "reset-failed", "containerd")
+        run("systemctl", "start", "containerd", check=not (is_merged and "rescued" in self.options))
+        deadline = time.monotonic() + 60
+        while is_merged and not has_settled():
+            assert time.monotonic() < deadline, f"the start does not settle: {read_state()}"
+            time.sleep(0.2)
+
+    def journal(self):
+        run("journalctl", "--sync")
+        return run("journalctl", "-o", "export", "--after-cursor", self.cursor)
+
     def observe(self):
         """What the running daemon says of itself, and how it was started."""
-        run("systemctl", "reset-failed", "containerd")
-        run("systemctl", "restart", "containerd")
         ask = lambda *words, **more: run("cri", *words, CRI_SOCKET=self.socket, **more)
         status = ask("status", check=False)
         if not status and self.options.get("fallback") != "disables":
@@ -88,13 +108,28 @@ class Host:
         plugins = run("ctr", "-a", self.socket, "plugins", "ls", "-d")
         plugins = [plugin.split() for plugin in plugins.split("Type:")[1:]]
         seen["plugins"] = {f"{words[0]}.{words[2]}": sorted(words) for words in plugins}
-        process = Path("/proc", run("systemctl", "show", "-P", "MainPID", "containerd"))
+        daemons = run("pgrep", "-x", "containerd", check=False).split()
+        assert len(daemons) == 1, f"{len(daemons)} daemons run"
+        process = Path("/proc", daemons[0])
+        sockets = re.findall(r" (/\S+\.ttrpc)$", (process / "net/unix").read_text(), flags=re.M)
+        seen["ttrpc"] = sorted(set(sockets))
         variables = (each.split("=", 1) for each in (process / "environ").read_text().split("\0") if each)
         seen["environment"] = {name: value for name, value in variables if name not in VOLATILE}
         seen["program"] = os.readlink(process / "exe")
-        seen["umask"] = re.search(r"Umask:\s*(\d+)", (process / "status").read_text())[1]
+        seen["privileges"] = re.findall(r"^(?:Umask|Uid|Gid|CapBnd|NoNewPrivs):.*", (process / "status").read_text(), flags=re.M)
         seen["arguments"] = arguments((process / "cmdline").read_text().split("\0")[1:-1])
         return seen
+
+
+def read_state():
+    return dict(line.split("=", 1) for line in STATE.read_text().splitlines()) if STATE.exists() else {}
+
+
+def has_settled():
+    state = read_state()
+    shown = run("systemctl", "show", "-p", "InvocationID,ActiveState,Job", "containerd").split()
+    is_up = sorted(shown) == ["ActiveState=active", f"InvocationID={state.get('invocation')}", "Job="]
+    return is_up and state["status"] in ("composed", "fallback")
 
 
 def arguments(words):
@@ -119,7 +154,14 @@ def leaves(value, path=()):
 
 
 def compare(host, before, after):
-    state = dict(line.split("=", 1) for line in Path("/run/nodegraft/state").read_text().splitlines())
+    state, journal = read_state(), host.journal()
+    # systemd logs this message when it begins to start a unit.
+    begun = [entry for entry in journal.split("\n\n") if "MESSAGE_ID=7d4958e842da4a758f6c1cdc7b36dcc5" in entry]
+    starts = sum("\nUNIT=containerd.service" in entry for entry in begun)
+    assert 1 <= starts <= (2 if "fallback" in host.options else 1), f"{starts} starts"
+    assert not Path("/run/systemd/system/containerd.service.d/~nodegraft.conf").exists(), "the mask stays"
+    logs = "".join(path.read_text() for path in Path("/var/log").glob("containerd*"))
+    assert SECRET not in journal + logs + STATE.read_text(), "a password has leaked"
     if "fallback" in host.options:
         assert state["status"] == "fallback" and host.options["fallback"] in state["reason"], state
     else:
@@ -154,6 +196,7 @@ def main():
     hosts = map(Host, re.split(r"^=== ", Path(sys.argv[1]).read_text(), flags=re.M)[1:])
     hosts = [host for host in hosts if host.applies()]
     Path(CONFIG).unlink()
+    run("systemctl", "stop", "containerd")
     before, failed = {}, set()
     for verb in "unmerge", "merge":
         run("systemd-sysext", verb)
@@ -162,6 +205,7 @@ def main():
             try:
                 if host.name not in failed:
                     with host:
+                        host.start(verb == "merge")
                         seen = host.observe()
                         if verb == "merge":
                             compare(host, before[host.name], seen)

@@ -7,13 +7,12 @@ both_are_wired_at_boot() {
   cri wait
   equal "$(cri handlers)" 'forced one runc shared two'
   equal "$(grep ^handler= /run/nodegraft/state | xargs)" \
-    'handler=one first cgroupfs handler=shared first-b systemd handler=forced first-b systemd handler=two first-b systemd'
+    'handler=one first cgroupfs handler=shared first systemd handler=shared first-b systemd handler=forced first-b systemd handler=two first-b systemd'
+  equal "$(options shared)" '{"Root": "/run/shared", "SystemdCgroup": true}'
 }
 
 the_last_name_wins() {
-  equal "$(options shared)" '{"Root": "/run/second", "SystemdCgroup": true}'
   equal "$(cri status | json '[size for key, size in j["config"].items() if key.startswith("maxContainerLog")]')" '[2]'
-  contains "$(journal)" 'the extensions first and first-b both have the handler shared; that of first-b is used'
   contains "$(journal)" 'max_container_log_line_size; the value of first-b is used'
 }
 

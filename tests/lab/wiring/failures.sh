@@ -128,7 +128,7 @@ damaged_instructions() {
   for file in "${files[@]}"; do mount --bind /run/damaged "$file"; done
   restart_containerd
   umount "${files[@]}"
-  fell_back 'composing failed'
+  fell_back 'the extension demo is left out: its instructions are damaged'
 }
 
 no_composer() {
@@ -170,6 +170,28 @@ a_missing_import_is_not_papered_over() {
   is_composed
 }
 
+# The retry that the limit refuses must not leave the next start without the extension.
+a_refused_retry_is_forgotten() {
+  systemctl stop containerd
+  override '[Unit]' StartLimitBurst=1 StartLimitIntervalSec=1min
+  touch /run/nodegraft/fails-alone
+  systemctl reset-failed containerd
+  without_spec fails systemctl start containerd
+  equal "$(systemctl show -P ActiveState containerd)" failed
+  eventually 20 test ! -e /run/nodegraft/rejected
+  override
+  restart_containerd
+  is_composed
+}
+
+a_deleted_drop_in_is_passed_over() {
+  override Nice=1
+  rm /etc/systemd/system/containerd.service.d/zz.conf
+  restart_containerd
+  is_composed
+  override
+}
+
 # Stands in for containerd 2.0.0 to 2.0.5, where only `config migrate` shows what the daemon makes of schema 2.
 a_dump_that_forgets_schema_2() {
   cat >/job/containerd <<'SCRIPT'
@@ -200,6 +222,9 @@ unmerged_without_a_reload() {
   umount -l /usr
   restart_containerd
   is_own
+  rm -r /run/nodegraft
+  restart_containerd
+  is_own
 }
 
 mkdir -p /etc/systemd/system/containerd.service.d
@@ -221,10 +246,12 @@ check 'secrets are for root' secrets_are_for_root
 check 'CRI fails' cri_fails_and_is_tried_again 'CRI did not load'
 check 'CRI fails on a node without ctr' hidden /usr/bin/ctr cri_fails_and_is_tried_again 'containerd failed'
 if cri driver &>/dev/null; then check 'a dump that forgets schema 2' a_dump_that_forgets_schema_2; fi
+# On systemd 252, the retry's reload also resets the limit.
+[[ $(systemctl --version) == 'systemd 252'* ]] || check 'a refused retry is forgotten' a_refused_retry_is_forgotten
 for case in containerd_exits_at_once failing_often_stays_within_the_start_limit a_unit_that_does_not_notify \
   a_kill_is_not_blamed_on_the_composition a_failure_to_stop_is_not_blamed_on_the_composition \
   a_stop_stays_a_stop no_awk damaged_instructions no_composer \
   no_systemctl run_is_full run_is_unusable a_missing_import_is_not_papered_over other_shells_and_awks \
-  unmerged_without_a_reload; do
+  a_deleted_drop_in_is_passed_over unmerged_without_a_reload; do
   check "${case//_/ }" "$case"
 done

@@ -1,0 +1,70 @@
+# Settings that are right alone, and wrong beside those of the node or of another extension.
+# set_by[path] is the extension that set a key. containerd itself finds the faults that are not here.
+
+# A key at or below `path` that has a value and is named `name`, or any such key if `name` is "".
+function find_value(path, name,    i, key, found) {
+	for (i = 1; i <= children[path] && found == ""; i++) {
+		key = path SUBSEP child[path, i]
+		if (has(key, "table")) found = find_value(key, child[path, i] == name ? "" : name)
+		else if (name == "" && has(key, "value")) found = key
+	}
+	return found
+}
+
+function origin(path) {
+	return (path in set_by) ? "the extension " set_by[path] : "the node"
+}
+
+# Leaves out the extension that set one of two keys. If extensions set both, the later one gives way.
+function refuse_together(first, second,    swapped) {
+	if (!(second in set_by) || ((first in set_by) && set_by[first] "" > set_by[second] "")) {
+		swapped = first
+		first = second
+		second = swapped
+	}
+	if (second in set_by)
+		leave_out(set_by[second], "its key " dotted(second) " cannot be set beside " dotted(first) ", which " origin(first) " sets")
+}
+
+function check_registry(    registry, config_path, inline) {
+	registry = images SUBSEP "registry"
+	config_path = registry SUBSEP "config_path"
+	if (get(config_path) == "") return
+	inline = find_value(registry, "mirrors")
+	if (inline == "" && schema == 2) inline = find_value(registry SUBSEP "configs", "tls")
+	if (inline != "") refuse_together(inline, config_path)
+}
+
+function check_default_handler(    path) {
+	path = parent(runtimes) SUBSEP "default_runtime_name"
+	if ((path in set_by) && !has(default_table(), "table"))
+		leave_out(set_by[path], "its key " dotted(path) " names the handler " get(path) ", which this node does not have")
+}
+
+# From 2.1, any of these settings makes containerd pull images itself, and not through its transfer service.
+function pulls_locally(    registry) {
+	registry = images SUBSEP "registry"
+	return get(images SUBSEP "use_local_image_pull") == "true" || get(images SUBSEP "discard_unpacked_layers") == "true" ||
+		get(images SUBSEP "disable_snapshot_annotations") == "false" || get(images SUBSEP "image_pull_with_sync_fs") == "true" ||
+		get(images SUBSEP "max_concurrent_downloads") != "3" || find_value(registry, "mirrors") != "" ||
+		find_value(registry, "configs") != "" || find_value(registry, "auths") != ""
+}
+
+# Whether the extensions would make containerd pass mirrors by. Its transfer service takes a list of
+# directories in config_path for one name, and an empty config_path stands for such a list.
+function loses_mirrors(config_path, node_pulled_locally) {
+	if (pulls_locally() || (get(config_path) != "" && get(config_path) !~ /:/)) return 0
+	if (node_pulled_locally) return 1
+	return get(config_path) != "" && ((config_path in set_by) || ((images SUBSEP "discard_unpacked_layers") in set_by))
+}
+
+function keep_mirrors(node_pulled_locally,    local_pull, config_path) {
+	local_pull = images SUBSEP "use_local_image_pull"
+	config_path = images SUBSEP "registry" SUBSEP "config_path"
+	# Before 2.1, containerd has no such key, and always pulls by itself.
+	if (!has(local_pull, "value") || !loses_mirrors(config_path, node_pulled_locally)) return
+	if (!(local_pull in set_by)) {
+		put(local_pull, "value", "true")
+		warn("use_local_image_pull is set, because containerd would otherwise ignore the mirrors in a list of directories in registry.config_path")
+	} else if (get(config_path) != "") refuse_together(config_path, local_pull)
+}
