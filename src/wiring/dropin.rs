@@ -114,9 +114,9 @@ impl Setting {
         self.is("cni bin_dirs") && self.value.as_array().is_some_and(is_short)
     }
 
-    pub fn is_same_key(&self, other: &Self) -> bool {
-        let path = |setting: &Self| Schema::ALL.map(|schema| setting.path_in(schema));
-        self.name() == other.name() && path(self) == path(other)
+    /// The key's path in each schema, which is the same in whichever schema the key was written.
+    pub fn paths(&self) -> [Option<Vec<String>>; 3] {
+        Schema::ALL.map(|schema| self.path_in(schema))
     }
 }
 

@@ -55,7 +55,7 @@ fn overridden_key(handler: &Handler, setting: &Setting) -> Option<&'static str> 
             let mut own = runtime::settings(handler).into_iter();
             (
                 "containerd",
-                Some(own.find(|own| own.is_same_key(setting))?.value),
+                Some(own.find(|own| own.paths() == setting.paths())?.value),
             )
         }
     };

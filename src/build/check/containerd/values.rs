@@ -1,5 +1,7 @@
 //! Values with which containerd or its CRI plugin does not come up, or a handler does not work.
 
+use std::collections::HashMap;
+
 use toml::Value;
 
 use super::settings::all_settings;
@@ -9,6 +11,9 @@ use crate::support::error::{Error, Result, error};
 use crate::wiring::dropin::Setting;
 use crate::wiring::keys::{self, Type};
 use crate::wiring::runtime;
+
+/// Settings by their last key, so that one is found without a search through thousands of mirrors.
+type SettingsByName<'a> = HashMap<&'a str, Vec<&'a Setting>>;
 
 /// Whether a value is other than false or empty.
 fn is_on(setting: &Setting) -> bool {
@@ -23,14 +28,20 @@ fn is_on(setting: &Setting) -> bool {
 pub fn bad_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     let recipe = subject.recipe;
     let all = all_settings(recipe, findings);
+    let mut last_of_key = HashMap::new();
+    let mut by_name = SettingsByName::new();
+    for (index, setting) in all.iter().enumerate() {
+        last_of_key.insert(setting.paths(), index);
+        by_name.entry(setting.name()).or_default().push(setting);
+    }
     for (index, setting) in all.iter().enumerate() {
         let name = setting.dotted();
-        let is_replaced = (all.iter().skip(index + 1)).any(|later| later.is_same_key(setting));
+        let is_replaced = last_of_key.get(&setting.paths()) != Some(&index);
         if let Some(wanted) = value_type(setting).filter(|wanted| !wanted.admits(&setting.value)) {
             findings.add(error!("`{name}` must be {wanted}").at(&setting.at));
         } else if is_on(setting)
             && !is_replaced
-            && let Some((fault, hint)) = fault(recipe, setting, &all)
+            && let Some((fault, hint)) = fault(recipe, setting, &by_name)
         {
             findings.add(error!("`{name}` {fault}").at(&setting.at).hint(hint));
         }
@@ -54,9 +65,12 @@ fn value_type(setting: &Setting) -> Option<Type> {
 fn fault(
     recipe: &Recipe,
     setting: &Setting,
-    all: &[Setting],
+    by_name: &SettingsByName<'_>,
 ) -> Option<(&'static str, &'static str)> {
-    let last = |ending: &str| all.iter().rfind(|other| other.is(ending));
+    let last = |ending: &str| {
+        let namesakes = by_name.get(ending.rsplit(' ').next()?)?;
+        namesakes.iter().copied().rfind(|other| other.is(ending))
+    };
     let has = |ending: &str| last(ending).is_some_and(is_on);
     let text = setting.value.as_str().unwrap_or_default();
     let handler = setting.runtime().unwrap_or_default();
