@@ -5,7 +5,7 @@ use toml::Value;
 use crate::recipe::Recipe;
 use crate::support::error::Location;
 use crate::support::secrets::{has_credential, has_secret_assignment, is_secret_parameter};
-use crate::wiring::dropin::{self, Setting};
+use crate::wiring::dropin::{self, ContainerdSetting};
 
 /// A setting that puts a credential into the image.
 pub struct Credential {
@@ -50,7 +50,7 @@ pub fn find(recipe: &Recipe) -> Vec<Credential> {
     found
 }
 
-fn is_login(setting: &Setting) -> bool {
+fn is_login(setting: &ContainerdSetting) -> bool {
     if setting.is("registry headers *") {
         return is_secret_parameter(setting.name())
             || setting.name().eq_ignore_ascii_case("cookie");

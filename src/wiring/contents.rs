@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
+use super::units::UNIT_FOLDER;
 use crate::extension::manifest::{self, DATA_ROOT};
 use crate::image::format::{self, Raw};
 use crate::image::tree::{Entry, ImagePath, Kind, Member, MemberKind, Node, Origin, Tree, View};
@@ -119,7 +120,7 @@ impl Contents {
 fn is_wiring(path: &ImagePath) -> bool {
     path.is_within("/usr/lib/nodegraft")
         || path.is_within("/usr/lib/extension-release.d")
-        || (path.is_within(super::UNIT_FOLDER) && path.name().contains("nodegraft"))
+        || (path.is_within(UNIT_FOLDER) && path.name().contains("nodegraft"))
 }
 
 /// The text of [`REPLACES_FILE`]: what the recipe's waivers cover, and what hides another file of a

@@ -3,11 +3,11 @@
 use toml::{Table, Value};
 
 use super::fragment::set;
-use super::runtime::Runtime;
+use super::runtime::RuntimeTable;
 use crate::extension::manifest;
 use crate::recipe::{CgroupDriver, HandlerKind};
 
-/// The keys of a containerd runtime table that need no more under CRI-O. It passes every annotation on.
+/// The keys of a containerd runtime table that also take effect under CRI-O, which passes every annotation on.
 pub const KNOWN_KEYS: [&str; 4] = [
     "container_annotations",
     "pod_annotations",
@@ -15,7 +15,7 @@ pub const KNOWN_KEYS: [&str; 4] = [
     "runtime_path",
 ];
 
-/// The options that need no more. gVisor's others go into its shim's file.
+/// The options that also take effect under CRI-O. gVisor's other options go into its shim's file.
 pub const KNOWN_OPTIONS: [&str; 5] = [
     "BinaryName",
     "ConfigPath",
@@ -24,9 +24,10 @@ pub const KNOWN_OPTIONS: [&str; 5] = [
     "TypeUrl",
 ];
 
+/// What CRI-O is told on a node that has this cgroup driver.
 pub fn drop_in(
     driver: CgroupDriver,
-    runtimes: &[Runtime],
+    runtimes: &[RuntimeTable],
     handlers: &[manifest::Handler],
     selinux: Option<bool>,
 ) -> Table {
@@ -41,14 +42,14 @@ pub fn drop_in(
     table
 }
 
-fn handler(driver: CgroupDriver, runtime: &Runtime, found: &manifest::Handler) -> Table {
+fn handler(driver: CgroupDriver, runtime: &RuntimeTable, found: &manifest::Handler) -> Table {
     let option = |name| {
         let mut options = runtime.options_under(driver);
         options.find_map(|(key, value)| (key == name).then(|| value.clone()))
     };
     let setting = |name| {
         let mut settings = runtime.settings.iter();
-        settings.find_map(|it| (it.name() == name).then(|| it.value.clone()))
+        settings.find_map(|setting| (setting.name() == name).then(|| setting.value.clone()))
     };
     let root = option("Root").unwrap_or_else(|| format!("/run/crio-{}", runtime.name).into());
     let host_devices = "privileged_without_host_devices";
@@ -56,21 +57,20 @@ fn handler(driver: CgroupDriver, runtime: &Runtime, found: &manifest::Handler) -
         ("runtime_root", Some(root)),
         (host_devices, setting(host_devices)),
     ];
-    keys.extend(
-        match found.runtime_type == HandlerKind::Runc.runtime_type() {
-            // CRI-O runs it with no shim. The node's script fills in its conmon.
-            true => [
-                ("runtime_type", Some("oci".into())),
-                ("runtime_path", option("BinaryName")),
-                ("monitor_path", Some("".into())),
-            ],
-            false => [
-                ("runtime_type", Some("vm".into())),
-                ("runtime_path", setting("runtime_path")),
-                ("runtime_config_path", option("ConfigPath")),
-            ],
-        },
-    );
+    if found.runtime_type == HandlerKind::Runc.runtime_type() {
+        // CRI-O runs such a runtime with no shim. `place.sh` fills in the node's conmon.
+        keys.extend([
+            ("runtime_type", Some("oci".into())),
+            ("runtime_path", option("BinaryName")),
+            ("monitor_path", Some("".into())),
+        ]);
+    } else {
+        keys.extend([
+            ("runtime_type", Some("vm".into())),
+            ("runtime_path", setting("runtime_path")),
+            ("runtime_config_path", option("ConfigPath")),
+        ]);
+    }
     let given = |(key, value): (&str, Option<Value>)| Some((key.to_owned(), value?));
     keys.into_iter().filter_map(given).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::keys::{self, Key, Schema, Type};
+use super::keys::{self, ContainerdKey, Schema, ValueType};
 use super::syntax;
 use crate::recipe::{LocalPath, Recipe};
 use crate::support::error::{Context, Located, Location, Result, SourceText, error};
@@ -14,46 +14,38 @@ use crate::support::text;
 
 const MAX_SIZE: u64 = 1 << 20;
 
-/// One key and its value.
+/// One key of containerd's configuration, and its value.
 #[derive(Clone, Debug)]
-pub struct Setting {
-    /// As written, but for a plugin's short name.
+pub struct ContainerdSetting {
+    /// The key's path as it was written, except that a plugin has its full name.
     pub path: Vec<String>,
     pub value: Value,
     pub at: Location,
-    /// The key, and the first schema in which `path` is its name.
-    pub known: Option<(&'static Key, Schema)>,
-    /// The `version` of its file, if that is one which says where keys stand.
+    /// The key that containerd knows under `path`, and the first schema in which it has that path.
+    pub known: Option<(&'static ContainerdKey, Schema)>,
+    /// The schema that the setting's file declares. A file of version 1, or of none, declares no schema.
     pub declared: Option<Schema>,
 }
 
-impl Setting {
+impl ContainerdSetting {
     pub fn new(path: Vec<String>, mut value: Value, at: Location) -> Self {
-        let find = |schema| Some((Key::find(schema, &path)?, schema));
+        let find = |schema| Some((ContainerdKey::find(schema, &path)?, schema));
         let known = Schema::ALL.into_iter().find_map(find);
         // containerd 1.x takes no integer for a float.
-        if let Some((
-            Key {
-                value_type: Type::Number,
-                ..
-            },
-            _,
-        )) = known
-            && let Value::Integer(whole) = value
-        {
+        let takes_float = known.is_some_and(|(key, _)| key.value_type == ValueType::Number);
+        if takes_float && let Value::Integer(whole) = value {
             value = Value::Float(whole as f64);
         }
-        let declared = None;
         Self {
             path,
             value,
             at,
             known,
-            declared,
+            declared: None,
         }
     }
 
-    /// Its name in `schema`, if it has one. A key that is not known is the same in all.
+    /// The key's path in `schema`, if that has the key. An unknown key has the same path in every schema.
     pub fn path_in(&self, schema: Schema) -> Option<Vec<String>> {
         match self.known {
             Some((key, from)) => key.translate(&self.path, from, schema),
@@ -61,12 +53,12 @@ impl Setting {
         }
     }
 
-    /// Its last key.
+    /// The last part of the key's path.
     pub fn name(&self) -> &str {
         self.path.last().map_or("", String::as_str)
     }
 
-    /// Whether it is a known key whose path ends in these keys, where `*` is any.
+    /// Whether the key is known, and its path ends in these words. `*` matches any one part.
     pub fn is(&self, ending: &str) -> bool {
         let mut keys = self.path.iter().rev();
         let matches = |wanted| {
@@ -76,7 +68,7 @@ impl Setting {
         self.known.is_some() && ending.rsplit(' ').all(matches)
     }
 
-    /// The handler in whose table it lies.
+    /// The handler in whose table the key lies.
     pub fn runtime(&self) -> Option<&str> {
         match self.path.as_slice() {
             [_, _, _, runtimes, handler, _, ..] if runtimes == "runtimes" => Some(handler),
@@ -94,7 +86,7 @@ impl Setting {
             .any(|ending| self.is(ending))
     }
 
-    /// Its path as TOML spells it.
+    /// The key's path as TOML spells it.
     pub fn dotted(&self) -> String {
         syntax::path(&self.path)
     }
@@ -103,7 +95,7 @@ impl Setting {
         self.path_in(schema).map(|path| syntax::path(&path))
     }
 
-    /// Whether it takes effect in `schema`.
+    /// Whether the setting takes effect in `schema`.
     pub fn holds_in(&self, schema: Schema) -> bool {
         self.path_in(schema).is_some() || self.is_one_cni_folder()
     }
@@ -120,11 +112,11 @@ impl Setting {
     }
 }
 
-/// All that a recipe sets for the whole node.
+/// Everything that a recipe sets in containerd's configuration, apart from its handlers.
 #[derive(Default)]
 pub struct DropIns {
-    /// A later one wins.
-    pub settings: Vec<Setting>,
+    /// Of two settings with the same key, the later one wins.
+    pub settings: Vec<ContainerdSetting>,
     /// The tables under `plugins`, by their full names.
     pub plugins: Vec<Located<String>>,
 }
@@ -137,7 +129,7 @@ pub fn read_all(recipe: &Recipe) -> Result<DropIns> {
     }
     if let Some(enable) = &recipe.containerd.enable_selinux {
         let path = ["plugins", keys::CRI, "enable_selinux"].map(String::from);
-        let setting = Setting::new(path.into(), enable.value.into(), enable.at.clone());
+        let setting = ContainerdSetting::new(path.into(), enable.value.into(), enable.at.clone());
         all.settings.push(setting);
     }
     Ok(all)
@@ -167,20 +159,28 @@ impl DropIns {
         let values: Table = file.text.parse().map_err(invalid)?;
 
         let first = self.settings.len();
-        self.walk(&[], &values, places.get_ref(), &whole);
+        self.add_table(&[], &values, places.get_ref(), &whole);
         let mut settings = self.settings.split_off(first);
         let version = (settings.extract_if(.., |setting| setting.path == ["version"])).last();
         let declared = version.map(declared_schema).transpose()?.flatten();
         settings.sort_by_key(|setting| setting.at.span.start);
-        (self.settings).extend(
-            settings
-                .into_iter()
-                .map(|rest| Setting { declared, ..rest }),
-        );
+        for setting in settings {
+            self.settings.push(ContainerdSetting {
+                declared,
+                ..setting
+            });
+        }
         Ok(())
     }
 
-    fn walk(&mut self, table: &[String], values: &Table, places: &DeTable<'_>, whole: &Location) {
+    /// Adds the keys below `table`. `places` is the same table with the position of each key.
+    fn add_table(
+        &mut self,
+        table: &[String],
+        values: &Table,
+        places: &DeTable<'_>,
+        whole: &Location,
+    ) {
         for (key, place) in places {
             let name: &str = key.get_ref();
             let Some(value) = values.get(name) else {
@@ -192,20 +192,22 @@ impl DropIns {
             };
             let mut name = name.to_owned();
             if table == ["plugins"] {
-                lengthen(&mut name);
+                lengthen_plugin_name(&mut name);
                 let (value, at) = (name.clone(), at.clone());
                 self.plugins.push(Located { value, at });
             }
             let path = [table, &[name]].concat();
             if let (Value::Table(values), DeValue::Table(places)) = (value, place.get_ref()) {
-                self.walk(&path, values, places, whole);
+                self.add_table(&path, values, places, whole);
                 continue;
             }
-            let mut setting = Setting::new(path, value.clone(), at);
-            if let (true, Value::Array(plugins)) = (setting.lists_plugins(), &mut setting.value) {
+            let mut setting = ContainerdSetting::new(path, value.clone(), at);
+            if setting.lists_plugins()
+                && let Value::Array(plugins) = &mut setting.value
+            {
                 for plugin in plugins {
                     if let Value::String(name) = plugin {
-                        lengthen(name);
+                        lengthen_plugin_name(name);
                     }
                 }
             }
@@ -214,14 +216,14 @@ impl DropIns {
     }
 }
 
-fn lengthen(plugin: &mut String) {
+fn lengthen_plugin_name(plugin: &mut String) {
     if let Some(long) = keys::long_plugin_name(plugin) {
         *plugin = long.to_owned();
     }
 }
 
 /// Like a file without a `version`, one of version 1 may name its keys as any schema does.
-fn declared_schema(version: Setting) -> Result<Option<Schema>> {
+fn declared_schema(version: ContainerdSetting) -> Result<Option<Schema>> {
     match version.value.as_integer() {
         Some(1) => Ok(None),
         Some(2) => Ok(Some(Schema::V2)),
@@ -237,7 +239,7 @@ fn declared_schema(version: Setting) -> Result<Option<Schema>> {
 }
 
 /// What the recipe, or else the last drop-in that has it, gives `enable_selinux`.
-/// A drop-in that cannot be read gives nothing: other checks report it.
+/// A drop-in that cannot be read is ignored, because other checks report it.
 pub fn enable_selinux(recipe: &Recipe) -> Option<Located<bool>> {
     recipe.containerd.enable_selinux.clone().or_else(|| {
         let settings = read_all(recipe).ok()?.settings;

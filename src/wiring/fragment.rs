@@ -2,19 +2,19 @@
 
 use toml::{Table, Value};
 
-use super::dropin::Setting;
+use super::dropin::ContainerdSetting;
 use super::instructions::image_snapshotter;
 use super::keys::Schema;
-use super::runtime::Runtime;
+use super::runtime::RuntimeTable;
 use crate::recipe::CgroupDriver;
 use crate::support::error::{Result, error};
 
-/// What containerd is told on a node that has this schema and driver. It has no `version`.
+/// What containerd is told on a node that has this schema and driver. The table has no `version`.
 pub fn containerd(
     schema: Schema,
     driver: CgroupDriver,
-    runtimes: &[Runtime],
-    settings: &[Setting],
+    runtimes: &[RuntimeTable],
+    settings: &[ContainerdSetting],
 ) -> Table {
     let mut table = Table::new();
     for runtime in runtimes {
@@ -37,11 +37,13 @@ pub fn containerd(
     table
 }
 
-/// Makes the tables on the way, in place of whatever else is there.
+/// Sets the value at `path`. The tables on the way are created, and replace any other value there.
 pub fn set(table: &mut Table, path: &[impl AsRef<str>], value: Value) {
     match path {
         [] => {}
-        [key] => drop(table.insert(key.as_ref().to_owned(), value)),
+        [key] => {
+            table.insert(key.as_ref().to_owned(), value);
+        }
         [key, rest @ ..] => {
             let mut inner = match table.remove(key.as_ref()) {
                 Some(Value::Table(inner)) => inner,

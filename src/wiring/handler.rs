@@ -19,7 +19,7 @@ pub fn handlers(
     sources: &[manifest::Source],
 ) -> Result<Vec<manifest::Handler>> {
     let describe = |handler| {
-        Finder {
+        ProgramFinder {
             handler,
             base,
             tree,
@@ -36,13 +36,14 @@ pub fn shim_name(runtime_type: &str) -> String {
     format!("containerd-shim-{}", parts.join("-"))
 }
 
-struct Finder<'a> {
+/// Looks for one handler's programs in the image.
+struct ProgramFinder<'a> {
     handler: &'a Handler,
     base: &'a Base,
     tree: &'a Tree,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> ProgramFinder<'a> {
     fn describe(&self, recipe: &Recipe, sources: &[manifest::Source]) -> Result<manifest::Handler> {
         let handler = self.handler;
         let (shim, binary) = self.programs()?;
@@ -72,7 +73,7 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// The shim and the binary.
+    /// The handler's shim and its binary, in that order.
     fn programs(&self) -> Result<(Option<ImagePath>, Option<ImagePath>)> {
         let handler = self.handler;
         let options = &handler.options;
@@ -135,7 +136,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// The one program called `name`. `companion` is the handler's other program, if that is known.
+    /// Finds the one program called `name`. `companion` is the handler's other program, if that is known.
     fn find(&self, name: &str, companion: Option<&ImagePath>) -> Result<Option<ImagePath>> {
         let handler = self.handler;
         let is_executable =
@@ -176,8 +177,8 @@ impl<'a> Finder<'a> {
         Err(error.at(&handler.at).hint(hint))
     }
 
-    /// An apt source has no version of its own: take that of the package that is called like a
-    /// program or the handler, or else that of the first one that the recipe names.
+    /// The handler's version. An apt source has none of its own, so there it is that of the package
+    /// named after a program or the handler, or else that of the first package in the recipe.
     fn version(
         &self,
         recipe: &Recipe,

@@ -1,9 +1,11 @@
 //! The files through which each kind of host learns of handlers and settings.
 
-use super::dropin::{self, Setting};
+use super::dropin::{self, ContainerdSetting};
+use super::files::{put, put_with_mode};
 use super::keys::Schema;
-use super::runtime::{self, DRIVERS, Runtime, driver_name};
-use super::{UNIT_FOLDER, crio, fragment, instructions, put, put_with_mode, talos};
+use super::runtime::{self, DRIVERS, RuntimeTable, driver_name};
+use super::units::UNIT_FOLDER;
+use super::{crio, fragment, instructions, talos};
 use crate::extension::manifest::Manifest;
 use crate::image::tree::{ImagePath, Mode, Tree};
 use crate::recipe::{CgroupDriver, HandlerKind, Recipe};
@@ -50,7 +52,7 @@ const COMPOSER: &[(&str, &str)] = scripts!(
 );
 const PLACER: &[(&str, &str)] = scripts!("place.sh");
 
-/// `data` is the extension's data folder.
+/// Adds the files for each of the base's hosts. `data` is the extension's data directory.
 pub fn add(
     tree: &mut Tree,
     recipe: &Recipe,
@@ -64,7 +66,7 @@ pub fn add(
     }
     let mut runtimes = Vec::new();
     for (handler, found) in recipe.handlers.iter().zip(&manifest.handlers) {
-        runtimes.push(Runtime::new(
+        runtimes.push(RuntimeTable::new(
             handler,
             found,
             recipe.base.cgroup_driver,
@@ -76,7 +78,7 @@ pub fn add(
             }
         }
     }
-    let mut wiring = Wiring {
+    let mut files = HostFiles {
         tree,
         recipe,
         manifest,
@@ -86,74 +88,75 @@ pub fn add(
     };
     for host in base.hosts(recipe) {
         match host.mechanism {
-            Mechanism::Composer => wiring.compose(host)?,
-            Mechanism::Imports(system) => wiring.import(host, system)?,
-            Mechanism::CrioDropIn => wiring.crio(host)?,
-            Mechanism::TalosPart => wiring.talos()?,
+            Mechanism::Composer => files.add_composer(host)?,
+            Mechanism::Imports(system) => files.add_imports(host, system)?,
+            Mechanism::CrioDropIn => files.add_crio_drop_in(host)?,
+            Mechanism::TalosPart => files.add_talos_part()?,
         }
     }
     Ok(())
 }
 
-struct Wiring<'a> {
+/// Writes one extension's handlers and settings in the form that a host reads.
+struct HostFiles<'a> {
     tree: &'a mut Tree,
     recipe: &'a Recipe,
     manifest: &'a Manifest,
     data: &'a ImagePath,
-    runtimes: Vec<Runtime>,
-    settings: Vec<Setting>,
+    runtimes: Vec<RuntimeTable>,
+    settings: Vec<ContainerdSetting>,
 }
 
-impl Wiring<'_> {
-    fn compose(&mut self, host: Host) -> Result<()> {
+impl HostFiles<'_> {
+    fn add_composer(&mut self, host: Host) -> Result<()> {
         for schema in Schema::ALL {
             let text = instructions::write(schema, &self.runtimes, &self.settings);
-            self.configuration(self.data.join(&format!("containerd.{schema}"))?, text);
+            self.add_configuration(self.data.join(&format!("containerd.{schema}"))?, text);
         }
         let rescue_unit = ImagePath::fixed(UNIT_FOLDER).join(RESCUE_UNIT_NAME)?;
         put(self.tree, rescue_unit, RESCUE_UNIT);
         self.add_drop_in(host, HOOKS_DROP_IN_NAME, HOOKS_DROP_IN)?;
-        self.hook(host, COMPOSER, COMPOSER_DROP_IN)
+        self.add_scripts(host, COMPOSER, COMPOSER_DROP_IN)
     }
 
     /// containerd reads an import of schema 3 also where its own file has schema 4.
-    fn import(&mut self, host: Host, system: &str) -> Result<()> {
+    fn add_imports(&mut self, host: Host, system: &str) -> Result<()> {
         for schema in [Schema::V2, Schema::V3] {
             for driver in DRIVERS {
                 let table = fragment::containerd(schema, driver, &self.runtimes, &self.settings);
                 let text = format!("version = {schema}\n\n{}", fragment::text(&table)?);
                 let name = format!("containerd.{schema}.{}.toml", driver_name(driver));
-                self.configuration(self.data.join(&name)?, text);
+                self.add_configuration(self.data.join(&name)?, text);
             }
         }
-        self.hook(host, PLACER, &PLACER_DROP_IN.replace("@SYSTEM@", system))
+        self.add_scripts(host, PLACER, &PLACER_DROP_IN.replace("@SYSTEM@", system))
     }
 
-    fn crio(&mut self, host: Host) -> Result<()> {
+    fn add_crio_drop_in(&mut self, host: Host) -> Result<()> {
         let selinux = self.recipe.containerd.enable_selinux.as_deref().copied();
         for driver in DRIVERS {
             let table = crio::drop_in(driver, &self.runtimes, &self.manifest.handlers, selinux);
             let name = format!("crio.conf.{}.toml", driver_name(driver));
-            self.configuration(self.data.join(&name)?, fragment::text(&table)?);
+            self.add_configuration(self.data.join(&name)?, fragment::text(&table)?);
         }
-        self.hook(host, PLACER, &PLACER_DROP_IN.replace("@SYSTEM@", "crio"))
+        self.add_scripts(host, PLACER, &PLACER_DROP_IN.replace("@SYSTEM@", "crio"))
     }
 
-    /// Without systemd, Talos has but one cgroup driver.
-    fn talos(&mut self) -> Result<()> {
+    /// Talos has no systemd, so its cgroup driver is always cgroupfs.
+    fn add_talos_part(&mut self) -> Result<()> {
         let (schema, driver) = (talos::schema(self.manifest), CgroupDriver::Cgroupfs);
         let table = fragment::containerd(schema, driver, &self.runtimes, &self.settings);
-        self.configuration(talos::part_path(self.manifest)?, fragment::text(&table)?);
+        self.add_configuration(talos::part_path(self.manifest)?, fragment::text(&table)?);
         Ok(())
     }
 
     /// Any setting may hold a secret, and only root reads these files.
-    fn configuration(&mut self, path: ImagePath, text: String) {
+    fn add_configuration(&mut self, path: ImagePath, text: String) {
         put_with_mode(self.tree, path, text, Mode::new(0o600));
     }
 
-    /// Has the host's units run the scripts.
-    fn hook(&mut self, host: Host, scripts: &[(&str, &str)], drop_in: &str) -> Result<()> {
+    /// Adds the scripts, and the drop-in that has the host's units run them.
+    fn add_scripts(&mut self, host: Host, scripts: &[(&str, &str)], drop_in: &str) -> Result<()> {
         for (name, text) in scripts {
             put(self.tree, composer_folder()?.join(name)?, *text);
         }
@@ -169,7 +172,7 @@ impl Wiring<'_> {
     }
 }
 
-/// Named so that a shell's glob lists composers from the oldest to the newest.
+/// The scripts' directory. Its name is padded so that a shell's glob lists composers from the oldest to the newest.
 fn composer_folder() -> Result<ImagePath> {
     format!(
         "/usr/lib/nodegraft/composer/{:0>4}.{:0>4}.{:0>4}",

@@ -2,12 +2,13 @@
 
 use toml::Value;
 
-use super::dropin::Setting;
+use super::dropin::ContainerdSetting;
 use super::keys::{self, Schema};
-use super::runtime::{Runtime, driver_name};
+use super::runtime::{RuntimeTable, driver_name};
 use super::syntax;
 
-pub fn write(schema: Schema, runtimes: &[Runtime], settings: &[Setting]) -> String {
+/// The text of the file for one schema. `docs/wiring.md` lists the instructions.
+pub fn write(schema: Schema, runtimes: &[RuntimeTable], settings: &[ContainerdSetting]) -> String {
     let mut lines = Vec::new();
     for runtime in runtimes {
         lines.extend(handler_lines(schema, runtime));
@@ -30,7 +31,7 @@ fn pair(path: &[impl AsRef<str>], value: &Value) -> String {
     format!("{} = {}", syntax::path(path), syntax::value(value))
 }
 
-fn handler_lines(schema: Schema, runtime: &Runtime) -> Vec<String> {
+fn handler_lines(schema: Schema, runtime: &RuntimeTable) -> Vec<String> {
     let name = &runtime.name;
     let driver = runtime.forced_driver.map_or("auto", driver_name);
     let mut lines = vec![format!("handler {name} {driver}")];
@@ -52,7 +53,7 @@ fn handler_lines(schema: Schema, runtime: &Runtime) -> Vec<String> {
     lines
 }
 
-fn setting_lines(schema: Schema, setting: &Setting) -> Vec<String> {
+fn setting_lines(schema: Schema, setting: &ContainerdSetting) -> Vec<String> {
     if setting.is("cni bin_dir") || setting.is("cni bin_dirs") {
         return cni_folder_lines(schema, &setting.value);
     }
@@ -89,8 +90,8 @@ fn cni_folder_lines(schema: Schema, value: &Value) -> Vec<String> {
 }
 
 /// From schema 3, images are pulled for a handler's snapshotter only if their plugin is told of it.
-/// This is the key that tells it.
-pub fn image_snapshotter(schema: Schema, setting: &Setting) -> Option<[&str; 5]> {
+/// This gives the key that tells it, if `setting` names such a snapshotter.
+pub fn image_snapshotter(schema: Schema, setting: &ContainerdSetting) -> Option<[&str; 5]> {
     let handler = setting.runtime()?;
     let applies = schema > Schema::V2 && setting.is("runtimes * snapshotter");
     let path = [

@@ -27,7 +27,7 @@ impl Schema {
         if self == Self::V2 { CRI } else { RUNTIME }
     }
 
-    /// The versions of containerd that print it.
+    /// The releases of containerd that print this schema.
     pub fn releases(self) -> &'static str {
         match self {
             Self::V2 => "containerd 1.x",
@@ -43,8 +43,9 @@ impl fmt::Display for Schema {
     }
 }
 
+/// The kind of value that a key takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
+pub enum ValueType {
     String,
     Strings,
     Boolean,
@@ -54,7 +55,7 @@ pub enum Type {
     Any,
 }
 
-impl Type {
+impl ValueType {
     fn named(name: &str) -> Self {
         match name {
             "string" => Self::String,
@@ -82,7 +83,7 @@ impl Type {
     }
 }
 
-impl fmt::Display for Type {
+impl fmt::Display for ValueType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::String => "a string",
@@ -96,7 +97,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// As Go reads one. containerd takes an empty one for its default.
+/// Whether Go reads the text as a duration. containerd takes an empty text for its default.
 fn is_duration(text: &str) -> bool {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let text = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -108,14 +109,14 @@ fn is_duration(text: &str) -> bool {
 
 /// One setting, under its name in each schema that has it.
 #[derive(Debug)]
-pub struct Key {
+pub struct ContainerdKey {
     patterns: [Option<Vec<String>>; 3],
-    pub value_type: Type,
-    /// The first release that has it in each series where it came late. Every later series has it.
+    pub value_type: ValueType,
+    /// For a key that came late, the first release of each series that has it. Every later series has it too.
     pub since: Vec<DottedVersion>,
 }
 
-static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+static KEYS: LazyLock<Vec<ContainerdKey>> = LazyLock::new(|| {
     let mut keys = Vec::new();
     let mut tables = Vec::new();
     for line in include_str!("keys.txt").lines() {
@@ -125,13 +126,13 @@ static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
             continue;
         }
         let mut head = words.next().unwrap_or_default().split(['@', ',']);
-        let value_type = Type::named(head.next().unwrap_or_default());
+        let value_type = ValueType::named(head.next().unwrap_or_default());
         let since: Vec<_> = head.filter_map(|version| version.parse().ok()).collect();
         for names in words {
             let names: Vec<_> = names.split('>').collect();
             let patterns = Schema::ALL
                 .map(|schema| pattern(column(&tables, schema)?, column(&names, schema)?));
-            keys.push(Key {
+            keys.push(ContainerdKey {
                 patterns,
                 value_type,
                 since: since.clone(),
@@ -141,6 +142,7 @@ static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     keys
 });
 
+/// The word that a line of the table has for `schema`. A line's last word also stands for later schemas.
 fn column<'a>(words: &[&'a str], schema: Schema) -> Option<&'a str> {
     let word = words.get(schema as usize).or(words.last());
     word.copied().filter(|word| *word != "-")
@@ -160,12 +162,12 @@ fn fits(pattern: &[String], path: &[String]) -> bool {
     (pattern.iter().zip(path)).all(|(wanted, key)| wanted == "*" || wanted == key)
 }
 
-impl Key {
+impl ContainerdKey {
     /// The key that `path` is in `schema`.
     pub fn find(schema: Schema, path: &[String]) -> Option<&'static Self> {
         KEYS.iter().find(|key| {
             key.pattern(schema).is_some_and(|pattern| {
-                let is_open = key.value_type == Type::Any && path.len() > pattern.len();
+                let is_open = key.value_type == ValueType::Any && path.len() > pattern.len();
                 (is_open || path.len() == pattern.len()) && fits(pattern, path)
             })
         })
@@ -215,15 +217,15 @@ pub fn plugins() -> Vec<&'static str> {
 
 /// The full name of a plugin that schema 1 calls by its last part.
 pub fn long_plugin_name(name: &str) -> Option<&'static str> {
-    let is_it = |long: &&str| long.rsplit('.').next() == Some(name);
-    plugins().into_iter().find(is_it)
+    let has_short_name = |long: &&str| long.rsplit('.').next() == Some(name);
+    plugins().into_iter().find(has_short_name)
 }
 
 /// Where a key of a handler's table stands, in the first schema that has it.
 pub fn runtime_path(handler: &str, key: &str) -> Vec<String> {
     let path =
         |plugin| ["plugins", plugin, "containerd", "runtimes", handler, key].map(String::from);
-    match Key::find(Schema::V2, &path(CRI)) {
+    match ContainerdKey::find(Schema::V2, &path(CRI)) {
         Some(_) => path(CRI).into(),
         None => path(RUNTIME).into(),
     }

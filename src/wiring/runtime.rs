@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use toml::Value;
 
-use super::dropin::Setting;
-use super::keys::{self, Type};
+use super::dropin::ContainerdSetting;
+use super::keys::{self, ValueType};
 use super::syntax;
 use crate::extension::manifest;
 use crate::image::tree::ImagePath;
@@ -30,53 +30,53 @@ const NOT_FOR_RUNSC_FILE: [&str; 5] = [
 ];
 
 /// The options of the shims that nodegraft knows.
-pub fn known_options(kind: &HandlerKind) -> Option<&'static [(&'static str, Type)]> {
+pub fn known_options(kind: &HandlerKind) -> Option<&'static [(&'static str, ValueType)]> {
     match kind {
         HandlerKind::Runc => Some(&[
-            ("BinaryName", Type::String),
-            ("CriuImagePath", Type::String),
-            ("CriuPath", Type::String),
-            ("CriuWorkPath", Type::String),
-            ("IoGid", Type::Integer),
-            ("IoUid", Type::Integer),
-            ("NoNewKeyring", Type::Boolean),
-            ("NoPivotRoot", Type::Boolean),
-            ("Root", Type::String),
-            ("ShimCgroup", Type::String),
-            ("SystemdCgroup", Type::Boolean),
+            ("BinaryName", ValueType::String),
+            ("CriuImagePath", ValueType::String),
+            ("CriuPath", ValueType::String),
+            ("CriuWorkPath", ValueType::String),
+            ("IoGid", ValueType::Integer),
+            ("IoUid", ValueType::Integer),
+            ("NoNewKeyring", ValueType::Boolean),
+            ("NoPivotRoot", ValueType::Boolean),
+            ("Root", ValueType::String),
+            ("ShimCgroup", ValueType::String),
+            ("SystemdCgroup", ValueType::Boolean),
         ]),
         HandlerKind::Gvisor => Some(&[
-            ("BinaryName", Type::String),
-            ("ConfigPath", Type::String),
-            ("SystemdCgroup", Type::Boolean),
-            ("TypeUrl", Type::String),
-            ("binary_name", Type::String),
-            ("enable_hibernate_server", Type::Boolean),
-            ("grouping", Type::Boolean),
-            ("io_gid", Type::Integer),
-            ("io_uid", Type::Integer),
-            ("log_level", Type::String),
-            ("log_path", Type::String),
-            ("restore_background", Type::Boolean),
-            ("root", Type::String),
-            ("shim_cgroup", Type::String),
+            ("BinaryName", ValueType::String),
+            ("ConfigPath", ValueType::String),
+            ("SystemdCgroup", ValueType::Boolean),
+            ("TypeUrl", ValueType::String),
+            ("binary_name", ValueType::String),
+            ("enable_hibernate_server", ValueType::Boolean),
+            ("grouping", ValueType::Boolean),
+            ("io_gid", ValueType::Integer),
+            ("io_uid", ValueType::Integer),
+            ("log_level", ValueType::String),
+            ("log_path", ValueType::String),
+            ("restore_background", ValueType::Boolean),
+            ("root", ValueType::String),
+            ("shim_cgroup", ValueType::String),
         ]),
         HandlerKind::Other(_) => None,
     }
 }
 
 /// What containerd is told of one handler.
-pub struct Runtime {
+pub struct RuntimeTable {
     pub name: HandlerName,
-    /// `None` follows the node.
+    /// With `None`, the handler gets the node's cgroup driver.
     pub forced_driver: Option<CgroupDriver>,
-    /// The keys of its table, `options` aside.
-    pub settings: Vec<Setting>,
-    /// Each holds under one cgroup driver, or under either.
+    /// The keys of the handler's table, except for `options`.
+    pub settings: Vec<ContainerdSetting>,
+    /// The shim's options. Each applies under the given cgroup driver, or under both if that is `None`.
     pub options: Vec<(Option<CgroupDriver>, String, Value)>,
 }
 
-impl Runtime {
+impl RuntimeTable {
     pub fn new(
         handler: &Handler,
         found: &manifest::Handler,
@@ -84,14 +84,11 @@ impl Runtime {
         data_folder: &ImagePath,
     ) -> Result<Self> {
         let mut settings = settings(handler);
-        let shim = found
-            .shim
-            .as_ref()
-            .map(|shim| ("runtime_path", shim.as_str()));
-        for (key, value) in [("runtime_type", &*found.runtime_type)]
-            .into_iter()
-            .chain(shim)
-        {
+        let mut own_keys = vec![("runtime_type", &*found.runtime_type)];
+        if let Some(shim) = &found.shim {
+            own_keys.push(("runtime_path", shim.as_str()));
+        }
+        for (key, value) in own_keys {
             let at = handler.at.clone();
             let value = Located {
                 value: value.into(),
@@ -108,7 +105,7 @@ impl Runtime {
         })
     }
 
-    /// Its options on a node with this cgroup driver.
+    /// The handler's options on a node with this cgroup driver.
     pub fn options_under(&self, node: CgroupDriver) -> impl Iterator<Item = (&str, &Value)> {
         let driver = self.forced_driver.unwrap_or(node);
         (self.options.iter())
@@ -118,15 +115,15 @@ impl Runtime {
 }
 
 /// The handler's `containerd` keys.
-pub fn settings(handler: &Handler) -> Vec<Setting> {
+pub fn settings(handler: &Handler) -> Vec<ContainerdSetting> {
     let keys = handler.containerd.iter();
     keys.map(|(key, value)| table_setting(handler, key, value))
         .collect()
 }
 
-fn table_setting(handler: &Handler, key: &str, value: &Located<Value>) -> Setting {
+fn table_setting(handler: &Handler, key: &str, value: &Located<Value>) -> ContainerdSetting {
     let path = keys::runtime_path(&handler.name, key);
-    Setting::new(path, value.value.clone(), value.at.clone())
+    ContainerdSetting::new(path, value.value.clone(), value.at.clone())
 }
 
 /// The driver that the handler's own flag or option forces.
@@ -161,16 +158,15 @@ fn shim_options(
     let mut fixed: BTreeMap<_, _> = given.map(|(key, value)| (key, value.value)).collect();
     let mut by_driver = Vec::new();
     if handler.kind == HandlerKind::Gvisor {
-        // Its shim drops every other option, and reads its file instead.
+        // gVisor's shim drops every other option, and reads its file instead.
         fixed.retain(|key, _| key == "TypeUrl" || key == "ConfigPath");
         let type_url = fixed.entry("TypeUrl".into());
         type_url.or_insert("io.containerd.runsc.v1.options".into());
-        for driver in DRIVERS
-            .into_iter()
-            .filter(|_| !fixed.contains_key("ConfigPath"))
-        {
-            let file = runsc_path(handler, driver, data_folder)?;
-            by_driver.push((Some(driver), "ConfigPath".into(), file.as_str().into()));
+        if !fixed.contains_key("ConfigPath") {
+            for driver in DRIVERS {
+                let file = runsc_path(handler, driver, data_folder)?;
+                by_driver.push((Some(driver), "ConfigPath".into(), file.as_str().into()));
+            }
         }
     } else {
         if let Some(binary) = &found.binary {
@@ -196,7 +192,7 @@ fn runsc_path(
     data_folder.join(&format!("{}.{}.toml", handler.name, driver_name(driver)))
 }
 
-/// The shim's file under each cgroup driver; none for a handler that brings its own.
+/// The file of gVisor's shim under each cgroup driver. A handler that brings its own file gets none.
 pub fn runsc_files(
     handler: &Handler,
     found: &manifest::Handler,
@@ -232,11 +228,9 @@ pub fn runsc_files(
         let is_systemd = driver == CgroupDriver::Systemd;
         flags.insert("systemd-cgroup".into(), is_systemd.to_string());
         let mut text = format!("{head}\n[runsc_config]\n");
-        text.extend(
-            flags
-                .iter()
-                .map(|(name, value)| line(name, &value.as_str().into())),
-        );
+        for (name, value) in &flags {
+            text += &line(name, &value.as_str().into());
+        }
         Ok((runsc_path(handler, driver, data_folder)?, text))
     };
     DRIVERS.into_iter().map(file).collect()

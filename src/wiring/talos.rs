@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::files::put;
 use super::keys::Schema;
-use super::put;
 use crate::extension::manifest::Manifest;
 use crate::image::tree::view::follow;
 use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, Tree};
@@ -11,7 +11,7 @@ use crate::support::error::{Result, error};
 use crate::support::text;
 use crate::target::Base;
 
-/// Talos takes nothing in `/usr/lib`.
+/// Where the extensions' data goes, since Talos refuses an extension that has files in `/usr/lib`.
 pub const DATA_ROOT: &str = "/usr/local/lib/nodegraft/v1";
 
 /// Talos has containerd 2 from its version 1.8.
@@ -28,7 +28,7 @@ pub fn schema(manifest: &Manifest) -> Schema {
     }
 }
 
-/// It sorts before `20-customization.part`, which is the user's.
+/// The path of the extension's containerd settings. It sorts before the user's `20-customization.part`.
 pub fn part_path(manifest: &Manifest) -> Result<ImagePath> {
     format!("/etc/cri/conf.d/10-nodegraft-{}.part", manifest.name).parse()
 }
@@ -51,7 +51,7 @@ pub fn package(tree: &Tree, base: &Base, manifest: &Manifest) -> Result<Tree> {
     Ok(image)
 }
 
-/// The profile's links have moved what a link may lead to, and the node has none of them.
+/// The new target of a link whose file was moved by the profile's links, which a Talos node does not have.
 fn moved_target(link: &ImagePath, target: &LinkTarget, base: &Base) -> Option<LinkTarget> {
     let (folder, target) = (link.parent()?, target.as_str());
     let written = follow(&folder, target, |_| Ok(Entry::Absent)).ok()?;

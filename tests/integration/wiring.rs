@@ -398,3 +398,16 @@ fn the_example_drop_in_builds() {
     let line = format!("set {CRI}.registry.config_path = \"/etc/containerd/certs.d\"");
     assert_contains(instructions(&project.image(), 2), &[&line]);
 }
+
+#[test]
+fn a_later_key_replaces_an_earlier_one_among_thousands_of_mirrors() {
+    let mirror = |n| format!("{CRI}.registry.mirrors.\"{n}.example.org\".endpoint = [\"e\"]\n");
+    let project = Project::new();
+    project.write("path.toml", format!("{CRI}.registry.config_path = '/c'"));
+    project.write("mirrors.toml", (0..5000).map(mirror).collect::<String>());
+    project.write("none.toml", format!("{IMAGES}.registry.config_path = ''"));
+    project.recipe("containerd: {dropins: [path.toml, mirrors.toml, none.toml]}\n");
+    project.build(&[]).succeeds();
+    let image = project.image();
+    assert_eq!(instructions(&image, 3).matches(".endpoint").count(), 5000);
+}

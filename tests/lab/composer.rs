@@ -163,7 +163,9 @@ impl Speller<'_> {
                 _ => (0, None),
             };
             match tables.filter(|tables: &Vec<_>| !tables.is_empty() && self.choose(4) > 0) {
-                Some(tables) => sections.extend(tables.into_iter().map(|it| (key, brackets, it))),
+                Some(tables) => {
+                    sections.extend(tables.into_iter().map(|table| (key, brackets, table)))
+                }
                 None => self.pair(&[key], value),
             }
         }

@@ -5,7 +5,7 @@ use crate::build::check::{Findings, Merged};
 use crate::image::tree::{ImagePath, View};
 use crate::support::error::{Error, Location, Result, error};
 use crate::support::text;
-use crate::wiring::dropin::Setting;
+use crate::wiring::dropin::ContainerdSetting;
 use crate::wiring::keys;
 
 const MAX_SPEC_SIZE: u64 = 1 << 20;
@@ -92,7 +92,7 @@ fn spec_fault(merged: &Merged<'_>, text: &str, findings: &mut Findings) -> Optio
     (!is_object).then(|| fault.hint("`ctr oci spec` prints one to start from"))
 }
 
-fn snapshotter_fault(name: &str, all: &[Setting]) -> Option<Error> {
+fn snapshotter_fault(name: &str, all: &[ContainerdSetting]) -> Option<Error> {
     let plugins = keys::plugins().into_iter();
     let built_in =
         plugins.filter_map(|plugin| plugin.strip_prefix("io.containerd.snapshotter.v1."));

@@ -6,7 +6,7 @@ use crate::build::check::{Findings, Subject};
 use crate::recipe::{HandlerKind, Recipe};
 use crate::support::error::{Error, Location, Result, error};
 use crate::support::text;
-use crate::wiring::dropin::Setting;
+use crate::wiring::dropin::ContainerdSetting;
 use crate::wiring::keys::{self, Schema};
 use crate::wiring::runtime;
 
@@ -85,14 +85,18 @@ fn unknown_option(kind: &HandlerKind, name: &str) -> Option<Error> {
 }
 
 /// The `runtime_type` that the drop-ins give a handler.
-fn declared_type<'a>(handler: &str, all: &'a [Setting]) -> Option<&'a str> {
-    let is_its_type = |setting: &&Setting| {
+fn declared_type<'a>(handler: &str, all: &'a [ContainerdSetting]) -> Option<&'a str> {
+    let is_its_type = |setting: &&ContainerdSetting| {
         setting.runtime() == Some(handler) && setting.is("runtimes * runtime_type")
     };
     all.iter().rfind(is_its_type)?.value.as_str()
 }
 
-fn unknown_dropin_option(recipe: &Recipe, setting: &Setting, all: &[Setting]) -> Option<Error> {
+fn unknown_dropin_option(
+    recipe: &Recipe,
+    setting: &ContainerdSetting,
+    all: &[ContainerdSetting],
+) -> Option<Error> {
     let handler = setting.runtime()?;
     let name = (setting.path.get(6))
         .filter(|_| setting.path.get(5).is_some_and(|key| key == "options"))?;
@@ -115,7 +119,11 @@ fn unknown_dropin_option(recipe: &Recipe, setting: &Setting, all: &[Setting]) ->
 }
 
 /// A table with no `runtime_type` is for a handler of the node's, unless it all but names one of the recipe's.
-fn misspelt_handler(recipe: &Recipe, setting: &Setting, all: &[Setting]) -> Option<Error> {
+fn misspelt_handler(
+    recipe: &Recipe,
+    setting: &ContainerdSetting,
+    all: &[ContainerdSetting],
+) -> Option<Error> {
     let handler = setting.runtime()?;
     let own = recipe.handlers.iter().map(|own| &*own.name);
     let nearest = text::nearest(handler, own.chain(["runc"]))?;
@@ -128,7 +136,7 @@ fn misspelt_handler(recipe: &Recipe, setting: &Setting, all: &[Setting]) -> Opti
 }
 
 /// Blames the first key of the path that no schema has there.
-fn misnamed(setting: &Setting) -> Option<Error> {
+fn misnamed(setting: &ContainerdSetting) -> Option<Error> {
     if setting.known.is_some() {
         return None;
     }
@@ -152,7 +160,7 @@ fn misnamed(setting: &Setting) -> Option<Error> {
 }
 
 /// containerd ignores a key that stands where another schema has it, unless that schema is its own.
-fn misplaced(setting: &Setting, of_nodes: &[Schema]) -> Option<Error> {
+fn misplaced(setting: &ContainerdSetting, of_nodes: &[Schema]) -> Option<Error> {
     let (declared, (_, schema)) = (setting.declared?, setting.known?);
     let stands_in = |schema| setting.path_in(schema).as_ref() == Some(&setting.path);
     // Schema 4 still reads what it has moved.

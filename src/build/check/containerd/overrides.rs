@@ -6,7 +6,7 @@ use super::settings::dropins;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{Handler, HandlerKind};
 use crate::support::error::{Result, error};
-use crate::wiring::dropin::Setting;
+use crate::wiring::dropin::ContainerdSetting;
 use crate::wiring::runtime;
 
 pub fn dropin_overrides_handler(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -30,7 +30,7 @@ pub fn dropin_overrides_handler(subject: &Subject<'_>, findings: &mut Findings) 
 }
 
 /// The handler's key that decides what `setting` sets, unless the two agree.
-fn overridden_key(handler: &Handler, setting: &Setting) -> Option<&'static str> {
+fn overridden_key(handler: &Handler, setting: &ContainerdSetting) -> Option<&'static str> {
     let name = setting.name();
     let own_option = handler.options.get(name).map(|own| own.value.clone());
     let is_option = setting.path.get(5).is_some_and(|table| table == "options");

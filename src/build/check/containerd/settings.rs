@@ -3,7 +3,7 @@
 use crate::build::check::{Findings, Subject};
 use crate::recipe::Recipe;
 use crate::support::error::Result;
-use crate::wiring::dropin::{self, DropIns, Setting};
+use crate::wiring::dropin::{self, ContainerdSetting, DropIns};
 use crate::wiring::runtime;
 
 pub fn unreadable_dropin(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -27,11 +27,11 @@ pub fn dropins(recipe: &Recipe, findings: &mut Findings) -> DropIns {
 }
 
 /// The `containerd` keys of every handler.
-pub fn handler_settings(recipe: &Recipe) -> impl Iterator<Item = Setting> {
+pub fn handler_settings(recipe: &Recipe) -> impl Iterator<Item = ContainerdSetting> {
     recipe.handlers.iter().flat_map(runtime::settings)
 }
 
-pub fn all_settings(recipe: &Recipe, findings: &mut Findings) -> Vec<Setting> {
+pub fn all_settings(recipe: &Recipe, findings: &mut Findings) -> Vec<ContainerdSetting> {
     let dropins = dropins(recipe, findings).settings;
     handler_settings(recipe).chain(dropins).collect()
 }

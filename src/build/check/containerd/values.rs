@@ -8,15 +8,15 @@ use super::settings::all_settings;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::support::error::{Error, Result, error};
-use crate::wiring::dropin::Setting;
-use crate::wiring::keys::{self, Type};
+use crate::wiring::dropin::ContainerdSetting;
+use crate::wiring::keys::{self, ValueType};
 use crate::wiring::runtime;
 
 /// Settings by their last key, so that one is found without a search through thousands of mirrors.
-type SettingsByName<'a> = HashMap<&'a str, Vec<&'a Setting>>;
+type SettingsByName<'a> = HashMap<&'a str, Vec<&'a ContainerdSetting>>;
 
 /// Whether a value is other than false or empty.
-fn is_on(setting: &Setting) -> bool {
+fn is_on(setting: &ContainerdSetting) -> bool {
     match &setting.value {
         Value::Boolean(value) => *value,
         Value::String(text) => !text.is_empty(),
@@ -53,7 +53,7 @@ pub fn bad_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()>
 }
 
 /// An option that has the name of one of runc's is taken to be that.
-fn value_type(setting: &Setting) -> Option<Type> {
+fn value_type(setting: &ContainerdSetting) -> Option<ValueType> {
     if !setting.is("runtimes * options *") {
         return setting.known.map(|(key, _)| key.value_type);
     }
@@ -64,7 +64,7 @@ fn value_type(setting: &Setting) -> Option<Type> {
 /// What is wrong with a setting that is on, and what to do.
 fn fault(
     recipe: &Recipe,
-    setting: &Setting,
+    setting: &ContainerdSetting,
     by_name: &SettingsByName<'_>,
 ) -> Option<(&'static str, &'static str)> {
     let last = |ending: &str| {

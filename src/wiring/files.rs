@@ -1,0 +1,12 @@
+//! Adds files that nodegraft itself writes to an image's tree.
+
+use crate::image::tree::{Content, ImagePath, Mode, Node, Origin, Tree};
+
+pub fn put(tree: &mut Tree, path: ImagePath, content: impl Into<Vec<u8>>) {
+    put_with_mode(tree, path, content, Mode::FILE);
+}
+
+pub fn put_with_mode(tree: &mut Tree, path: ImagePath, content: impl Into<Vec<u8>>, mode: Mode) {
+    let content = Content::from_bytes(content);
+    tree.insert(path, Node::file(content, mode, Origin::Wiring));
+}
