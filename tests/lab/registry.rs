@@ -213,45 +213,6 @@ fn a_registry_with_tls_and_a_password_serves_a_push_to_every_client() {
     others_read(&project, &pushed, flags);
 }
 
-/// docker-registry rewrites a blob's link in place, so one push can hide a blob from another.
-#[test]
-fn six_pushes_at_once_to_one_repository_all_arrive() {
-    let project = Project::new();
-    project.write("data/usr/share/demo/noise", noise(1, 1000));
-    for version in 1..=6 {
-        let recipe = format!(
-            "schema: 1\nname: demo\nversion: {version}\narch: amd64\nbase: {{distro: any}}\n\
-            sources: {{data: {{path: data}}}}\n"
-        );
-        project.write("demo.yaml", recipe);
-        project.build(&["-o", &format!("v{version}")]).succeeds();
-    }
-    let registry = Registry::plain(&project);
-    for round in 0..4 {
-        let name = format!("{}/round{round}", registry.host);
-        std::thread::scope(|scope| {
-            for version in 1..=6 {
-                let (project, name) = (&project, &name);
-                scope.spawn(move || {
-                    let (built, pulled) = (format!("v{version}/demo"), format!("p{version}"));
-                    // A cache of its own keeps the push from mounting an earlier round's blobs.
-                    let cache = format!("cache-{round}-{version}");
-                    project
-                        .run(&["push", &built, name, "--cache-dir", &cache])
-                        .succeeds();
-                    project
-                        .run(&["pull", &format!("{name}:{version}"), "-o", &pulled])
-                        .succeeds();
-                    assert_eq!(
-                        project.digests(&format!("{pulled}/demo")),
-                        project.digests(&built)
-                    );
-                });
-            }
-        });
-    }
-}
-
 #[test]
 fn the_commands_of_the_manual_work() {
     let project = built();

@@ -187,7 +187,9 @@ fn the_commands_in_the_docs_work() {
     let registry = Registry::plain(&project);
     let page = std::fs::read_to_string(repository("docs/supply-chain.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1);
-    let script: String = blocks.map(|it| it.split_once("```").unwrap().0).collect();
+    let script: String = blocks
+        .map(|block| block.split_once("```").unwrap().0)
+        .collect();
     run(
         &project,
         &script.replace("registry.example.org", &registry.host),
@@ -282,7 +284,10 @@ fn a_verity_signature_is_checked_and_made_again() {
     run(&project, rebuild).fails(&["has a verity signature", "--verity-key"]);
 
     let mut image = project.bytes("output/gvisor/amd64/gvisor.raw");
-    let end = image.windows(3).rposition(|it| it == b"\"}\0").unwrap();
+    let end = image
+        .windows(3)
+        .rposition(|window| window == b"\"}\0")
+        .unwrap();
     image[end - 20] = if image[end - 20] == b'A' { b'B' } else { b'A' };
     project.write("alone.raw", image);
     run(&project, "nodegraft verify alone.raw")

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::listing::{self, ListedFile, ListedFiles, Listings};
 use super::overlay::{self, OverlayImage};
 use super::release::{self, TagChange};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::oci::{self, Document};
 use crate::remote::net;
@@ -201,7 +202,7 @@ impl<'a> LocalOutput<'a> {
         let listing = self.send_listing(destination)?;
         let top = self.image.top().map_or(&listing, |top| &top.document);
         let mut sysexts = BTreeMap::new();
-        for (arch, image) in self.artifacts("sysext") {
+        for (arch, image) in self.artifacts(ArtifactKind::Sysext) {
             let artifact = sysext_artifact(arch, image, top.descriptor()?)?;
             sysexts.insert(arch, by_digest(&repository.put_artifact(&artifact)?));
         }
@@ -247,7 +248,7 @@ impl<'a> LocalOutput<'a> {
     ) -> Result<BTreeMap<Arch, Reference>> {
         let title = format!("{}.sysext.raw", self.manifest.name);
         let mut references = BTreeMap::new();
-        for (arch, image) in self.artifacts("kairos-sysext") {
+        for (arch, image) in self.artifacts(ArtifactKind::KairosSysext) {
             let tag: Tag = format!("{}-kairos-{arch}", destination.tag).parse()?;
             let layer = titled(KAIROS_SYSEXT, checksum(image), &title)?;
             let document = Artifact::new(KAIROS_SYSEXT, vec![layer]).document()?;
@@ -257,9 +258,8 @@ impl<'a> LocalOutput<'a> {
         Ok(references)
     }
 
-    fn artifacts(&self, kind: &str) -> impl Iterator<Item = (Arch, &manifest::Artifact)> {
-        let all = self.manifest.artifacts.iter();
-        let of_kind = all.filter(move |artifact| artifact.kind == kind);
+    fn artifacts(&self, kind: ArtifactKind) -> impl Iterator<Item = (Arch, &manifest::Artifact)> {
+        let of_kind = self.manifest.artifacts_of(kind);
         of_kind.filter_map(|artifact| Some((artifact.arch()?, artifact)))
     }
 }

@@ -158,3 +158,41 @@ fn a_release_that_appears_during_the_upload_stays() {
     let tagged = registry.manifest(REPOSITORY, VERSION_TAG).unwrap();
     assert_eq!(digest(tagged), rival_digest);
 }
+
+#[test]
+fn the_daemonsets_image_is_guarded_like_a_release() {
+    let setup = Setup::new();
+    // Each run gets a directory of its own, so that only the registry can refuse it.
+    let runs = std::cell::Cell::new(0);
+    let publish = |tag: &str, more: &[&str]| {
+        let site = format!("site-{}", runs.replace(runs.get() + 1));
+        let image = setup.registry.reference(&format!("{REPOSITORY}{tag}"));
+        let arguments = [
+            "publish",
+            FOLDER,
+            &site,
+            "--url",
+            "https://example.org/site",
+        ];
+        let pushing = ["--image", &image, "--push-image"];
+        setup
+            .project
+            .run(&[&arguments[..], &pushing, more].concat())
+    };
+    for tag in ["", "", ":main"] {
+        publish(tag, &[]).succeeds();
+    }
+    let released = digest_under(&setup, "1.0_a-daemonset");
+    setup.project.write("data/usr/share/demo/more", "more");
+    setup.build("", &[]);
+    publish(":main", &[]).succeeds();
+    let changed = digest_under(&setup, "main-daemonset");
+    publish("", &[]).fails(&[&released, &changed, "--force"]);
+    assert_eq!(digest_under(&setup, "1.0_a-daemonset"), released);
+    publish("", &["--force"]).succeeds();
+    assert_eq!(digest_under(&setup, "1.0_a-daemonset"), changed);
+
+    setup.build("", &["--arch", "amd64"]);
+    publish(":main", &[]).fails(&["would lose arm64"]);
+    assert_eq!(digest_under(&setup, "main-daemonset"), changed);
+}

@@ -1,4 +1,5 @@
 //! Slow tests of breadth. `.ci/long` runs them, and `.ci/run` leaves them out.
 
 mod packages;
+mod pushes;
 mod wiring;
