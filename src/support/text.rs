@@ -6,33 +6,20 @@ use std::sync::Arc;
 
 use crate::support::error::{Context, Result, SourceText, error};
 
-/// Decodes UTF-8 or UTF-16, with or without a byte order mark, and turns every line end into `\n`.
+/// Decodes UTF-8, or UTF-16 where a byte order mark says so, and turns every line end into `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => utf8(bytes)?,
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf8(bytes: &[u8]) -> Result<String> {
-    str::from_utf8(bytes).map(str::to_owned).map_err(|fault| {
-        let valid = bytes.iter().take(fault.valid_up_to());
-        let line = valid.filter(|&&byte| byte == b'\n').count() + 1;
-        error!("line {line} is not UTF-8 text").hint("save the file as UTF-8")
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks::<2>();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| error!("the text is damaged UTF-16").hint("save the file as UTF-8"))
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_malformed {
+        let sound = text
+            .chars()
+            .take_while(|&c| c != char::REPLACEMENT_CHARACTER);
+        let line = sound.filter(|&c| c == '\n').count() + 1;
+        return Err(
+            error!("line {line} is not {} text", encoding.name()).hint("save the file as UTF-8")
+        );
+    }
+    Ok(text)
 }
 
 /// Reads to the end, and refuses more than `limit` bytes.
@@ -79,7 +66,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// With control characters escaped, for text that may come from anyone.
+/// Escapes control characters, for text that may come from anyone.
 pub fn printable(text: &str) -> String {
     let shown = |c: char| match c.is_control() {
         true => c.escape_default().to_string(),
@@ -151,8 +138,6 @@ mod tests {
             "a: é\rb\r".into(),
             wide("\u{feff}a: é\r\nb\r\n", u16::to_le_bytes),
             wide("\u{feff}a: é\nb\n", u16::to_be_bytes),
-            wide("a: é\nb\n", u16::to_le_bytes),
-            wide("a: é\nb\n", u16::to_be_bytes),
         ] {
             assert_eq!(decode(&bytes).unwrap(), "a: é\nb\n");
         }

@@ -11,6 +11,7 @@ handlers:
   runsc: {type: gvisor, flags: {platform: systrap, debug: true}}
   gone: {type: runc}
 containerd: {dropins: [site.toml]}
+allow: [credentials-in-image]
 nodes: {labels: {example.org/pool: old}}";
 
 fn dropin(downloads: u32, password: &str) -> String {

@@ -247,7 +247,7 @@ fn a_folder_gives_plain_modes_and_only_what_is_taken_counts() {
         std::fs::set_permissions(project.path(name), std::fs::Permissions::from_mode(mode))
             .unwrap();
     }
-    project.recipe("sources: {a: {path: ., files: [{from: 'my files/é/*', to: /usr/x/}]}}");
+    project.recipe("sources: {a: {path: ., files: [{from: 'my files/é/*', to: /usr/x/}]}}\nallow: [private-file]");
     project.build(&[]).succeeds();
     let (image, first) = (project.image(), project.digests("output"));
     assert_eq!(

@@ -383,7 +383,7 @@ fn enable_selinux_wins_over_drop_ins_and_credentials_are_for_root() {
     let project = with_dropin(format!(
         "[{CRI}]\nenable_selinux = true\nregistry.configs.a.auth.password = 'hunter2'\n"
     ));
-    project.recipe("containerd: {dropins: [extra.toml], enable_selinux: false}\n");
+    project.recipe("containerd: {dropins: [extra.toml], enable_selinux: false}\nallow: [credentials-in-image]\n");
     let built = project.build(&[]).succeeds();
     assert!(!(built.stderr + &project.text("output/demo/manifest.json")).contains("hunter2"));
     let image = project.image();

@@ -30,6 +30,7 @@ handlers:
   crun: {{type: runc, binary: /usr/bin/crun}}
 containerd: {{dropins: [dropin.toml]}}
 nodes: {{labels: {{example.org/a: one, example.org/b: two}}}}
+allow: [private-file]
 ",
         repository = debian_repository(Suite::Trixie),
         digest = sha256(&archive),

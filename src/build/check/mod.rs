@@ -20,6 +20,7 @@ mod release;
 mod run;
 mod runsc_flags;
 mod runsc_program;
+mod secrets;
 mod shadows;
 mod shim_file;
 mod subject;

@@ -4,7 +4,9 @@ use super::outcome::Severity::{self, Error, Warning};
 use super::packages;
 use super::{Findings, Merged, Subject};
 use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
-use super::{kernel, runsc_flags, shadows, shim_file, system_files, target, units, versions};
+use super::{
+    kernel, runsc_flags, secrets, shadows, shim_file, system_files, target, units, versions,
+};
 use crate::build::apt::CONFLICT_CHECK;
 use crate::support::error::Result;
 
@@ -325,6 +327,31 @@ pub const CHECKS: &[Check] = &[
             and the image leaves out. Documentation does not count. A package's link is a \
             warning, unless it is a command.",
         run: Run::Image(links::dangling_link),
+    },
+    Check {
+        name: "private-file",
+        severity: Error,
+        description: "A local file, or a directory of a source, is closed to other users, and the recipe \
+            gives it no mode. Once this is waived, every user of the node can read it.",
+        run: Run::Image(secrets::private_file),
+    },
+    Check {
+        name: "private-key",
+        severity: Error,
+        description: "A file that no `from` names holds a private key. Once this is waived, the file \
+            is for root alone, and the outputs are [private](secrets.md).",
+        run: Run::Image(secrets::private_key),
+    },
+    Check {
+        name: "credentials-in-image",
+        severity: Error,
+        description: "A drop-in, a handler or a file that no `from` names holds a registry's login, or \
+            a setting has an address with a password. A variable that is only named like a password \
+            is a warning. Once this is waived, the outputs are [private](secrets.md).",
+        run: Run::Preview(
+            secrets::credentials_in_settings,
+            secrets::credentials_in_image,
+        ),
     },
     Check {
         name: "setuid-file",

@@ -271,6 +271,23 @@ fn files(followed: &mut Followed) {
     let case = Case::new(ANY, &[file("usr/share/a")], "  b: {path: b}");
     case.write("b/usr/share/a", "other");
     followed.paste("conflicting-files", &case, "exclude: [/usr/share/a]");
+    let case = Case::new(ANY, &[Item::directory("usr/share/a").mode(0o700)], "");
+    followed.paste("private-file", &case, "modes: {/usr/share/a: \"0700\"}");
+    let key = Item::file("usr/share/key", audited::sample("").bytes("our.key"));
+    followed.paste(
+        "private-key",
+        &Case::new(ANY, &[key], ""),
+        "exclude: [usr/share/key]",
+    );
+    let login = Item::file(
+        "usr/share/auth.json",
+        r#"{"auths": {"a": {"auth": "YTpi"}}}"#,
+    );
+    followed.paste(
+        "credentials-in-image",
+        &Case::new(ANY, &[login], ""),
+        "exclude: [usr/share/auth.json]",
+    );
     let case = Case::new(ROOTFS, &[file("usr/bin/sh")], "");
     followed.edit(
         "shadows-base-file",

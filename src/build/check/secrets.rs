@@ -1,0 +1,86 @@
+//! Checks that no secret gets into the image unless the recipe asks for it.
+
+use super::{Findings, Merged, Subject, hints};
+use crate::build::credentials;
+use crate::image::tree::{ImagePath, Mode, Origin, SecretKind};
+use crate::support::error::{Result, error};
+use crate::support::text::yaml_word;
+
+pub fn private_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    let tree = merged.tree();
+    let is_closed = |path: ImagePath| tree.get(&path).is_some_and(|node| node.mode.is_private());
+    for holdings in merged.image.holdings {
+        for path in &holdings.sensitive.opened {
+            let Some(node) = tree.get(path).filter(|_| !path.ancestors().any(is_closed)) else {
+                continue;
+            };
+            let usual = node.mode;
+            // The node's own directories cannot be closed, since its files are in them too.
+            let hint = if node.is_directory() && merged.base.has_directory(path)? {
+                hints::mode(path, Mode::DIRECTORY)
+            } else {
+                let keep = hints::mode(path, usual.for_owner_only());
+                format!("{keep} to keep it for root, or \"{usual}\" if it is no secret")
+            };
+            let origin = Origin::Source(holdings.source.clone());
+            let finding =
+                error!("{path} is private in {origin}, and every user of the node could read it");
+            findings.add_for(path, merged.blame(&origin, finding.hint(hint)));
+        }
+    }
+    Ok(())
+}
+
+pub fn private_key(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    find_secret_files(SecretKind::PrivateKey, merged, findings);
+    Ok(())
+}
+
+pub fn credentials_in_image(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    find_secret_files(SecretKind::RegistryLogin, merged, findings);
+    credentials_in_settings(&merged.subject(), findings)
+}
+
+pub fn credentials_in_settings(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
+    const HINT: &str = "remove it, and give the nodes the credential in another way, such as an image pull \
+        secret; with `allow: [credentials-in-image]`, the outputs are written for you alone";
+    for credential in credentials::find(subject.recipe) {
+        let finding = |verdict: &str| {
+            let name = &credential.name;
+            error!("`{name}` {verdict}, which everyone who gets the image could read")
+                .at(&credential.at)
+                .hint(HINT)
+        };
+        if credential.is_certain {
+            findings.add(finding("holds a credential"));
+        } else {
+            findings.warn(finding("seems to hold a password or a token"));
+        }
+    }
+    Ok(())
+}
+
+fn find_secret_files(kind: SecretKind, merged: &Merged<'_>, findings: &mut Findings) {
+    for holdings in merged.image.holdings {
+        for (path, secret) in &holdings.sensitive.secrets {
+            let Some(from) = secret
+                .taken_in_bulk_from
+                .as_ref()
+                .filter(|_| secret.kind == kind)
+            else {
+                continue;
+            };
+            let (from, origin) = (
+                yaml_word(from.relative()),
+                Origin::Source(holdings.source.clone()),
+            );
+            let finding =
+                error!("{path} of {origin} holds {kind}, and no `from` names it").hint(format!(
+                    "leave it out with the source's `exclude: [{from}]`; \
+                 if the nodes need it, name it in `files`, as in `{{from: {from}, to: {}}}`",
+                    yaml_word(path.as_str())
+                ));
+            findings.add_for(path, merged.blame(&origin, finding));
+        }
+    }
+}
