@@ -187,7 +187,7 @@ const VERITY: &str = include_str!("images/verity.sh");
 
 /// The manual's first block in this language.
 fn from_the_manual(language: &str) -> &'static str {
-    let manual = include_str!("../../docs/formats.md");
+    let manual = include_str!("../../docs/outputs.md");
     let (_, rest) = manual.split_once(&format!("```{language}\n")).unwrap();
     rest.split_once("```").unwrap().0
 }

@@ -11,8 +11,6 @@ use crate::support::digest::Sha256;
 use crate::support::names::ExtensionName;
 
 pub const SCHEMA: u32 = 1;
-pub const INDEX: &str = "bundle.json";
-pub const INPUTS: &str = "inputs/";
 
 #[derive(Serialize, Deserialize)]
 pub struct Index {

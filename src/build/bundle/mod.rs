@@ -15,5 +15,3 @@ mod write;
 
 pub use open::open;
 pub use pack::pack;
-
-use index::{Bundled, INDEX, INPUTS, Index, SCHEMA, local_paths};

@@ -5,11 +5,12 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Bundled, INDEX, INPUTS, Index, SCHEMA};
+use super::index::{Bundled, Index, SCHEMA, local_paths};
+use super::write::{INDEX, INPUTS};
 use crate::build::lock::Lock;
-use crate::build::output::SUMS_FILE;
 use crate::build::pipeline::{Pins, Plan, Resolution, Session};
 use crate::extension::manifest::from_versioned_json;
+use crate::extension::sums::SUMS_FILE;
 use crate::image::archive;
 use crate::image::store::Store;
 use crate::image::tree::{Member, MemberKind};
@@ -20,7 +21,7 @@ use crate::support::digest::{self, Digest, Sha256};
 use crate::support::error::{Context, Error, Result, SourceText, error};
 use crate::support::{disk, text};
 
-/// For all members that are not inputs, together.
+/// The members that are not inputs are held in memory, and together they may be this large.
 const TEXT_LIMIT: u64 = 128 << 20;
 const COPY_AGAIN: &str = "copy the bundle again, or make a new one with `nodegraft bundle`";
 
@@ -213,7 +214,7 @@ fn plan(
         &architectures,
     )?;
     recipe.arch.retain(|arch| architectures.contains(arch));
-    for (key, path) in super::local_paths(&mut recipe, &architectures) {
+    for (key, path) in local_paths(&mut recipe, &architectures) {
         let local = locals
             .get(&key)
             .ok_or_else(|| error!("it lacks `{}`", path.written).at(&path.at))?;

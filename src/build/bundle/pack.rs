@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::index::{Bundled, INDEX, Index, Local, SCHEMA, local_paths, source_key};
+use super::index::{Bundled, Index, Local, SCHEMA, local_paths, source_key};
 use super::snapshot::Recorder;
-use super::write::{self, Members};
+use super::write::{self, INDEX, Members};
 use crate::build::lock::Lock;
 use crate::build::output::Image;
 use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session};

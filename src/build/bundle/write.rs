@@ -7,8 +7,7 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
-use super::{INDEX, INPUTS};
-use crate::build::output::{SUMS_FILE, sums_line};
+use crate::extension::sums::{SUMS_FILE, sums_line};
 use crate::image::store::{Blob, PreparedEntry, PreparedKind, Store};
 use crate::image::tree::{ImagePath, Mode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
@@ -16,10 +15,13 @@ use crate::support::disk;
 use crate::support::error::{Result, error};
 use crate::support::progress::Progress;
 
+pub const INDEX: &str = "bundle.json";
+pub const INPUTS: &str = "inputs/";
+
 #[derive(Default)]
 pub struct Members {
     texts: BTreeMap<String, Vec<u8>>,
-    /// Each with the first name that it was added under.
+    /// Each input keeps the first name that it was added under.
     inputs: BTreeMap<Sha256, (String, Blob)>,
     /// Some member has a private key or a login in it.
     pub holds_secrets: bool,

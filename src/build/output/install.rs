@@ -3,14 +3,15 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Build, Staging};
+use super::Build;
 use crate::deliver::provision::{Delivery, Sysext, local_files};
 use crate::extension::manifest::Artifact;
+use crate::extension::staging::Staging;
 use crate::support::disk;
 use crate::support::error::{Result, error};
 use crate::wiring::Contents;
 
-/// Needs the sysexts' digests.
+/// These files name the sysexts' digests, so they are written in a later round.
 pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let read = |sysext: &Sysext<'_>| {
         let mut images = build.images.iter();

@@ -16,7 +16,3 @@ use context::created;
 pub use context::{Build, Image};
 pub use rounds::write_all;
 pub use sysext::SysextSettings;
-
-use crate::extension::binding;
-use crate::extension::staging::Staging;
-pub use crate::extension::sums::{SUMS_FILE, sums_line};

@@ -7,8 +7,12 @@ use oci_spec::image::{
     ConfigBuilder, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os, RootFsBuilder,
 };
 
-use super::{Build, Image, Staging, binding, created, reuse};
+use super::{Build, Image, created, reuse};
+use crate::extension::artifact::ArtifactKind;
+use crate::extension::binding;
+use crate::extension::file_names::in_layout;
 use crate::extension::manifest::{Artifact, Manifest};
+use crate::extension::staging::Staging;
 use crate::image::format::layer::{Encoding, Layer};
 use crate::image::format::oci::{self, Annotations, Document};
 use crate::image::tree::Origin;
@@ -21,10 +25,6 @@ use crate::support::text;
 
 /// Each layer under way holds a window of blocks, so this bounds the memory.
 const LAYERS_AT_ONCE: usize = 4;
-
-/// The kinds of the artifacts that are one architecture's image manifest, and the index over them.
-pub const IMAGE_KIND: &str = "oci-manifest";
-pub const INDEX_KIND: &str = "oci-index";
 
 pub fn write_images(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let Some(output) = &build.recipe.outputs.oci else {
@@ -47,7 +47,7 @@ pub fn write_index(
     binding: Sha256,
 ) -> Result<Vec<Artifact>> {
     let mut images = Vec::new();
-    for artifact in manifest.artifacts.iter().filter(|it| it.kind == IMAGE_KIND) {
+    for artifact in manifest.artifacts_of(ArtifactKind::OciManifest) {
         let Artifact { size, sha256, .. } = *artifact;
         let mut image = oci::descriptor(MediaType::ImageManifest, Checksum { size, sha256 })?;
         image.set_platform(artifact.arch().map(oci::platform).transpose()?);
@@ -65,14 +65,9 @@ pub fn write_index(
     let checksum = folder.write(&path, &tags.bytes)?;
     let (index_path, index) = write_blob(folder, &index)?;
     Ok(vec![
-        Artifact::new(INDEX_KIND, index_path, None, index),
-        Artifact::new("oci", path, None, checksum),
+        Artifact::new(ArtifactKind::OciIndex, index_path, None, index),
+        Artifact::new(ArtifactKind::OciLayout, path, None, checksum),
     ])
-}
-
-/// The path in an output folder of a path in its layout.
-pub fn in_layout(path: &str) -> String {
-    format!("oci/{path}")
 }
 
 fn blob_name(digest: Sha256) -> String {
@@ -128,7 +123,7 @@ impl Writer<'_> {
         let manifest = Document::manifest(config.descriptor()?, layers, annotations)?;
         let (path, checksum) = write_blob(self.folder, &manifest)?;
         Ok(Artifact::new(
-            IMAGE_KIND,
+            ArtifactKind::OciManifest,
             path,
             Some(image.base.arch),
             checksum,
@@ -203,7 +198,7 @@ impl Writer<'_> {
         Ok(checksum)
     }
 
-    /// Remembered, so that a rebuild has nothing to decompress.
+    /// The digest is remembered, so that a rebuild has nothing to decompress.
     fn diff_id(&self, layer: &Layer<'_>, fingerprint: Sha256) -> Result<Sha256> {
         let version = env!("CARGO_PKG_VERSION");
         let question = format!("{version} diff_id {fingerprint}");
@@ -265,7 +260,7 @@ fn annotations(manifest: &Manifest) -> Result<Annotations> {
     .collect())
 }
 
-/// Such as `nodegraft: source runsc (gvisor 20260817.0)`.
+/// A layer's line in the history, such as `nodegraft: source runsc (gvisor 20260817.0)`.
 fn history_line(manifest: &Manifest, origin: &Origin) -> String {
     let Origin::Source(name) = origin else {
         return "nodegraft: wiring".to_owned();

@@ -10,7 +10,7 @@ use crate::recipe::{BaseKind, ImageSource, Recipe, Source, SourceDefinition, Sou
 use crate::support::error::{Context, Result, error};
 use crate::target::Base;
 
-/// What the lock and `lock --update` call it.
+/// The base's name in the lock and in `lock --update`.
 const NAME: &str = "base.image";
 
 pub fn as_source(recipe: &Recipe) -> Result<Option<Source>> {

@@ -8,6 +8,7 @@ mod image;
 mod locks;
 mod plan;
 mod pools;
+mod resolution;
 mod resolve;
 mod session;
 
@@ -15,5 +16,5 @@ pub use build::{BuildOptions, Built, BuiltPools, build};
 pub use locks::{LockPolicy, Locks, Update};
 pub use plan::{Pins, Plan, lock_path};
 pub use pools::require_sound;
-pub use resolve::Resolution;
+pub use resolution::Resolution;
 pub use session::Session;

@@ -13,7 +13,7 @@ use crate::target::Base;
 
 pub struct Plan {
     pub recipe: Recipe,
-    /// One for each of the recipe's architectures.
+    /// There is a base for each of the recipe's architectures.
     pub bases: Vec<Base>,
     /// The architectures that are asked for; all of the recipe's by default.
     pub wanted: Vec<Arch>,

@@ -3,22 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{LockPolicy, Locks, Pins, Plan, Session, Update, base_image};
+use super::{LockPolicy, Locks, Pins, Plan, Resolution, Session, Update, base_image};
 use crate::build::lock::{Key, Lock, Pin};
-use crate::build::source::{self, Pinned, Remote, Setting};
+use crate::build::source::{self, Remote, Setting};
 use crate::recipe::{BaseKind, Source};
 use crate::remote::net;
-use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::names::SourceName;
 use crate::support::{parallel, text};
-
-/// All that the lock is to hold for one recipe.
-#[derive(Clone, Default)]
-pub struct Resolution {
-    pub pins: BTreeMap<Key, Pin>,
-}
 
 /// One remote source on one architecture.
 struct Slot<'a> {
@@ -97,28 +90,6 @@ impl Plan {
             .flat_map(|source| source.definitions.values());
         matches!(self.recipe.base.kind.value, BaseKind::Image(_))
             || definitions.any(|definition| source::remote_of(definition).is_some())
-    }
-}
-
-impl Resolution {
-    fn pin(&self, source: &SourceName, arch: Arch) -> Option<&Pin> {
-        let lowest_key = Key {
-            source: source.clone(),
-            arch,
-            definition: Sha256([0; 32]),
-            is_of_schema_1: false,
-        };
-        let (key, pin) = self.pins.range(lowest_key..).next()?;
-        (key.source == *source && key.arch == arch).then_some(pin)
-    }
-
-    pub fn pinned<'a>(&'a self, source: &'a Source, arch: Arch) -> Option<Pinned<'a>> {
-        let (definition, pin) = (source.definitions.get(&arch)?, self.pin(&source.name, arch));
-        Some(Pinned {
-            source,
-            definition,
-            pin,
-        })
     }
 }
 

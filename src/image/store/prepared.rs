@@ -12,8 +12,9 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::cache::{Store, damaged};
 use super::handles::HeldData;
-use super::{PREPARED, Store, damaged};
+use super::layout::{PREPARED, mark_used};
 use crate::image::tree::content::{Extent, compress_frame, is_hole, magic_of};
 use crate::image::tree::{
     BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Node, Origin, Tree,
@@ -172,7 +173,7 @@ impl Store {
     pub fn prepared(&self, key: PreparedKey) -> Result<PreparedSource> {
         let path = self.path(PREPARED, key.0);
         let file = disk::open(&path)?;
-        super::upkeep::mark_used(&path);
+        mark_used(&path);
         let (shape, records) = verify(&file, key).map_err(|_| damaged(&path))?;
         let mut index = file.try_clone()?;
         let data = self.hold(file, records.start)?;

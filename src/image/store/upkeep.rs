@@ -1,12 +1,13 @@
 //! How large the cache is, and making it smaller.
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{BLOBS, MEMOS, PREPARED, Store};
+use super::Store;
+use super::layout::{BLOBS, MEMOS, PREPARED, is_entry};
 use crate::support::disk;
 use crate::support::error::Result;
 
@@ -44,11 +45,6 @@ fn usage(entries: &[Entry]) -> Usage {
         entries: entries.len(),
         size: entries.iter().map(|entry| entry.size).sum(),
     }
-}
-
-/// An entry's time says when it was last used. A cache of another user's keeps its times.
-pub(super) fn mark_used(path: &Path) {
-    let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
 }
 
 impl Store {
@@ -93,7 +89,7 @@ impl Store {
             entries.extend(
                 disk::list(&self.root.join(part))?
                     .into_iter()
-                    .filter(|path| super::marker::is_entry(path))
+                    .filter(|path| is_entry(path))
                     .filter_map(|path| {
                         let metadata = path.metadata().ok()?;
                         Some(Entry {

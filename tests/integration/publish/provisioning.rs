@@ -168,7 +168,7 @@ fn a_bare_repository_gets_the_tag_that_push_gave() {
 fn what_nodes_cannot_follow_or_others_could_read_is_pointed_out() {
     let project = Project::new();
     let head = "name: demo\nversion: 1.0\nbase: {distro: any}
-containerd: {dropins: [login.toml]}\noutputs: {sysext: {verity: true}}";
+containerd: {dropins: [login.toml]}\nallow: [credentials-in-image]\noutputs: {sysext: {verity: true}}";
     project.write(
         "login.toml",
         "plugins.cri.registry.configs.a.auth.password = 'b'",

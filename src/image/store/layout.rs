@@ -1,13 +1,20 @@
-//! Tells a cache from a user's files, so that only a cache is ever cleared.
+//! The names in a cache. They tell a cache from a user's files, so that only a cache is ever cleared.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
+use std::time::SystemTime;
 
-use super::{LAYOUT, PARTS, SCRATCH};
 use crate::support::digest::Sha256;
 use crate::support::disk;
 use crate::support::error::{Result, error};
+
+pub const LAYOUT: &str = "v1";
+pub const BLOBS: &str = "blobs";
+pub const PREPARED: &str = "units";
+pub const MEMOS: &str = "memos";
+pub const SCRATCH: &str = "tmp";
+pub const PARTS: [&str; 4] = [BLOBS, PREPARED, MEMOS, SCRATCH];
 
 const TAG_FILE: &str = "CACHEDIR.TAG";
 /// Backup programs know the first line, and pass over the directory. The second says whose it is.
@@ -61,6 +68,11 @@ pub fn is_entry(path: &Path) -> bool {
 pub fn is_scratch(path: &Path) -> bool {
     let random = name_of(path).strip_prefix(".tmp");
     random.is_some_and(|random| random.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+}
+
+/// An entry's time says when it was last used. A cache of another user's keeps its times.
+pub fn mark_used(path: &Path) {
+    let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
 }
 
 fn name_of(path: &Path) -> &str {
