@@ -5,8 +5,9 @@ use std::path::Path;
 use super::Context;
 use crate::build::pipeline::Session;
 use crate::deliver::transport::{self, Origin, Part, Pulled};
-use crate::extension::audit::{Download, Fetched, Scratch, Subject, Target};
-use crate::extension::manifest;
+use crate::extension::artifact::ArtifactKind;
+use crate::extension::audit::{Download, Fetched, Scratch, Subject, SubjectLocation};
+use crate::extension::manifest::{self, Manifest};
 use crate::remote::registry::Reference;
 use crate::remote::sign::PublicKey;
 use crate::support::error::Result;
@@ -14,7 +15,7 @@ use crate::support::error::Result;
 /// `reads_files` says that the caller will walk the images.
 pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
     let subject = open_part(x, Part::WithoutLayers, None, cli)?;
-    let has_sysext = |it: &manifest::Manifest| it.artifacts.iter().any(|it| it.kind == "sysext");
+    let has_sysext = |manifest: &Manifest| manifest.has_artifact(ArtifactKind::Sysext);
     match reads_files && reference(x).is_some() && !subject.manifest().is_some_and(has_sysext) {
         true => locate(x, Part::Whole, false, cli)?.open(),
         false => Ok(subject),
@@ -23,16 +24,21 @@ pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
 
 /// With a key, refuses what that key did not sign. Of a reference, only `part` is fetched.
 pub fn open_part(x: &Path, part: Part, key: Option<&PublicKey>, cli: &Context) -> Result<Subject> {
-    let target = locate(x, part, key.is_some(), cli)?;
+    let location = locate(x, part, key.is_some(), cli)?;
     match key {
-        Some(key) => target.open_signed(key),
-        None => target.open(),
+        Some(key) => location.open_signed(key),
+        None => location.open(),
     }
 }
 
-pub fn locate(x: &Path, part: Part, with_signatures: bool, cli: &Context) -> Result<Target> {
+pub fn locate(
+    x: &Path,
+    part: Part,
+    with_signatures: bool,
+    cli: &Context,
+) -> Result<SubjectLocation> {
     let Some(reference) = reference(x).transpose()? else {
-        return Target::local(x);
+        return SubjectLocation::local(x);
     };
     // A node may have nowhere to keep a cache.
     let scratch = Scratch::new(cli.open_store().ok())?;
@@ -46,7 +52,7 @@ pub fn locate(x: &Path, part: Part, with_signatures: bool, cli: &Context) -> Res
             |_, _| Ok(()),
         )?;
         let fetched = fetched(&reference, &origin, with_signatures, session)?;
-        Ok(Target::Download(Download {
+        Ok(SubjectLocation::Download(Download {
             scratch,
             folder,
             is_whole: part == Part::Whole,
@@ -75,7 +81,10 @@ pub fn fetched(
 /// Whatever could well be a mistyped path is a path, so that no registry is asked for it.
 fn reference(x: &Path) -> Option<Result<Reference>> {
     let text = x.to_str()?;
-    let starts_here = x.iter().next().is_some_and(|it| Path::new(it).exists());
+    let starts_here = x
+        .iter()
+        .next()
+        .is_some_and(|first| Path::new(first).exists());
     let is_file_name = text.ends_with(".raw") || x.ends_with(manifest::FILE_NAME);
     match (starts_here || is_file_name) && !text.contains("://") {
         true => None,

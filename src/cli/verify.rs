@@ -58,11 +58,11 @@ struct Report<'a> {
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
-    let target = subject::locate(&args.subject, Part::Whole, true, cli)?;
-    let verified = target.verify(key.as_ref(), Depth::Contents)?;
+    let location = subject::locate(&args.subject, Part::Whole, true, cli)?;
+    let verified = location.verify(key.as_ref(), Depth::Contents)?;
     let recipe_or_bundle = args.rebuild.as_ref().or(args.bundle.as_ref());
     if let Some(input) = recipe_or_bundle {
-        rebuild(&target.open()?, input, &args, cli)?;
+        rebuild(&location.open()?, input, &args, cli)?;
     }
     let manifest = verified.manifest.as_ref();
     let report = Report {

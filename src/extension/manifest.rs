@@ -21,7 +21,7 @@ pub const FILE_NAME: &str = "manifest.json";
 /// Holds a data folder for each extension on a node.
 pub const DATA_ROOT: &str = "/usr/lib/nodegraft/v1";
 
-/// An image carries its own, with one architecture and no artifacts.
+/// The description of a build. Each image carries its own, with one architecture and no artifacts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub schema: u32,
@@ -35,7 +35,7 @@ pub struct Manifest {
     pub base: Base,
     pub sources: Vec<Source>,
     pub handlers: Vec<Handler>,
-    /// The recipe's own and those of every handler.
+    /// The recipe's own labels, and those of every handler.
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub roles: Vec<Role>,
@@ -58,7 +58,7 @@ pub struct Base {
     #[serde(default)]
     pub runtime: ContainerRuntime,
     pub containerd: Option<String>,
-    /// `None` follows the node.
+    /// With `None`, the handlers use the node's driver.
     pub cgroup_driver: Option<CgroupDriver>,
     /// The fields of the extension-release file that decide which nodes accept the image.
     pub matches: BTreeMap<String, String>,
@@ -96,7 +96,7 @@ pub struct Input {
 pub struct Package {
     pub name: String,
     pub version: String,
-    /// As the package states it, so it may be `all`.
+    /// The architecture as the package states it, so it may be `all`.
     pub architecture: String,
     /// The repository's `Origin`, which no mirror changes.
     pub origin: String,
@@ -110,7 +110,7 @@ pub struct Handler {
     pub runtime_class: RuntimeClassName,
     pub overhead: BTreeMap<LabelKey, Quantity>,
     pub version: Option<String>,
-    /// `None` is the node's own, or one that was not found.
+    /// `None` means the node's own shim, or one that was not found.
     pub shim: Option<ImagePath>,
     pub binary: Option<ImagePath>,
     /// runsc's flags.
@@ -132,7 +132,7 @@ pub struct Requires {
     pub containerd: Option<String>,
     /// Ranges of containerd versions that do not work, with both ends included.
     pub containerd_except: Vec<[String; 2]>,
-    /// The least value of each.
+    /// The least value that each sysctl may have.
     pub sysctls: BTreeMap<String, u64>,
     /// containerd must not give pods an SELinux process label.
     pub no_selinux_labels: bool,

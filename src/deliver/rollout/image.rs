@@ -8,6 +8,7 @@ use serde_json::json;
 use tar::{Builder, EntryType};
 
 use super::layer::{self, Layer};
+use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::Manifest;
 use crate::image::format::oci::{self, Annotations, Document};
 use crate::remote::registry::{Reference, Repository, Tag};
@@ -38,14 +39,11 @@ struct PlatformImage {
 impl PodImage {
     /// Reads each sysext once for its digest, and keeps none in memory.
     pub fn of(folder: &Path, manifest: &Manifest) -> Result<Option<Self>> {
-        let of_kind = |kind| {
-            let artifacts = manifest.artifacts.iter();
-            artifacts.filter(move |artifact| artifact.kind == kind)
-        };
-        let sysexts: Vec<_> = of_kind("sysext")
+        let sysexts: Vec<_> = manifest
+            .artifacts_of(ArtifactKind::Sysext)
             .filter_map(|sysext| Some((sysext.arch()?, sysext)))
             .collect();
-        let Some(installer) = of_kind("install.sh").next() else {
+        let Some(installer) = manifest.artifacts_of(ArtifactKind::InstallScript).next() else {
             return Ok(None);
         };
         if sysexts.is_empty() {

@@ -15,7 +15,7 @@ use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 use crate::support::text;
 
-/// Of all the files that one listing keeps.
+/// One listing keeps at most this many bytes of its files.
 const KEPT_LIMIT: u64 = 64 << 20;
 
 #[derive(Serialize)]
@@ -23,7 +23,7 @@ pub struct ListedFile {
     /// `None` in an image that serves every architecture, or one that nodegraft does not know.
     pub arch: Option<Arch>,
     pub path: ImagePath,
-    /// In octal.
+    /// The permission bits, in octal.
     pub mode: String,
     #[serde(flatten)]
     pub kind: FileKind,
@@ -100,7 +100,7 @@ impl Listing {
     }
 }
 
-/// By architecture, and then in the order of a tree.
+/// Lists the files by architecture, and then in the order of a tree.
 pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
     let mut all = Vec::new();
     for arch in subject.architectures() {
@@ -120,23 +120,12 @@ fn walk_folder(folder: &OutputFolder, arch: Arch, visit: &mut Visitor<'_>) -> Re
     if let Some(sysext) = folder.manifest.sysext(arch) {
         return format::walk(&folder.file(&sysext.path)?, visit);
     }
-    let index = folder
-        .manifest
-        .artifacts_of(ArtifactKind::OciLayout)
-        .next()
-        .ok_or_else(|| {
-            let kinds = text::list(
-                folder
-                    .manifest
-                    .artifacts
-                    .iter()
-                    .map(|artifact| artifact.kind.name()),
-            );
-            error!(
-                "{} has no image for {arch}, only: {kinds}",
-                folder.path.display()
-            )
-        })?;
+    let Some(index) = folder.manifest.artifacts_of(ArtifactKind::OciLayout).next() else {
+        let artifacts = folder.manifest.artifacts.iter();
+        let kinds = text::list(artifacts.map(|artifact| artifact.kind.name()));
+        let path = folder.path.display();
+        return Err(error!("{path} has no image for {arch}, only: {kinds}"));
+    };
     let index = folder.file(&index.path)?;
     for layer in oci::Layout(disk::parent(&index)).layers(arch)? {
         archive::decompress(disk::open(&layer)?)

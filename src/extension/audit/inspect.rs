@@ -18,7 +18,7 @@ pub struct Inspection<'s> {
     pub identity: Identity<'s>,
     /// Which nodes merge it, in words.
     pub accepted_by: String,
-    /// For a `.raw` file.
+    /// Only a `.raw` file has these facts.
     #[serde(flatten)]
     pub sysext: Option<SysextFacts<'s>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,7 +53,7 @@ pub struct RawFileFacts {
     pub verity: Option<VerityFacts>,
 }
 
-/// As the image states them: `verify` checks them.
+/// What the image states about its hash tree. Only `verify` checks it.
 #[derive(Serialize)]
 pub struct VerityFacts {
     pub root_hash: Sha256,
@@ -106,14 +106,17 @@ fn facts(sysext: &Sysext) -> Result<SysextFacts<'_>> {
             verity: sysext.raw.verity().map(|verity| VerityFacts {
                 root_hash: verity.root_hash,
                 signed: verity.signature.is_some(),
-                certificate: verity.signature.as_ref().and_then(|it| it.certificate),
+                certificate: verity
+                    .signature
+                    .as_ref()
+                    .and_then(|signature| signature.certificate),
             }),
         },
         extension_release: &sysext.release.0,
     })
 }
 
-/// [`OsRelease::accepts`] in words, but for the architecture.
+/// Puts the rules of [`OsRelease::accepts`] into words, except for the architecture.
 fn accepted_by(release: &OsRelease) -> String {
     let scopes = release.get("SYSEXT_SCOPE").unwrap_or("system");
     if !scopes.split_whitespace().any(|scope| scope == "system") {

@@ -1,8 +1,8 @@
-//! An output folder or a `.raw` file, opened.
+//! An output directory or a `.raw` file, opened.
 
 use std::path::{Path, PathBuf};
 
-use super::{Scratch, Target};
+use super::scratch::Scratch;
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::Raw;
@@ -27,27 +27,23 @@ pub enum Subject {
 pub struct OutputFolder {
     pub path: PathBuf,
     pub manifest: Manifest,
-    /// Keeps a folder that was fetched from being removed.
+    /// A fetched directory is removed when this is dropped.
     pub(super) _scratch: Option<Scratch>,
 }
 
 pub struct Sysext {
     pub path: PathBuf,
     pub raw: Raw,
-    /// What its extension-release file is named for. A node must have the image as `NAME.raw`.
+    /// The name in its extension-release file's name. A node must have the image as `NAME.raw`.
     pub name: String,
     pub release: OsRelease,
     /// `None` if nodegraft did not build it.
     pub manifest: Option<Manifest>,
-    /// What a key's signature says that the file has to be.
+    /// The checksum that a key's signature vouches for.
     pub vouched: Option<Checksum>,
 }
 
 impl Subject {
-    pub fn open(path: &Path) -> Result<Self> {
-        Target::local(path)?.open()
-    }
-
     /// `None` if nodegraft did not build it.
     pub fn manifest(&self) -> Option<&Manifest> {
         match self {
@@ -61,11 +57,14 @@ impl Subject {
             Self::Folder(folder) => folder
                 .manifest
                 .has_artifact(ArtifactKind::VerityCertificate),
-            Self::Sysext(sysext) => sysext.raw.verity().is_some_and(|it| it.signature.is_some()),
+            Self::Sysext(sysext) => sysext
+                .raw
+                .verity()
+                .is_some_and(|verity| verity.signature.is_some()),
         }
     }
 
-    /// One for each image. `None` serves every architecture, or one that nodegraft does not know.
+    /// Returns each image's architecture. `None` is an image for every architecture, or one that nodegraft does not know.
     pub fn architectures(&self) -> Vec<Option<Arch>> {
         match self {
             Self::Folder(folder) => folder
@@ -98,7 +97,7 @@ impl OutputFolder {
         })
     }
 
-    /// Where a file that the manifest names is. Such a name cannot lead out of the folder.
+    /// Returns the path of a file that the manifest names. Such a name cannot lead out of the directory.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         Ok(self.path.join(name.parse::<ImagePath>()?.relative()))
     }
@@ -137,7 +136,7 @@ impl Sysext {
     }
 }
 
-/// The extension-release file that is named like the image, or else the first.
+/// Reads the extension-release file that is named like the image, or else the first.
 fn release(view: &dyn View, image: &Path) -> Result<(String, OsRelease)> {
     let files = view.list(&ImagePath::fixed(RELEASE_FOLDER))?;
     let named = files

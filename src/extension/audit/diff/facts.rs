@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Change, ChangeKind, Facts};
+use super::change::{Change, ChangeKind, Facts};
 use crate::extension::artifact::ArtifactKind;
-use crate::extension::audit::Subject;
+use crate::extension::audit::subject::Subject;
 use crate::extension::manifest::{Handler, Manifest};
 use crate::image::format::Raw;
 use crate::support::arch::Arch;
@@ -24,11 +24,13 @@ fn flatten(facts: &mut Facts, name: &str, value: Value) {
                 );
             }
         }
-        value => drop(facts.insert(name.to_owned(), value)),
+        value => {
+            facts.insert(name.to_owned(), value);
+        }
     }
 }
 
-/// The fields of an object, but for those that have a section of their own.
+/// Returns the fields of an object, except those that have a section of their own.
 fn without(mut object: Value, keys: &[&str]) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|key, _| !keys.contains(&key.as_str()));
@@ -62,14 +64,16 @@ pub fn outputs(manifest: &Manifest) -> Facts {
     [("outputs".to_owned(), kinds.collect())].into()
 }
 
-/// How one architecture's sysext is made, if there is one.
+/// Describes how one architecture's sysext is made, if there is one.
 pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
     let describe = |raw: &Raw| {
-        let verity = match raw.verity().map(|it| &it.signature) {
+        let verity = match raw.verity().map(|verity| &verity.signature) {
             None => "none".to_owned(),
             Some(None) => "unsigned".to_owned(),
-            Some(Some(signature)) => (signature.certificate)
-                .map_or_else(|| "signed".to_owned(), |it| format!("signed by {it:?}")),
+            Some(Some(signature)) => (signature.certificate).map_or_else(
+                || "signed".to_owned(),
+                |signer| format!("signed by {signer:?}"),
+            ),
         };
         let fields =
             json!({"format": raw.format(), "compression": raw.compression(), "verity": verity});
@@ -81,15 +85,19 @@ pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
         Subject::Sysext(sysext) => Ok(Some(describe(&sysext.raw))),
         Subject::Folder(folder) => arch
             .and_then(|arch| folder.manifest.sysext(arch))
-            .map(|it| Ok(describe(&Raw::open(&folder.file(&it.path)?)?)))
+            .map(|sysext| Ok(describe(&Raw::open(&folder.file(&sysext.path)?)?)))
             .transpose(),
     }
 }
 
-/// Each source, and each of its inputs for these architectures.
+/// Describes each source, and each of its inputs for these architectures.
 pub fn sources(subject: &Subject, architectures: &[Option<Arch>]) -> Facts {
     let mut facts = Facts::new();
-    for source in subject.manifest().iter().flat_map(|it| &it.sources) {
+    for source in subject
+        .manifest()
+        .iter()
+        .flat_map(|manifest| &manifest.sources)
+    {
         let version = source.version.as_deref().unwrap_or_default();
         let kind = format!("{} {version}", source.kind);
         facts.insert(source.name.to_string(), kind.trim_end().into());
@@ -97,7 +105,10 @@ pub fn sources(subject: &Subject, architectures: &[Option<Arch>]) -> Facts {
             if !architectures.contains(&Some(input.arch)) && !architectures.contains(&None) {
                 continue;
             }
-            let siblings = source.inputs.iter().filter(|it| it.arch == input.arch);
+            let siblings = source
+                .inputs
+                .iter()
+                .filter(|other| other.arch == input.arch);
             let (part, origin) = match &input.package {
                 Some(package) => (&*package.name, &package.version),
                 None if siblings.count() == 1 => ("input", &input.address),
@@ -116,7 +127,10 @@ pub fn sources(subject: &Subject, architectures: &[Option<Arch>]) -> Facts {
 }
 
 fn all_handlers(subject: &Subject) -> impl Iterator<Item = &Handler> {
-    subject.manifest().into_iter().flat_map(|it| &it.handlers)
+    subject
+        .manifest()
+        .into_iter()
+        .flat_map(|manifest| &manifest.handlers)
 }
 
 pub fn handlers(subject: &Subject) -> Facts {
@@ -131,11 +145,17 @@ pub fn handlers(subject: &Subject) -> Facts {
 
 /// A handler that comes or goes is one change, not one for each of its fields.
 pub fn without_parts(mut changes: Vec<Change>) -> Vec<Change> {
-    let whole = changes.iter().filter(|it| it.change != ChangeKind::Changed);
-    let prefixes: Vec<_> = whole.map(|it| format!("{}.", it.name)).collect();
+    let whole = changes
+        .iter()
+        .filter(|change| change.change != ChangeKind::Changed);
+    let prefixes: Vec<_> = whole.map(|change| format!("{}.", change.name)).collect();
     let is_handler = |prefix: &&String| prefix.matches('.').count() == 1;
     let handlers: Vec<_> = prefixes.iter().filter(is_handler).collect();
-    changes.retain(|change| !handlers.iter().any(|it| change.name.starts_with(*it)));
+    changes.retain(|change| {
+        !handlers
+            .iter()
+            .any(|prefix| change.name.starts_with(*prefix))
+    });
     changes
 }
 
@@ -152,7 +172,7 @@ pub fn labels(subject: &Subject) -> Facts {
     flatten(
         &mut facts,
         "",
-        json!(subject.manifest().map(|it| &it.labels)),
+        json!(subject.manifest().map(|manifest| &manifest.labels)),
     );
     facts
 }

@@ -1,25 +1,24 @@
 //! What changes from one subject to another.
 
+mod change;
 mod facts;
 mod settings;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+pub use change::{Change, ChangeKind};
+use change::{Facts, changes};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::files::Listing;
 use super::subject::Subject;
 use crate::support::arch::Arch;
 use crate::support::error::Result;
-use crate::support::secrets::redact;
-
-/// Named values, which are compared name by name.
-type Facts = BTreeMap<String, Value>;
 
 #[derive(Default, Serialize)]
 pub struct Diff {
-    /// No section has a change.
+    /// Whether no section has a change.
     pub identical: bool,
     pub extension: Vec<Change>,
     pub sources: Vec<Change>,
@@ -29,60 +28,6 @@ pub struct Diff {
     /// What the drop-ins set in containerd's configuration.
     pub settings: Vec<Change>,
     pub files: Vec<Change>,
-}
-
-#[derive(PartialEq, Serialize)]
-pub struct Change {
-    pub change: ChangeKind,
-    pub name: String,
-    /// For a file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arch: Option<Arch>,
-    pub from: Option<Value>,
-    pub to: Option<Value>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ChangeKind {
-    Added,
-    Removed,
-    Changed,
-}
-
-impl Change {
-    fn new(name: &str, from: Option<Value>, to: Option<Value>) -> Self {
-        let change = match (&from, &to) {
-            (None, _) => ChangeKind::Added,
-            (_, None) => ChangeKind::Removed,
-            _ => ChangeKind::Changed,
-        };
-        Self {
-            change,
-            name: name.to_owned(),
-            arch: None,
-            from: from.map(without_credentials),
-            to: to.map(without_credentials),
-        }
-    }
-
-    pub fn summary(&self) -> String {
-        let arch = self.arch.map(|arch| format!(" for {arch}"));
-        let verb = match self.change {
-            ChangeKind::Added => "is new",
-            ChangeKind::Removed => "is missing",
-            ChangeKind::Changed => "differs",
-        };
-        format!("{}{} {verb}", self.name, arch.unwrap_or_default())
-    }
-}
-
-fn without_credentials(value: Value) -> Value {
-    match value {
-        Value::String(text) => redact(&text).into(),
-        Value::Array(items) => items.into_iter().map(without_credentials).collect(),
-        other => other,
-    }
 }
 
 impl Diff {
@@ -115,7 +60,7 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         ..Diff::default()
     };
     if let (Subject::Folder(old), Subject::Folder(new)) = (old, new) {
-        let [old, new] = [old, new].map(|it| facts::outputs(&it.manifest));
+        let [old, new] = [old, new].map(|folder| facts::outputs(&folder.manifest));
         diff.extension.extend(changes(&old, &new));
     }
     for (old_arch, new_arch) in pairs {
@@ -123,7 +68,7 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
             (facts::sysext(old, old_arch)?, facts::sysext(new, new_arch)?)
         {
             let mut changes = changes(&old, &new);
-            changes.retain(|it| !diff.extension.contains(it));
+            changes.retain(|change| !diff.extension.contains(change));
             diff.extension.extend(changes);
         }
         let old = Listing::of(old, old_arch, &settings::is_instructions)?;
@@ -138,7 +83,7 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
     Ok(diff)
 }
 
-/// The images to compare: those of the architectures that both have, or else the first of each.
+/// Returns the images to compare: those of the architectures that both have, or else the first of each.
 fn image_pairs(old: &Subject, new: &Subject) -> Vec<(Option<Arch>, Option<Arch>)> {
     let (old, new) = (old.architectures(), new.architectures());
     let shared = old.iter().filter(|arch| new.contains(arch));
@@ -147,14 +92,6 @@ fn image_pairs(old: &Subject, new: &Subject) -> Vec<(Option<Arch>, Option<Arch>)
         true => old.into_iter().zip(new).take(1).collect(),
         false => pairs,
     }
-}
-
-fn changes(old: &Facts, new: &Facts) -> Vec<Change> {
-    let names = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter();
-    names
-        .filter(|name| old.get(*name) != new.get(*name))
-        .map(|name| Change::new(name, old.get(name).cloned(), new.get(name).cloned()))
-        .collect()
 }
 
 fn file_changes(old: &Listing, new: &Listing, arch: Option<Arch>) -> Vec<Change> {

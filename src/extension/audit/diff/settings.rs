@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Change, Facts};
+use super::change::{self, Change, Facts};
 use crate::extension::audit::files::Listing;
 use crate::extension::manifest::DATA_ROOT;
 use crate::image::tree::ImagePath;
@@ -17,7 +17,7 @@ pub fn is_instructions(path: &ImagePath) -> bool {
 pub fn changes(old: &Listing, new: &Listing) -> Vec<Change> {
     let mut all: Vec<Change> = Vec::new();
     for schema in Schema::ALL {
-        let mut changes = super::changes(&settings(old, schema), &settings(new, schema));
+        let mut changes = change::changes(&settings(old, schema), &settings(new, schema));
         let is_same =
             |a: &Change, b: &Change| (last_key(a), &a.from, &a.to) == (last_key(b), &b.from, &b.to);
         changes.retain(|change| !all.iter().any(|known| is_same(known, change)));
@@ -50,14 +50,16 @@ fn settings(listing: &Listing, schema: Schema) -> Facts {
                 continue;
             };
             match (verb, pair.split_once(" = ")) {
-                ("set", Some((key, value))) => drop(facts.insert(key.to_owned(), value.into())),
+                ("set", Some((key, value))) => {
+                    facts.insert(key.to_owned(), value.into());
+                }
                 ("append", Some((key, value))) => {
                     let list = facts
                         .entry(key.to_owned())
                         .or_insert(Value::Array(Vec::new()));
-                    list.as_array_mut()
-                        .into_iter()
-                        .for_each(|it| it.push(value.into()));
+                    if let Value::Array(items) = list {
+                        items.push(value.into());
+                    }
                 }
                 _ => {}
             }

@@ -1,4 +1,4 @@
-//! The files of an output folder, held to `SHA256SUMS` and the manifest.
+//! The files of an output directory, verified against `SHA256SUMS` and the manifest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,15 +14,16 @@ use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::{disk, parallel, text};
 
-/// Of a file that is read into memory.
+/// No larger file is read into memory.
 const SIZE_LIMIT: u64 = 128 << 20;
 
-/// A folder under examination. Files go by their paths within it.
-pub struct Folder {
+/// An output directory that is being verified, and the faults found so far. Files are named by
+/// their paths within it.
+pub struct FolderAudit {
     root: PathBuf,
-    /// All that is there, as it was when the examination began.
+    /// Every file, as it was when the audit began.
     pub files: BTreeMap<String, Checksum>,
-    /// Those of `files` that are not there, and whose size is not known.
+    /// The entries of `files` that were not fetched, and whose size is therefore not known.
     excused: BTreeSet<String>,
     /// A file with a fault is not relied on again, so that one fault does not show as many.
     faults: BTreeMap<String, Vec<Error>>,
@@ -32,7 +33,7 @@ pub fn is_signature(name: &str) -> bool {
     Path::new(name).parent() == Some(Path::new(sign::FOLDER))
 }
 
-impl Folder {
+impl FolderAudit {
     /// Hashes every file.
     pub fn scan(root: &Path) -> Result<Self> {
         let mut folder = Self {
@@ -81,13 +82,13 @@ impl Folder {
         self.root.join(name)
     }
 
-    /// `what` goes on from the file's name, as in "is missing".
+    /// Records a fault. `what` continues a sentence that starts with the file's name, as in "is missing".
     pub fn fault(&mut self, name: &str, what: impl AsRef<str>) {
         let message = format!("{name} {}", what.as_ref());
         self.record(name, Error::new(text::printable(&message)));
     }
 
-    /// Takes a failure as a fault of this file.
+    /// Records a failure as a fault of this file.
     pub fn blame<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
         let result = result.context(|| format!("{} is damaged", text::printable(name)));
         result.map_err(|error| self.record(name, error)).ok()
@@ -109,7 +110,7 @@ impl Folder {
         self.faults.values().flatten().cloned().collect()
     }
 
-    /// The checksum of a file that is there and has no fault so far.
+    /// Returns the checksum of a file that has no fault so far. A missing file is a fault.
     pub fn require(&mut self, name: &str) -> Option<Checksum> {
         if self.has_fault(name) {
             return None;
@@ -122,10 +123,10 @@ impl Folder {
     }
 
     pub fn has_size(&self, name: &str, size: u64) -> bool {
-        self.excused.contains(name) || self.files.get(name).is_some_and(|it| it.size == size)
+        self.excused.contains(name) || self.files.get(name).is_some_and(|file| file.size == size)
     }
 
-    /// The very bytes that were hashed.
+    /// Reads a file, and fails unless these are the bytes that were hashed.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         let hashed = self.files.get(name);
         let hashed = hashed.ok_or_else(|| error!("{name} is missing"))?;
@@ -136,14 +137,14 @@ impl Folder {
         }
     }
 
-    /// `None` if the file has a fault, which may be that it does not parse.
+    /// Returns `None` if the file has a fault, which may be that it does not parse.
     pub fn parse<T>(&mut self, name: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Option<T> {
         self.require(name)?;
         let parsed = self.read(name).and_then(|bytes| parse(&bytes));
         self.blame(name, parsed)
     }
 
-    /// What `SHA256SUMS` is to list.
+    /// Returns the files that `SHA256SUMS` must list.
     pub fn summed(&self) -> BTreeMap<String, Checksum> {
         let mut files = self.files.clone();
         files.retain(|name, _| name != SUMS_FILE && !is_signature(name));
@@ -158,7 +159,7 @@ impl Folder {
         for artifact in &manifest.artifacts {
             let found = self.require(&artifact.path);
             let has_size = self.has_size(&artifact.path, artifact.size);
-            if found.is_some_and(|it| it.sha256 != artifact.sha256 || !has_size) {
+            if found.is_some_and(|file| file.sha256 != artifact.sha256 || !has_size) {
                 self.fault(&artifact.path, "does not match its digest in manifest.json");
             }
         }
@@ -174,8 +175,8 @@ impl Folder {
         if lines.collect::<String>().as_bytes() != bytes {
             self.fault(SUMS_FILE, "has a line that is damaged or out of place");
         }
-        // Where the manifest or a blob's name bears a file out, the list is what has changed.
-        let is_borne_out = |name: &str, digest: Sha256| {
+        // If the manifest or a blob's name confirms a file's digest, it is the list that has changed.
+        let is_confirmed = |name: &str, digest: Sha256| {
             let mut artifacts = manifest.iter().flat_map(|manifest| &manifest.artifacts);
             artifacts.any(|artifact| artifact.path == name && artifact.sha256 == digest)
                 || name.ends_with(&format!("/{digest}"))
@@ -186,7 +187,7 @@ impl Folder {
             match (sums.get(name).copied(), found) {
                 (listed, found) if listed == found || self.has_fault(name) => {}
                 (_, None) => self.fault(name, "is missing, though SHA256SUMS lists it"),
-                (_, Some(found)) if is_borne_out(name, found) => {
+                (_, Some(found)) if is_confirmed(name, found) => {
                     self.fault(SUMS_FILE, format!("lacks the right digest of {name}"));
                 }
                 (None, _) => self.fault(name, "is not listed in SHA256SUMS"),
@@ -195,7 +196,7 @@ impl Folder {
         }
     }
 
-    /// `blobs` are the files that the OCI layout reaches.
+    /// Faults each file that nothing refers to. `blobs` are the files that the OCI layout reaches.
     pub fn check_nothing_else(&mut self, manifest: &Manifest, blobs: &BTreeSet<String>) {
         for name in self.summed().keys() {
             let is_known = name == manifest::FILE_NAME

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use oci_spec::image::{Descriptor, ImageConfiguration, ImageIndex, ImageManifest};
 use serde::de::DeserializeOwned;
 
-use super::folder::Folder;
+use super::folder::FolderAudit;
 use crate::extension::artifact::ArtifactKind::{self, OciIndex, OciManifest};
 use crate::extension::binding;
 use crate::extension::file_names::in_layout;
@@ -15,9 +15,9 @@ use crate::image::format::oci;
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 
-/// All empty for a folder with no OCI image.
+/// The documents of an OCI layout. It is empty for an output with no OCI image.
 #[derive(Default)]
-pub struct Graph {
+pub struct OciGraph {
     pub index: Option<Sha256>,
     /// Every file that belongs to the layout.
     pub files: BTreeSet<String>,
@@ -30,20 +30,20 @@ pub struct Layer {
     pub diff_id: Sha256,
 }
 
-fn json<T: DeserializeOwned>(folder: &mut Folder, name: &str) -> Option<T> {
+fn json<T: DeserializeOwned>(folder: &mut FolderAudit, name: &str) -> Option<T> {
     folder.parse(name, |bytes| Ok(serde_json::from_slice(bytes)?))
 }
 
-impl Graph {
-    /// Also says whether every document could be read.
-    pub fn walk(folder: &mut Folder, manifest: &Manifest) -> (Self, bool) {
+impl OciGraph {
+    /// Returns the graph, and whether every document could be read.
+    pub fn walk(folder: &mut FolderAudit, manifest: &Manifest) -> (Self, bool) {
         let mut graph = Self::default();
         let has_image = manifest.has_artifact(ArtifactKind::OciLayout);
         let is_whole = !has_image || graph.layout(folder, manifest).is_some();
         (graph, is_whole)
     }
 
-    fn layout(&mut self, folder: &mut Folder, manifest: &Manifest) -> Option<()> {
+    fn layout(&mut self, folder: &mut FolderAudit, manifest: &Manifest) -> Option<()> {
         let [marker, tags_file] = [oci::MARKER_FILE, oci::INDEX_FILE].map(in_layout);
         if folder.parse(&marker, |bytes| Ok(bytes == oci::MARKER)) == Some(false) {
             folder.fault(&marker, "does not mark an OCI layout");
@@ -63,8 +63,8 @@ impl Graph {
         let mut documents = BTreeSet::from([(OciIndex, None, index_file.clone())]);
         let mut is_whole = true;
         for descriptor in index.manifests() {
-            let is_it = |arch: &Arch| oci::platform(*arch).ok() == *descriptor.platform();
-            let Some(arch) = manifest.architectures.iter().copied().find(is_it) else {
+            let is_its_platform = |arch: &Arch| oci::platform(*arch).ok() == *descriptor.platform();
+            let Some(arch) = manifest.architectures.iter().copied().find(is_its_platform) else {
                 folder.fault(&index_file, "has a platform that manifest.json lacks");
                 return None;
             };
@@ -91,10 +91,10 @@ impl Graph {
         is_whole.then_some(())
     }
 
-    fn image(&mut self, folder: &mut Folder, file: &str, arch: Arch) -> Option<()> {
+    fn image(&mut self, folder: &mut FolderAudit, file: &str, arch: Arch) -> Option<()> {
         let image: ImageManifest = json(folder, file)?;
         let layers = image.layers().iter();
-        let layers: Vec<_> = layers.map(|it| self.blob(folder, file, it)).collect();
+        let layers: Vec<_> = layers.map(|layer| self.blob(folder, file, layer)).collect();
         let config_file = self.blob(folder, file, image.config())?;
         let config: ImageConfiguration = json(folder, &config_file)?;
         let diff_ids = config.rootfs().diff_ids().iter();
@@ -117,15 +117,20 @@ impl Graph {
         Some(())
     }
 
-    /// The file that a descriptor in `parent` names, if it is as described.
-    fn blob(&mut self, folder: &mut Folder, parent: &str, it: &Descriptor) -> Option<String> {
-        let digest = folder.blame(parent, it.digest().to_string().parse())?;
+    /// Returns the file that a descriptor in `parent` names, if it is as described.
+    fn blob(
+        &mut self,
+        folder: &mut FolderAudit,
+        parent: &str,
+        blob: &Descriptor,
+    ) -> Option<String> {
+        let digest = folder.blame(parent, blob.digest().to_string().parse())?;
         let name = in_layout(&oci::blob_path(digest));
         self.files.insert(name.clone());
         let found = folder.require(&name)?;
         if found.sha256 != digest {
             folder.fault(&name, "does not match the digest that it is named for");
-        } else if !folder.has_size(&name, it.size()) {
+        } else if !folder.has_size(&name, blob.size()) {
             folder.fault(parent, format!("has the wrong size for {name}"));
         } else {
             return Some(name);
@@ -133,8 +138,8 @@ impl Graph {
         None
     }
 
-    /// Holds a folder that agrees with itself to what its image index says of it.
-    pub fn check_binding(&self, folder: &mut Folder, manifest: &Manifest) {
+    /// Verifies an otherwise sound directory against the digest that its image index has of it.
+    pub fn check_binding(&self, folder: &mut FolderAudit, manifest: &Manifest) {
         if self.index.is_none() || !folder.is_sound() {
             return;
         }

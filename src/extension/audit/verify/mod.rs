@@ -7,13 +7,13 @@ mod trees;
 
 use std::path::Path;
 
-use folder::Folder;
-use graph::Graph;
+use folder::FolderAudit;
+use graph::OciGraph;
 use serde::Serialize;
 
 use super::files::Listing;
-use super::subject::Sysext;
-use crate::extension::manifest::Manifest;
+use super::subject::{Sysext, not_an_output};
+use crate::extension::manifest::{self, Manifest};
 use crate::extension::sums::{SUMS_FILE, parse_sums};
 use crate::remote::sign::{self, Attachment, PublicKey, Signer};
 use crate::support::digest::{Checksum, Sha256};
@@ -22,39 +22,39 @@ use crate::support::{disk, text};
 
 const SUMS_LIMIT: u64 = 16 << 20;
 
-/// Where in a registry a folder came from.
+/// Where in a registry an output came from.
 pub struct Fetched {
     pub reference: String,
     /// What the reference resolved to.
     pub digest: Sha256,
-    /// `digest` is not an image's, but that of a list of all the files, to which each was held.
+    /// Whether `digest` is that of a list of all the files, against which each was verified, and not an image's.
     pub is_listing: bool,
     pub signatures: Vec<Attachment>,
 }
 
 impl Fetched {
-    /// Anyone who can push can hang a folder from an image, so an index covers only the one that it binds.
-    fn covers(&self, graph: &Graph) -> bool {
+    /// Anyone who can push can attach files to an image, so an index covers only those that it binds.
+    fn covers(&self, graph: &OciGraph) -> bool {
         self.is_listing || graph.index == Some(self.digest)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Like the next, for a folder that was fetched without some of its images.
+    /// Verifies as `Digests` does, for an output that was fetched without some of its images.
     Part,
-    /// Every digest and signature, which shows that nothing has changed since the build.
+    /// Verifies every digest and signature, which shows that nothing has changed since the build.
     Digests,
     /// Also unpacks the images, which shows that the build's outputs agree.
     Contents,
 }
 
-/// What passed.
+/// What a verification has found to be sound.
 #[derive(Debug, Serialize)]
 pub struct Verified {
-    /// How many files were held to a digest. An image that lies alone has none to be held to.
+    /// How many files were verified against a digest. An image outside its output directory may have none.
     pub files: usize,
-    /// Of the OCI image's index.
+    /// The digest of the OCI image's index.
     pub digest: Option<Sha256>,
     #[serde(flatten)]
     pub trust: Trust,
@@ -68,7 +68,7 @@ pub struct Verified {
 pub enum Trust {
     /// The caller's key signed it.
     Verified(Sha256),
-    /// It has signatures, but the caller gave no key to hold them to.
+    /// It has signatures, but the caller gave no key to verify them with.
     Unchecked(Option<Sha256>),
     None,
 }
@@ -88,20 +88,23 @@ pub(super) fn verify_folder(
     key: Option<&PublicKey>,
     depth: Depth,
 ) -> Result<Verified> {
-    let shown = fetched.map_or_else(|| path.display().to_string(), |it| it.reference.clone());
-    if ![SUMS_FILE, crate::extension::manifest::FILE_NAME]
+    let shown = fetched.map_or_else(
+        || path.display().to_string(),
+        |fetched| fetched.reference.clone(),
+    );
+    if ![SUMS_FILE, manifest::FILE_NAME]
         .iter()
         .any(|name| path.join(name).exists())
     {
-        return Err(super::subject::not_an_output(path));
+        return Err(not_an_output(path));
     }
-    let mut folder = Folder::scan(path)?;
+    let mut folder = FolderAudit::scan(path)?;
     if depth == Depth::Part {
         folder.excuse_absent_images();
     }
     let manifest = folder.check_digests();
     let graph = manifest.as_ref().map(|manifest| {
-        let (graph, is_whole) = Graph::walk(&mut folder, manifest);
+        let (graph, is_whole) = OciGraph::walk(&mut folder, manifest);
         if is_whole {
             folder.check_nothing_else(manifest, &graph.files);
         }
@@ -139,7 +142,12 @@ pub(super) fn verify_folder(
     })
 }
 
-fn signer(folder: &Folder, graph: &Graph, fetched: Option<&Fetched>, key: &PublicKey) -> Signer {
+fn signer(
+    folder: &FolderAudit,
+    graph: &OciGraph,
+    fetched: Option<&Fetched>,
+    key: &PublicKey,
+) -> Signer {
     let in_registry = fetched
         .filter(|fetched| fetched.covers(graph))
         .map(|fetched| sign::signer_of(fetched.digest, &fetched.signatures, key));
@@ -188,7 +196,7 @@ fn require_signed(
     }
 }
 
-/// An image outside its output folder. A `SHA256SUMS` beside it may list it.
+/// Verifies an image outside its output directory. A `SHA256SUMS` beside it may list it.
 pub(super) fn verify_lone_image(path: &Path, key: Option<&PublicKey>) -> Result<Verified> {
     let shown = path.display().to_string();
     if key.is_some() {

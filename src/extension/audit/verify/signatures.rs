@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::folder::{Folder, is_signature};
+use super::folder::{FolderAudit, is_signature};
 use crate::extension::file_names::{self, SIGNER_KEY, SUMS_SIGNATURE};
 use crate::extension::manifest::Manifest;
 use crate::extension::signatures;
@@ -10,8 +10,8 @@ use crate::extension::sums::SUMS_FILE;
 use crate::remote::sign::{Message, PublicKey, Signature, Signer};
 use crate::support::error::error;
 
-/// Returns the key that the folder says it is signed by, if all its signatures bear that out.
-pub fn check(folder: &mut Folder, manifest: Option<&Manifest>) -> Option<PublicKey> {
+/// Returns the key that the folder says it is signed by, if all its signatures confirm that.
+pub fn check(folder: &mut FolderAudit, manifest: Option<&Manifest>) -> Option<PublicKey> {
     let names = folder.files.keys().filter(|name| is_signature(name));
     let mut names: Vec<_> = names.cloned().collect();
     if names.is_empty() {
@@ -43,7 +43,7 @@ pub fn check(folder: &mut Folder, manifest: Option<&Manifest>) -> Option<PublicK
     let is_stale = |name: &str| {
         signed
             .get(name)
-            .is_some_and(|it| wanted.get(name) != Some(it))
+            .is_some_and(|message| wanted.get(name) != Some(message))
     };
     if is_stale(SUMS_SIGNATURE) {
         // Every other signature is then likely to be stale too.
@@ -62,9 +62,9 @@ pub fn check(folder: &mut Folder, manifest: Option<&Manifest>) -> Option<PublicK
     Some(key)
 }
 
-/// What each sound signature signs; `None` if it is the key that is wrong.
+/// Returns what each sound signature signs, or `None` if it is the key that is wrong.
 fn signed_messages(
-    folder: &mut Folder,
+    folder: &mut FolderAudit,
     names: &[String],
     key: &PublicKey,
 ) -> Option<BTreeMap<String, Message>> {
@@ -72,12 +72,14 @@ fn signed_messages(
     for name in names {
         let parsed = folder.parse(name, |bytes| {
             let signature = Signature::parse(bytes)?;
-            // No signature covers the JSON around it, so that is held to the bytes that we write.
+            // No signature covers the JSON around it, so that is compared with what nodegraft writes.
             let is_sound = signature.is_by(key) && signature.to_json(key) == bytes;
             Ok(is_sound.then_some(signature.message))
         });
         match parsed {
-            Some(Some(message)) => drop(signed.insert(name.clone(), message)),
+            Some(Some(message)) => {
+                signed.insert(name.clone(), message);
+            }
             Some(None) => failed.push(name),
             None => {}
         }
@@ -92,17 +94,19 @@ fn signed_messages(
     Some(signed)
 }
 
-/// Who signed `SHA256SUMS`, and with it all that it lists.
-pub fn signer(folder: &Folder, key: &PublicKey) -> Signer {
+/// Returns who signed `SHA256SUMS`, and with it all that it lists.
+pub fn signer(folder: &FolderAudit, key: &PublicKey) -> Signer {
     let Ok(signature) = (folder.read(SUMS_SIGNATURE)).and_then(|bytes| Signature::parse(&bytes))
     else {
         return Signer::Nobody;
     };
     let sums = folder.files.get(SUMS_FILE);
     let sums = sums.map(|checksum| Message::File(checksum.sha256));
-    match signature.is_by(key) {
-        true if Some(signature.message) == sums => Signer::Key,
-        true => Signer::KeyForOtherContent,
-        false => Signer::AnotherKey,
+    if !signature.is_by(key) {
+        Signer::AnotherKey
+    } else if Some(signature.message) == sums {
+        Signer::Key
+    } else {
+        Signer::KeyForOtherContent
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::folder::Folder;
-use super::graph::{Graph, Layer};
+use super::folder::FolderAudit;
+use super::graph::{Layer, OciGraph};
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::files::{Keep, Listing};
 use crate::extension::manifest::{self, Manifest};
@@ -23,32 +23,32 @@ use crate::support::{disk, parallel, text};
 const SHOWN_PATHS: usize = 5;
 
 /// One architecture's sysext or OCI image.
-enum Image<'a> {
+enum PackedTree<'a> {
     Sysext(&'a str),
     Layers(&'a [Layer]),
 }
 
-/// A failure, and the file that it is put down to.
-type Read<'a> = std::result::Result<Listing, (&'a str, Error)>;
+/// A failure comes with the name of the file that is at fault.
+type ListingOrFault<'a> = std::result::Result<Listing, (&'a str, Error)>;
 
-pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
+pub fn check(folder: &mut FolderAudit, manifest: &Manifest, graph: &OciGraph) {
     let mut images = Vec::new();
     for artifact in manifest.artifacts_of(ArtifactKind::Sysext) {
         match artifact.arch() {
             _ if folder.has_fault(&artifact.path) => {}
-            Some(arch) => images.push((arch, Image::Sysext(&artifact.path))),
+            Some(arch) => images.push((arch, PackedTree::Sysext(&artifact.path))),
             None => folder.fault(&artifact.path, "has no platform in manifest.json"),
         }
     }
-    images.extend((graph.images.iter()).map(|(arch, layers)| (*arch, Image::Layers(layers))));
+    images.extend((graph.images.iter()).map(|(arch, layers)| (*arch, PackedTree::Layers(layers))));
 
     let own_manifest = format!("/nodegraft/v1/{}/{}", manifest.name, manifest::FILE_NAME);
     let keep = |path: &ImagePath| path.as_str().ends_with(&own_manifest);
-    let read = |(_, image): &(Arch, _)| Ok(Image::read(image, folder, &keep));
+    let read = |(_, image): &(Arch, _)| Ok(PackedTree::read(image, folder, &keep));
     let listings = parallel::map(&images, parallel::jobs(), read);
     let listings = folder.blame(manifest::FILE_NAME, listings);
 
-    let mut trees: Vec<(Arch, &Image<'_>, Listing)> = Vec::new();
+    let mut trees: Vec<(Arch, &PackedTree<'_>, Listing)> = Vec::new();
     for ((arch, image), listing) in images.iter().zip(listings.into_iter().flatten()) {
         match (listing, trees.iter().find(|(other, ..)| other == arch)) {
             (Err((file, error)), _) => drop(folder.blame::<()>(file, Err(error))),
@@ -63,7 +63,7 @@ pub fn check(folder: &mut Folder, manifest: &Manifest, graph: &Graph) {
     }
 }
 
-impl<'a> Image<'a> {
+impl<'a> PackedTree<'a> {
     fn name(&self) -> &'a str {
         match self {
             Self::Sysext(file) => file,
@@ -71,16 +71,17 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn read(&self, folder: &Folder, keep: Keep<'_>) -> Read<'a> {
+    fn read(&self, folder: &FolderAudit, keep: Keep<'_>) -> ListingOrFault<'a> {
         let mut listing = Listing::default();
         match *self {
             Self::Sysext(file) => {
-                read_sysext(&folder.path(file), &mut listing, keep).map_err(|it| (file, it))?;
+                read_sysext(&folder.path(file), &mut listing, keep)
+                    .map_err(|error| (file, error))?;
             }
             Self::Layers(layers) => {
                 for layer in layers {
                     read_layer(folder, layer, &mut listing, keep)
-                        .map_err(|it| (&*layer.file, it))?;
+                        .map_err(|error| (&*layer.file, error))?;
                 }
             }
         }
@@ -94,7 +95,7 @@ pub fn read_sysext(path: &Path, listing: &mut Listing, keep: Keep<'_>) -> Result
         let checked = verity
             .check(&Silent)
             .and_then(|()| match &verity.signature {
-                Some(it) if pkcs7::is_intact(verity.root_hash, it) == Some(false) => {
+                Some(signature) if pkcs7::is_intact(verity.root_hash, signature) == Some(false) => {
                     Err(error!("the signature of its root hash is damaged"))
                 }
                 _ => Ok(()),
@@ -104,7 +105,12 @@ pub fn read_sysext(path: &Path, listing: &mut Listing, keep: Keep<'_>) -> Result
     format::walk(path, &mut |member| listing.add(member, keep))
 }
 
-fn read_layer(folder: &Folder, layer: &Layer, listing: &mut Listing, keep: Keep<'_>) -> Result<()> {
+fn read_layer(
+    folder: &FolderAudit,
+    layer: &Layer,
+    listing: &mut Listing,
+    keep: Keep<'_>,
+) -> Result<()> {
     let mut tar = Hashing::new(archive::decompress(disk::open(&folder.path(&layer.file))?)?);
     archive::walk_tar(&mut tar, &mut |member| listing.add(member, keep))?;
     io::copy(&mut tar, &mut io::sink())?;
@@ -114,7 +120,7 @@ fn read_layer(folder: &Folder, layer: &Layer, listing: &mut Listing, keep: Keep<
     }
 }
 
-fn compare(folder: &mut Folder, sysext: &Image<'_>, one: &Listing, other: &Listing) {
+fn compare(folder: &mut FolderAudit, sysext: &PackedTree<'_>, one: &Listing, other: &Listing) {
     let paths = BTreeSet::from_iter(one.files.keys().chain(other.files.keys()));
     let differing = paths
         .iter()
@@ -132,7 +138,11 @@ fn compare(folder: &mut Folder, sysext: &Image<'_>, one: &Listing, other: &Listi
     }
 }
 
-fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image<'_>, Listing)]) {
+fn check_manifests(
+    folder: &mut FolderAudit,
+    outer: &Manifest,
+    trees: &[(Arch, &PackedTree<'_>, Listing)],
+) {
     if !trees.iter().map(|(arch, ..)| arch).eq(&outer.architectures) {
         return folder.fault(
             manifest::FILE_NAME,
@@ -143,7 +153,7 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
     for (arch, image, listing) in trees {
         let own = outer
             .data_folder()
-            .and_then(|it| it.join(manifest::FILE_NAME));
+            .and_then(|data| data.join(manifest::FILE_NAME));
         let at_home = own.ok().and_then(|path| listing.kept.get(&path));
         // Talos takes files only in a few folders below `rootfs/`, and reads its own manifest.
         let is_talos = outer.base.distro == "talos";
@@ -173,13 +183,13 @@ fn check_manifests(folder: &mut Folder, outer: &Manifest, trees: &[(Arch, &Image
     }
 }
 
-fn check_root_hashes(folder: &mut Folder, manifest: &Manifest) {
+fn check_root_hashes(folder: &mut FolderAudit, manifest: &Manifest) {
     for artifact in manifest.artifacts_of(ArtifactKind::RootHash) {
         let image = folder.path(&artifact.path).with_extension("raw");
         folder.parse(&artifact.path, |bytes| {
             let line = Raw::open(&image)?
                 .verity()
-                .map(|it| format!("{}\n", it.root_hash));
+                .map(|verity| format!("{}\n", verity.root_hash));
             match line.is_some_and(|line| line.as_bytes() == bytes) {
                 true => Ok(()),
                 false => Err(error!("it is not the root hash of the image beside it")),
