@@ -13,12 +13,16 @@ read_status() {
 	done
 }
 
-# run_installer ARGUMENT...: sets `result` to its exit status, and returns that.
+# run_installer ARGUMENT...: sets `result` to its exit status, and returns that. A change takes a
+# while, so what the installer says reaches the log and the readiness probe as it comes.
 run_installer() {
-	said=$(installer "$@" 2>&1)
-	result=$?
-	announce "$said"
-	return $result
+	announced=''
+	{
+		installer "$@" 2>&1
+		echo $? >/run/result
+	} | tee $reason_file >&2
+	read -r result </run/result
+	return "$result"
 }
 
 # change ARGUMENT...: runs install.sh once no pod uses what is merged.
@@ -28,7 +32,7 @@ change() {
 		drain
 		run_installer "$@"
 		# A pod's sandbox can outlast the pod, and a pod can arrive late.
-		[ $result = $in_use ] || return $result
+		[ "$result" = $in_use ] || return "$result"
 		pause 10
 	done
 }
