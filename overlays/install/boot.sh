@@ -36,6 +36,7 @@ check_boot() {
 }
 
 prepare_boot() {
+	units_have_changed=''
 	for file in $(missing_for_boot); do
 		can_change "$file" || continue
 		case $file in
@@ -45,6 +46,8 @@ prepare_boot() {
 		esac || return
 		units_have_changed=yes
 	done
+	follow_runtime || say warning "Node Feature Discovery's file will not follow the runtime's starts"
+	[ -n "$baking" ] || [ -z "$units_have_changed" ] || systemctl daemon-reload
 }
 
 # add_link TARGET PATH
@@ -57,31 +60,43 @@ add_file() {
 	note_added "file$tab$1" && write_file "$1" "$2"
 }
 
-# Takes back what was added, once no image of nodegraft's is left.
-take_back_additions() {
-	foreign=''
+# Whether an image of nodegraft's is merged or on disk.
+has_own_image() {
+	for data in $(list_directory $data_root); do
+		! is_merged "${data##*/}" || return 0
+	done
 	for other in $(all_images); do
 		! is_ours "${other#*"$tab"}" "${other%"$tab"*}" || return 0
-		foreign=${other%"$tab"*}
 	done
-	added=$(read_file $store/added)
-	case $baking:$added in :*nodegraft-labels.service*) systemctl stop nodegraft-labels.service 2>/dev/null ;; esac
+	return 1
+}
+
+# Deletes what the installer has added, and its journal last.
+take_back_additions() {
+	foreign=$(all_images | head -n 1) added=$(read_file $store/added)
+	files=$(below "file$tab" "$added")
 	# Provisioning files add the reload unit too, and leave no note.
-	for file in $(below "file$tab" "$added") ${1:+$reload_link$newline$reload_unit}; do
+	[ "${action-}" != remove ] || files=$files$newline$reload_link$newline$reload_unit
+	case $baking:$files in :*nodegraft-labels.service*) systemctl stop nodegraft-labels.service 2>/dev/null ;; esac
+	for file in $files; do
 		if ! stands "$file"; then
 			continue
 		elif ! can_change "$file"; then
 			say note "$file stays, since its directory is read-only"
 		elif [ "$file" = $sysext_link ] && [ -n "$foreign" ]; then
-			say note "$file stays, since the extension $foreign needs it"
+			say note "$file stays, since the extension ${foreign%"$tab"*} needs it"
 		else
-			locate "$file" && rm -f "$root$real" && units_have_changed=yes
+			delete "$file"
 		fi
 	done
+	if [ -z "$baking" ]; then
+		[ -z "$files" ] || systemctl daemon-reload
+		[ -n "$(list_directory $data_root)" ] || rm -rf /run/nodegraft $proof_directory
+	fi
 	directories=$(below "directory$tab" "$added" | sort -r)
-	for directory in $directories; do prune "$directory"; done
-	delete $store/added
-	for directory in $store/versions $store/images $store $directories; do prune "$directory"; done
+	for directory in $store/versions $store/images $directories; do prune "$directory"; done
+	delete $store/added && delete $journal_file || return
+	for directory in $store $directories; do prune "$directory"; done
 }
 
 mention_package_manager() {

@@ -34,8 +34,18 @@ complete_change() {
 		activate
 	fi
 	[ "$action" = remove ] || prepare_boot || abandon "cannot write to $unit_directory"
-	commit_files || die $failed "cannot delete what the change has replaced" "the next run tries again"
-	[ "$action" != remove ] || { prune_provisioned && has_removed=yes; }
+	commit_change || die $failed "cannot delete what the change has replaced" "the next run tries again"
+}
+
+commit_change() {
+	commit_files || return
+	[ "$action" != remove ] || prune_provisioned
+	close_journal && renew_labels
+}
+
+# What the extensions share goes with the last of them, and before the journal does.
+close_journal() {
+	if has_own_image; then delete $journal_file; else take_back_additions; fi
 }
 
 # must COMMAND...: abandons the change if the command prints a reason.
@@ -101,6 +111,7 @@ abandon() {
 	deed="cannot $action $name"
 	[ "$action" != rollback ] || deed="cannot roll $name back"
 	second_reason=$(undo_change)
+	renew_labels
 	[ -z "$second_reason" ] || die $failed "$deed: $1${newline}Going back has failed too: $second_reason" "see journalctl -b"
 	die $failed "$deed, so the node is as it was: $1"
 }
@@ -115,7 +126,7 @@ undo_change() {
 	[ -n "$baking" ] || [ "$(merged_digest)" = "$(value_of merged "$journal")" ] || step=undoing
 	restore_files || { echo "cannot put the files back" && return; }
 	[ -n "$baking" ] || [ "$step" = placing ] || go_back
-	delete $journal_file
+	close_journal
 }
 
 # Goes as far as it can, since the runtime matters more than the merge.
@@ -131,12 +142,16 @@ go_back() {
 	restart_runtime || return 0
 	[ -z "$(value_of expects_cri "$journal")" ] || await_runtime
 	# The restart has voided the proofs of the old version.
-	[ "$baseline" != proven ] || prove "$(handlers_in "$(active_manifest "$name" | read_manifest)")" proven >/dev/null
+	[ "$baseline" != proven ] || prove "$(handlers_in "$(active_manifest "$name" | read_manifest)")" proven >/dev/null 2>&1
 }
 
 # Finishes or undoes the change of a run that was killed. That the change fails is no failure of this run.
 settle() {
-	journal=$(read_file $journal_file) || return 0
+	if ! journal=$(read_file $journal_file); then
+		# The run may have been killed before it wrote its journal.
+		! has $store || close_journal
+		return 0
+	fi
 	is_among "schema${tab}1" "$journal" || die $failed "$journal_file is of a later release, or damaged" "run that release's installer first"
 	say note "settling an interrupted change of $(value_of name "$journal")"
 	if (resume); then
@@ -146,7 +161,6 @@ settle() {
 	else
 		settled="undone $(value_of name "$journal")"
 	fi
-	case $settled in remove*) has_removed=yes ;; esac
 }
 
 # Succeeds if the change was finished. It runs in a subshell, for the journal's extension.
@@ -166,7 +180,7 @@ resume() {
 		[ -z "$runtime" ] || [ "$(property ActiveState "$runtime")" != activating ] || await_runtime
 	fi
 	case $step in
-	'done') commit_files && { [ "$action" != remove ] || prune_provisioned; } ;;
+	'done') commit_change ;;
 	activating)
 		# Pods may have come since, so what has not begun to change the node is not begun now.
 		if [ -z "$baking" ] && [ "$(merged_digest)" = "$(value_of merged "$journal")" ]; then

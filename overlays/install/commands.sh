@@ -87,6 +87,7 @@ run_install() {
 	if is_placed && { [ -n "$baking" ] || { is_this_version_merged && [ -z "$(fault "$name" "$manifest")" ]; }; }; then
 		prepare_boot || die $failed "cannot write to $unit_directory"
 		why=$([ -n "$baking" ] || [ -z "$proves" ] || prove "$(handlers_in "$manifest")" '')
+		renew_labels
 		[ -z "$why" ] || die $failed "$title is installed, and does not work: $why" "install another version, or roll back"
 		outcome=unchanged sentence="$title is installed already"
 	else
@@ -97,9 +98,8 @@ run_install() {
 			outcome=installed
 		fi
 		apply install
-		mention_package_manager
+		[ $outcome = upgraded ] || mention_package_manager
 	fi
-	follow_runtime || say warning "Node Feature Discovery's file will not follow the runtime's starts"
 	report $outcome "$sentence"
 }
 
@@ -135,7 +135,7 @@ run_rollback() {
 
 run_remove() {
 	find_old_version
-	if [ -z "$places" ] && ! has "$data_root/$name/manifest.json"; then
+	if [ -z "$places$(kept_versions)" ] && ! has "$data_root/$name/manifest.json"; then
 		case $settled in
 		*" $name") report removed "$name is removed" ;;
 		*) report absent "$name is not installed" ;;
@@ -168,6 +168,7 @@ run_status() {
 	if [ -z "$baking" ]; then
 		find_runtime "$manifest"
 		why=$(status_fault)
+		[ -z "$probes" ] || renew_labels
 		[ -z "$why" ] || { echo "$title does not work: $why" && exit $failed; }
 		proofs_shown=$(for handler in $handlers; do echo "$handler ($(proof_of "$handler"))"; done)
 	fi
@@ -199,4 +200,5 @@ run_prove_all() {
 		find_runtime "$manifest"
 		[ -z "$runtime" ] || [ -n "$(extension_fault "${data##*/}")" ] || prove "$(handlers_in "$manifest")" '' >/dev/null
 	done
+	renew_labels
 }

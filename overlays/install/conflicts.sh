@@ -166,7 +166,7 @@ mention_lost_settings() {
 	for handler in $replaced; do
 		kept=$(below "containerd.runtimes.$handler." "$cri_config")
 		lost=$(for setting in $(below "containerd.runtimes.$handler." "$config_before"); do
-			case ${setting#*"$tab"} in '' | false | 0) continue ;; esac
+			case ${setting#*"$tab"} in '' | false | 0 | '{}' | '[]') continue ;; esac
 			is_among "$setting" "$kept" || printf '%s\n' "${setting%%"$tab"*}"
 		done | sed 's/\.[0-9]*$//; /^options\./!{ s/\([a-z]\)\([A-Z]\)/\1_\2/g; y/ABCDEFGHIJKLMNOPQRSTUVWXYZ/abcdefghijklmnopqrstuvwxyz/; }' | sort -u)
 		[ -z "$lost" ] || say warning "$title replaces the node's own handler $handler, which loses its settings $(joined "$lost")"

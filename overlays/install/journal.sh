@@ -75,7 +75,6 @@ commit_files() {
 	for path in $(below "old$tab" "$journal"); do
 		delete "$(aside old "$path")" || return
 	done
-	delete $journal_file
 }
 
 # Takes over the record of release 0.1.0, with any change that it had not finished.

@@ -20,7 +20,23 @@ handler_labels() {
 	done
 }
 
-# labels_of NAME: prints nothing unless the node has taken the extension up.
+# working_labels MANIFEST-TABLE: prints those of the working handlers, and the recipe's own if all work.
+working_labels() {
+	is_whole=yes of_handlers=''
+	for handler in $(handlers_in "$1"); do
+		of_handlers=$of_handlers$newline$(below labels. "$(handler_in "$handler" "$1")")
+		if [ -z "$(handler_fault "$handler" "$1")$(failed_proofs "$handler")" ]; then
+			handler_labels "$handler" "$1"
+		else
+			is_whole=''
+		fi
+	done
+	for label in $(below labels. "$1"); do
+		[ -z "$is_whole" ] || is_among "$label" "$of_handlers" || printf '%s\n' "$label"
+	done
+}
+
+# labels_of NAME: prints nothing unless the extension's units run and the runtime has taken it up.
 labels_of() {
 	theirs=$(active_manifest "$1" | read_manifest)
 	[ -z "$(units_fault "$1")" ] || return 0
@@ -31,22 +47,6 @@ labels_of() {
 		[ -z "$(extension_fault "$1")$(failed_proofs '')" ] || return 0
 	fi
 	working_labels "$theirs"
-}
-
-# working_labels MANIFEST-TABLE: prints those of the working handlers, and the recipe's own if all of them work.
-working_labels() {
-	theirs=$1 is_whole=yes of_handlers=''
-	for handler in $(handlers_in "$theirs"); do
-		of_handlers=$of_handlers$newline$(below labels. "$(handler_in "$handler" "$theirs")")
-		if [ -z "$(handler_fault "$handler" "$theirs")$(failed_proofs "$handler")" ]; then
-			handler_labels "$handler" "$theirs"
-		else
-			is_whole=''
-		fi
-	done
-	for label in $(below labels. "$theirs"); do
-		[ -z "$is_whole" ] || is_among "$label" "$of_handlers" || printf '%s\n' "$label"
-	done
 }
 
 # true_labels NAME: an extension has no label while a change of it is unfinished.
@@ -66,8 +66,11 @@ renew_labels() {
 			say warning "Node Feature Discovery does not get the labels of $other: set those that 'nodegraft node status --labels' prints with kubectl"
 	done
 	for file in $(list_directory $features 'nodegraft-*'); do
-		is_among "${file##*/nodegraft-}" "$written" || ! read_file "$file" | grep -q '^# Written by .\{0,1\}nodegraft' || delete "$file"
+		is_among "${file##*/nodegraft-}" "$written" && continue
+		# Release 0.1.0 had a backtick before the name.
+		if read_file "$file" | grep -q '^# Written by .\{0,1\}nodegraft'; then delete "$file"; fi
 	done
+	return 0
 }
 
 # Has each start of the runtime renew the files. Where /etc is read-only, that lasts until a reboot.

@@ -1,30 +1,13 @@
 # Runs one command, with the root locked.
 
-# Tidies up after a command that may have changed something, whatever its result.
-finish() {
-	exit_status=$?
-	trap '' HUP INT TERM
-	case $mode in
-	install | rollback | remove)
-		if ! stands $journal_file && { [ -n "$has_removed" ] || has $store; }; then take_back_additions "$has_removed"; fi
-		[ -n "$baking" ] || [ -z "$units_have_changed$has_removed" ] || systemctl daemon-reload
-		[ -n "$baking" ] || [ -d /usr/lib/nodegraft/composer ] || rm -rf /run/nodegraft $proof_directory
-		renew_labels
-		;;
-	prove-all) renew_labels ;;
-	status) [ -z "$probes" ] || renew_labels ;;
-	esac
-	clear_work
-	exit "$exit_status"
-}
-
+# The programs that this one starts hold the lock too, so the next run waits for those of a killed one.
 lock_root() {
-	# The programs that this one starts hold the lock too, so the next run waits for those of a killed one.
 	if command -v flock >/dev/null; then
 		exec 9<"${root:-/}"
 		flock -n 9 || { say note "waiting for another installation" && flock 9; }
 	fi
-	trap finish EXIT
+	# In a trap, dash gives a bare `return` the script's own status, so nothing else may run there.
+	trap clear_work EXIT
 	trap 'exit $failed' HUP INT TERM
 	clear_work
 	[ -n "$baking" ] || mkdir -m 700 $work || die $failed "cannot write to /run"
@@ -37,7 +20,7 @@ main() {
 	*) read_arguments "$@" ;;
 	esac
 	mode=${mode:-install} systemd='' manifest='' old_manifest='' manifest_text='' journal='' settled='' interrupted=''
-	restarts='' proves='' baseline='' replaced='' has_removed='' units_have_changed='' runtime='' state='' cri_config=''
+	restarts='' proves='' baseline='' replaced='' runtime='' state='' cri_config=''
 	command -v awk >/dev/null || die $failed "the installer needs awk"
 	if [ -z "$baking" ]; then
 		[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"
@@ -62,8 +45,8 @@ main() {
 	status) run_status ;;
 	rollback) run_rollback ;;
 	remove) run_remove ;;
-	prove-all) run_prove_all ;;
 	labels) [ -n "$baking" ] || true_labels "$name" ;;
+	prove-all) run_prove_all ;;
 	renew-labels) renew_labels ;;
 	esac
 	return 0

@@ -76,11 +76,13 @@ make_directories_above() (
 	[ -z "$created" ] || { mkdir -p "$root$real" && note_added "$created"; }
 )
 
+draft_name='.#nodegraft-draft'
+
 # write_file PATH TEXT: replaces the file at once, and so that it survives a power cut.
 write_file() (
 	make_directories_above "$1" || exit
 	locate "$1"
-	draft=$root${real%/*}/.#nodegraft-draft
+	draft=$root${real%/*}/$draft_name
 	rm -f "$draft" && printf '%s\n' "$2" >"$draft" && flush "$draft" && mv -fT "$draft" "$root$real" && flush "$root${real%/*}/" && exit
 	rm -f "$draft"
 	exit 1
@@ -90,8 +92,10 @@ flush() {
 	sync "$1" 2>/dev/null || sync
 }
 
-# delete PATH: on a read-only file system, even deleting nothing would fail.
+# delete PATH: also deletes what a killed `write_file` has left beside it. On a read-only file
+# system, even deleting nothing would fail.
 delete() {
+	! stands "${1%/*}/$draft_name" || rm -f "$root$real"
 	! stands "$1" || rm -rf "$root$real"
 }
 

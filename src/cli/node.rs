@@ -244,7 +244,12 @@ fn describe(status: &Status) -> String {
     if status.extensions.is_empty() {
         lines.push("no extension is installed".to_owned());
     }
-    lines.extend(status.warnings.iter().map(|it| format!("warning: {it}")));
+    lines.extend(
+        status
+            .warnings
+            .iter()
+            .map(|warning| format!("warning: {warning}")),
+    );
     // Names and versions come from images, which anyone may have made.
     let printable = |line: &String| line.replace(char::is_control, " ") + "\n";
     lines.iter().map(printable).collect()
@@ -307,12 +312,12 @@ fn extension_lines(extension: &ExtensionStatus) -> Vec<String> {
         extension
             .problems
             .iter()
-            .map(|it| format!("  problem: {it}")),
+            .map(|problem| format!("  problem: {problem}")),
     );
     for handler in &extension.handlers {
         lines.extend(handler_lines(handler));
-        let own = (handler.problems.iter()).filter(|it| !extension.problems.contains(it));
-        lines.extend(own.map(|it| format!("    problem: {it}")));
+        let own = (handler.problems.iter()).filter(|problem| !extension.problems.contains(problem));
+        lines.extend(own.map(|problem| format!("    problem: {problem}")));
     }
     lines
 }

@@ -31,12 +31,12 @@ pub struct Candidate {
     pub checksum: Checksum,
     pub release: OsRelease,
     pub data: Data,
-    /// A list of digests vouches for it.
+    /// Whether a list of digests vouches for the image.
     is_listed: bool,
 }
 
 impl Candidate {
-    /// Without `arch`, it takes the only image, or else this machine's.
+    /// Without `arch`, this takes the only image, or else this machine's.
     pub fn choose(subject: &Subject, arch: Option<Arch>) -> Result<Self> {
         let (path, listed) = match subject {
             Subject::Sysext(sysext) => match sysext.vouched {
@@ -128,7 +128,7 @@ impl Candidate {
         first.copied().unwrap_or(Arch::Amd64)
     }
 
-    /// For a copy. No systemd reads its extension-release, so an old one is no obstacle.
+    /// Checks the os-release for a copy. No systemd reads a copy's extension-release, so an old systemd is no obstacle.
     pub fn check_release(&self, root: &Root) -> Result<()> {
         let systemd = (root.systemd_version()).max(Some(FIRST_SYSTEMD_WITH_WILDCARD));
         let verdict = (root.os_release()?).accepts(&self.release, self.arch(), systemd);
@@ -155,7 +155,7 @@ impl Candidate {
         }
     }
 
-    /// For a copy. `sign` is what shows that the node is a control plane.
+    /// Checks the role for a copy. `sign` is what shows that the node is a control plane.
     pub fn check_role(&self, sign: Option<String>, progress: &dyn Progress) -> Result<()> {
         let (name, roles) = (self.name(), &self.manifest().roles);
         match sign {

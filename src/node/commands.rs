@@ -8,7 +8,7 @@ use super::copy::Ledger;
 use super::installed::{self, Form};
 use super::root::Root;
 use super::status::{self, Status};
-use super::{Action, Outcome, installer, kubelet, labels};
+use super::{Action, Outcome, installer, kubelet};
 use crate::extension::audit::Subject;
 use crate::support::arch::Arch;
 use crate::support::error::{Error, Result, error};
@@ -64,7 +64,7 @@ impl<'p> Node<'p> {
         })
     }
 
-    /// `None` for a root that has no programs to tell by.
+    /// The architecture is `None` for a root that has no programs to tell it by.
     pub fn arch(&self) -> Result<Option<Arch>> {
         if !self.is_running {
             return self.root.arch();
@@ -143,7 +143,7 @@ impl<'p> Node<'p> {
         } else if old.exists() {
             ledger.check_owns(root, name)?;
             ledger.install(root, &candidate)?;
-            labels::withdraw(root, name)?;
+            status::withdraw_labels(root, name)?;
             Action::Upgraded
         } else {
             ledger.install(root, &candidate)?;
@@ -196,10 +196,10 @@ impl<'p> Node<'p> {
     }
 }
 
-/// The caller has locked the root.
+/// Deletes the files of a copy. The caller has locked the root.
 pub(super) fn delete_copy(root: &Root, name: &str) -> Result<()> {
     let mut ledger = Ledger::load(root)?;
     ledger.check_owns(root, name)?;
-    labels::withdraw(root, name)?;
+    status::withdraw_labels(root, name)?;
     ledger.remove(root, name)
 }

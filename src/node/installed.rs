@@ -12,7 +12,7 @@ use crate::image::tree::view::Folder;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Context, Error, Result, error};
 
-/// The first that holds a name wins.
+/// Of several images with one name, systemd takes the one in the first of these directories.
 const FOLDERS: [&str; 3] = ["/etc/extensions", "/run/extensions", "/var/lib/extensions"];
 const MERGED_LIST: &str = "/usr/.systemd-sysext/extensions";
 const RELEASE_FOLDER: &str = "/usr/lib/extension-release.d";
@@ -22,9 +22,9 @@ const FILE_LIMIT: u64 = 64 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Form {
-    /// systemd-sysext merges it.
+    /// systemd-sysext merges the image.
     Image,
-    /// Its files are the root's own.
+    /// The extension's files were copied into the root.
     Copy,
 }
 
@@ -36,7 +36,7 @@ pub struct Data {
 }
 
 impl Data {
-    /// `None` if nodegraft built no extension of that name.
+    /// Returns `None` if nodegraft built no extension of that name.
     pub fn read(view: &dyn View, name: &str) -> Result<Option<Self>> {
         let folder = ImagePath::fixed(manifest::DATA_ROOT).join(name)?;
         let mut files = BTreeMap::new();
@@ -48,7 +48,9 @@ impl Data {
             };
             files.extend(bytes.map(|bytes| (path.name().to_owned(), bytes)));
         }
-        let manifest = files.get(manifest::FILE_NAME).map(|it| Manifest::parse(it));
+        let manifest = files
+            .get(manifest::FILE_NAME)
+            .map(|bytes| Manifest::parse(bytes));
         let manifest = (manifest.transpose()).context(|| format!("cannot read {folder}"))?;
         Ok(manifest.map(|manifest| Self { manifest, files }))
     }
@@ -87,16 +89,16 @@ fn is_named(stem: &str, name: &str) -> bool {
 
 pub struct Installed {
     pub name: String,
-    /// Its images and the links to them. The first counts.
+    /// The extension's images and the links to them. systemd takes the first.
     pub places: Vec<ImagePath>,
-    /// An empty folder that hides it from systemd.
+    /// An empty folder that hides the extension from systemd.
     pub mask: Option<ImagePath>,
     /// The first image.
     pub image: Option<Description>,
     /// Why that image, or its data in `/usr`, is of no use.
     pub fault: Option<Error>,
     pub is_merged: bool,
-    /// Its data in the root's `/usr`, merged or copied.
+    /// The extension's data in the root's `/usr`, merged or copied.
     pub active: Option<Data>,
 }
 
@@ -128,7 +130,7 @@ impl Installed {
         self.image.as_ref()?.data.as_ref()
     }
 
-    /// What is in use, or else what would be. `None` if nodegraft did not build it.
+    /// The data that is in use, or else that of the image. Another builder's extension has none.
     pub fn data(&self) -> Option<&Data> {
         self.active.as_ref().or(self.image_data())
     }
@@ -174,7 +176,9 @@ pub fn all(root: &Root) -> Result<Vec<Installed>> {
 
 /// The extension of that name, which may be nowhere.
 pub fn find(root: &Root, name: &str) -> Result<Installed> {
-    let found = all(root)?.into_iter().find(|it| it.name == name);
+    let found = all(root)?
+        .into_iter()
+        .find(|extension| extension.name == name);
     Ok(found.unwrap_or_else(|| Installed::named(name)))
 }
 

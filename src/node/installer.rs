@@ -70,7 +70,7 @@ impl Transcript {
     }
 }
 
-/// `None` if the installer found nothing to act on.
+/// Runs the installer. The result is `None` if it found nothing to act on.
 pub fn run(
     name: &str,
     images: &[ImageFacts<'_>],

@@ -20,7 +20,7 @@ pub fn control_plane_file(root: &Root) -> Option<String> {
 
 /// What shows that the running node is a control plane.
 pub fn control_plane_sign(root: &Root) -> Option<String> {
-    let runs = || Process::named("kube-apiserver").any(|it| it.has_node_network());
+    let runs = || Process::named("kube-apiserver").any(|server| server.has_node_network());
     control_plane_file(root).or_else(|| runs().then(|| "it runs kube-apiserver".to_owned()))
 }
 
@@ -41,7 +41,7 @@ pub fn cgroup_driver() -> Option<CgroupDriver> {
     ))
 }
 
-/// A later file wins. `None` if one cannot be read.
+/// A later file wins. The driver is unknown if one of the files cannot be read.
 fn driver_in(files: &[PathBuf]) -> Option<CgroupDriver> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

@@ -1,4 +1,7 @@
-//! A running node, or a root being baked: its status, copies into it, and calls of the installer.
+//! A running node, or a root that is being baked.
+//!
+//! [`Node`] verifies an image and then runs the shell installer, which makes every change. This area
+//! itself only reports a node's [`Status`], and copies an image's files into a root.
 
 mod boot;
 pub mod callbacks;
@@ -9,8 +12,8 @@ mod cri;
 mod installed;
 mod installer;
 mod kubelet;
-mod labels;
 mod needs;
+mod outcome;
 mod process;
 mod root;
 mod runtime;
@@ -18,50 +21,10 @@ mod service;
 mod status;
 mod systemd;
 
-use serde::{Deserialize, Serialize};
-
 pub use commands::{Node, Waivers};
 pub use cri::DriverSource;
 pub use installed::Form;
 pub use installer::CHECKS;
+pub use outcome::{Action, Outcome};
 pub use runtime::Proof;
 pub use status::{ExtensionStatus, HandlerStatus, RuntimeStatus, Status};
-
-use crate::extension::manifest::Manifest;
-
-/// What an install, a rollback or a removal did.
-#[derive(Serialize)]
-pub struct Outcome {
-    pub name: String,
-    pub action: Action,
-    /// What is installed now.
-    pub version: Option<String>,
-    pub previous_version: Option<String>,
-    /// Those that were installed, or else those that were removed.
-    pub handlers: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Action {
-    Installed,
-    /// Another image of the same name was replaced, whichever is newer.
-    Upgraded,
-    Unchanged,
-    RolledBack,
-    Removed,
-}
-
-impl Outcome {
-    fn new(name: &str, action: Action, old: Option<&Manifest>, new: Option<&Manifest>) -> Self {
-        let version = |manifest: &Manifest| manifest.version.as_deref().map(String::from);
-        let handlers = (new.or(old).into_iter()).flat_map(|manifest| &manifest.handlers);
-        Self {
-            name: name.to_owned(),
-            action,
-            version: new.and_then(version),
-            previous_version: old.and_then(version),
-            handlers: handlers.map(|handler| handler.name.to_string()).collect(),
-        }
-    }
-}

@@ -44,7 +44,7 @@ pub struct Runtime {
     pub unit: &'static str,
     pub host: Host,
     pub socket: PathBuf,
-    /// Differs with each start, and is empty while the runtime is not running.
+    /// systemd's ID of this start, which is empty while the runtime is not running.
     invocation: String,
     process: Option<Process>,
     /// The composer's state, if it is of this start.
@@ -82,8 +82,12 @@ impl Runtime {
     fn own_socket(&self) -> PathBuf {
         let served = || {
             let sockets = self.process.as_ref()?.sockets();
-            let mut twins = sockets.iter().filter_map(|it| it.strip_suffix(".ttrpc"));
-            twins.find(|it| sockets.contains(*it)).map(PathBuf::from)
+            let mut twins = sockets
+                .iter()
+                .filter_map(|socket| socket.strip_suffix(".ttrpc"));
+            twins
+                .find(|twin| sockets.contains(*twin))
+                .map(PathBuf::from)
         };
         let stated = self.facts("address").find(|address| !address.is_empty());
         (stated.map(PathBuf::from).or_else(served)).unwrap_or_else(|| self.host.socket.into())
@@ -129,13 +133,15 @@ impl Runtime {
         if is_silent || self.facts("extension").any(|name| name == extension) {
             return None;
         }
-        Some(match self.facts("reason").find(|it| !it.is_empty()) {
-            Some(reason) => format!("containerd runs without the extensions: {reason}"),
-            None if self.is_running() => format!(
-                "containerd was started without it: run `systemctl daemon-reload` and restart {unit}"
-            ),
-            None => format!("{unit} is not running"),
-        })
+        Some(
+            match self.facts("reason").find(|reason| !reason.is_empty()) {
+                Some(reason) => format!("containerd runs without the extensions: {reason}"),
+                None if self.is_running() => format!(
+                    "containerd was started without it: run `systemctl daemon-reload` and restart {unit}"
+                ),
+                None => format!("{unit} is not running"),
+            },
+        )
     }
 
     /// The other extension whose handler of that name is in force, as under a composer of 0.1.0.
@@ -156,7 +162,7 @@ impl Runtime {
         // Under k3s and the like, containerd is a child with programs of its own.
         let child = matches!(self.host.mechanism, Mechanism::Imports(_)).then(|| {
             let socket = self.socket.to_string_lossy();
-            Process::named("containerd").find(|it| it.sockets().contains(&*socket))
+            Process::named("containerd").find(|process| process.sockets().contains(&*socket))
         });
         let process = child.iter().flatten().chain(&self.process).next();
         let path = process.and_then(|process| process.variable("PATH"));

@@ -1,18 +1,36 @@
 //! Where an image's members go in a root, and writing them beside those places.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Copied, Ledger};
+use serde::{Deserialize, Serialize};
+
 use crate::image::format;
 use crate::image::tree::{Entry, ImagePath, Member, MemberKind, Mode};
 use crate::node::root::{Root, incoming};
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
+
+/// What one extension has put into the root.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Copied {
+    pub image: Sha256,
+    /// Each file and link, with the digest of its contents or its target.
+    pub files: BTreeMap<ImagePath, Sha256>,
+    /// Every folder of its image, so that an empty one stays.
+    pub folders: BTreeSet<ImagePath>,
+}
+
+/// What the root has from earlier copies.
+pub struct Copies<'l> {
+    pub extensions: &'l BTreeMap<String, Copied>,
+    /// The folders that those copies have created.
+    pub folders: &'l BTreeSet<ImagePath>,
+}
 
 /// An image's members, under the paths that they get in the root.
 #[derive(Default)]
@@ -32,7 +50,9 @@ impl Plan {
         match root.view().locate(path)? {
             (real, Entry::Directory | Entry::Absent) => {
                 let above = root.missing_folders(&real)?.into_iter();
-                above.for_each(|folder| _ = self.folders.entry(folder).or_insert(Mode::DIRECTORY));
+                for folder in above {
+                    self.folders.entry(folder).or_insert(Mode::DIRECTORY);
+                }
                 self.folders.insert(real, mode);
             }
             _ => {
@@ -45,19 +65,20 @@ impl Plan {
     }
 }
 
-impl Ledger {
-    pub(super) fn plan(&self, root: &Root, name: &str, image: &Path) -> Result<Plan> {
+impl Copies<'_> {
+    pub fn plan(&self, root: &Root, name: &str, image: &Path) -> Result<Plan> {
         let old = self.extensions.get(name);
         let mut plan = Plan::default();
-        format::walk(image, &mut |Member {
-                                      path, mode, kind, ..
-                                  }| {
+        format::walk(image, &mut |member| {
+            let Member {
+                path, mode, kind, ..
+            } = member;
             if !is_merged_path(&path) {
                 return Ok(());
             }
             let real = root.real(&path)?;
             let digest = match kind {
-                MemberKind::Directory if old.is_some_and(|it| it.files.contains_key(&real)) => {
+                MemberKind::Directory if old.is_some_and(|old| old.files.contains_key(&real)) => {
                     plan.needs_clearing = true;
                     return Ok(());
                 }
@@ -81,7 +102,11 @@ impl Ledger {
             Ok(())
         })
         .context(|| format!("cannot copy `{name}` into the root"))?;
-        match plan.folders.keys().find(|it| plan.files.contains_key(it)) {
+        match plan
+            .folders
+            .keys()
+            .find(|path| plan.files.contains_key(path))
+        {
             Some(both) => Err(error!(
                 "the root's links make {both} both a file and a folder"
             )),

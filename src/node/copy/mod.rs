@@ -10,17 +10,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use self::members::{Copied, Copies};
 use super::candidate::Candidate;
 use super::root::{Root, incoming, outgoing};
 use crate::extension::manifest::{from_versioned_json, to_pretty_json};
 use crate::image::format;
 use crate::image::tree::{Entry, ImagePath};
-use crate::support::digest::Sha256;
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 
 const SCHEMA: u32 = 1;
-/// With the files, since an image's `/var` may not reach its nodes.
+/// The ledger is kept with the files, since an image's `/var` may not reach its nodes.
 const LEDGER: &str = "/usr/lib/nodegraft/copied.json";
 const STAGED_IMAGE: &str = "/usr/.#nodegraft-image";
 
@@ -36,18 +36,9 @@ pub struct Ledger {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Copied {
-    image: Sha256,
-    /// Each file and link, with the digest of its contents or its target.
-    files: BTreeMap<ImagePath, Sha256>,
-    /// Every folder of its image, so that an empty one stays.
-    folders: BTreeSet<ImagePath>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
 struct Pending {
     name: String,
-    /// `None` is a removal.
+    /// A removal has no new version.
     new: Option<Copied>,
     /// Every new file is waiting beside its place.
     is_ready: bool,
@@ -81,7 +72,7 @@ impl Ledger {
     }
 
     pub fn holds(&self, root: &Root, candidate: &Candidate) -> bool {
-        let stands = |path| root.entry(path).is_ok_and(|it| it != Entry::Absent);
+        let stands = |path| root.entry(path).is_ok_and(|entry| entry != Entry::Absent);
         self.extensions.get(candidate.name()).is_some_and(|copied| {
             copied.image == candidate.checksum.sha256 && copied.files.keys().all(stands)
         })
@@ -126,16 +117,23 @@ impl Ledger {
         root.write(&file, &to_pretty_json(self)?)
     }
 
+    fn copies(&self) -> Copies<'_> {
+        Copies {
+            extensions: &self.extensions,
+            folders: &self.folders,
+        }
+    }
+
     fn is_ours(&self, path: &ImagePath) -> bool {
         (self.extensions.values()).any(|copied| copied.files.contains_key(path))
     }
 
     fn prepare(&mut self, root: &Root, candidate: &Candidate, image: &Path) -> Result<()> {
         let name = candidate.name();
-        let mut plan = self.plan(root, name, image)?;
+        let mut plan = self.copies().plan(root, name, image)?;
         if plan.needs_clearing {
             self.remove(root, name)?;
-            plan = self.plan(root, name, image)?;
+            plan = self.copies().plan(root, name, image)?;
         }
         let mut pending = Pending {
             name: name.to_owned(),
@@ -216,8 +214,9 @@ impl Ledger {
     /// Removes the empty folders that no extension's image has.
     fn prune(&mut self, root: &Root) {
         let folders = std::mem::take(&mut self.folders).into_iter().rev();
-        let is_used =
-            |folder: &ImagePath| (self.extensions.values()).any(|it| it.folders.contains(folder));
+        let is_used = |folder: &ImagePath| {
+            (self.extensions.values()).any(|copied| copied.folders.contains(folder))
+        };
         self.folders = folders
             .filter(|folder| is_used(folder) || !root.prune(folder))
             .collect();

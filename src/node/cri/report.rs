@@ -65,7 +65,7 @@ impl Runtimes {
         let options = (default.into_iter().chain(self.runtimes.values()))
             .filter(|table| table.runtime_type == RUNC_TYPE)
             .find_map(|table| table.options.as_ref());
-        let is_systemd = options.and_then(|it| it.get("SystemdCgroup")?.as_bool());
+        let is_systemd = options.and_then(|options| options.get("SystemdCgroup")?.as_bool());
         Some(match is_systemd {
             Some(true) => CgroupDriver::Systemd,
             _ => CgroupDriver::Cgroupfs,

@@ -1,5 +1,6 @@
 //! `node install`, `status` and `remove` on a root that is being baked. A running node is the lab's.
 
+mod first_release;
 mod interruptions;
 mod refusals;
 
@@ -157,6 +158,40 @@ fn a_second_run_changes_nothing_and_removal_undoes_an_upgrade_too() {
         assert_eq!(snapshot(&project), before);
         remove(&project, "demo").fails(&["not installed"]);
     }
+}
+
+#[test]
+fn a_rollback_returns_to_the_previous_image_once() {
+    let project = with_root(257);
+    let verity = "arch: amd64\nbase: {distro: any}\noutputs: {sysext: {verity: true}}";
+    build_with(&project, "demo", "1", "", verity);
+    build(&project, "demo", "2", "");
+    let roll_back = || node(&project, &["rollback", "demo", "--json"], &[]);
+    roll_back().fails(&["not installed"]);
+    install(&project, "1/demo", &[]).succeeds();
+    let with_the_first = snapshot(&project);
+    install(&project, "2/demo", &[]).succeeds();
+    assert_eq!(
+        roll_back().succeeds().json(),
+        json!({"name": "demo", "action": "rolled-back", "version": "1", "previous_version": "2", "handlers": ["demo"]})
+    );
+    assert_eq!(snapshot(&project), with_the_first);
+    roll_back().fails(&["no earlier version"]);
+}
+
+#[test]
+fn a_damaged_previous_image_is_not_rolled_back_to() {
+    let project = with_root(257);
+    for version in ["1", "2"] {
+        build(&project, "demo", version, "");
+        install(&project, &format!("{version}/demo"), &[]).succeeds();
+    }
+    let digest = sha256(project.bytes("1/demo/amd64/demo.raw"));
+    let kept = format!("root/var/lib/nodegraft/versions/demo.{digest}.raw");
+    project.write(&kept, "damaged");
+    let before = snapshot(&project);
+    node(&project, &["rollback", "demo"], &[]).fails(&["is damaged"]);
+    assert_eq!(snapshot(&project), before);
 }
 
 #[test]
@@ -370,7 +405,7 @@ fn the_manual_bakes_an_image() {
     let project = with_root(257);
     build(&project, "gvisor", "1", "");
     project.symlink("output", "1").symlink("rootfs", "root");
-    let lines = include_str!("../../../docs/node.md").lines();
+    let lines = include_str!("../../../docs/installing.md").lines();
     for line in lines.filter(|line| line.starts_with("nodegraft ") && line.contains("--root")) {
         project
             .run(&Vec::from_iter(line.split(' ').skip(1)))

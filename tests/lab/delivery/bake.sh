@@ -77,18 +77,20 @@ takes_the_roots_architecture() {
   cmp "$image" 1/demo/arm64/demo.raw
 }
 
-stays_within_the_root_and_puts_back_what_was_there() {
+stays_within_the_root() {
   new_root 13
-  echo old | tee "${image%.raw}.roothash" >"$image"
-  mkdir -p outside "$root/etc/extensions"
-  ln -s /opt/old.raw "$root/etc/extensions/demo.raw"
-  rm -r "$root/etc/systemd"
+  mkdir -p outside
+  rm -r "$root"/{etc/systemd,var}
   ln -s "$PWD/outside" "$root/etc/systemd"
+  ln -s ../outside "$root/var"
   local before
   before=$(listing)
-  exits 1 1
-  contains "$said" "leads out of"
+  exits 0 1
+  exits 0 2
+  exits 0 2 rollback
   equal "$(ls -A outside)" ""
+  cmp "$root/outside/lib/extensions/demo.raw" 1/demo/amd64/demo.raw
+  exits 0 1 remove
   equal "$(listing)" "$before"
 }
 
@@ -130,7 +132,7 @@ busybox --install -s applets
 for each in dash bash "env PATH=$PWD/applets sh"; do
   read -ra shell <<<"$each"
   for case in installs_upgrades_and_removes refuses_before_it_changes_anything takes_the_roots_architecture keeps_to_dm_verity \
-    stays_within_the_root_and_puts_back_what_was_there each_removes_what_the_other_installed; do
+    stays_within_the_root each_removes_what_the_other_installed; do
     check "$each: $case" $case
   done
 done

@@ -1,152 +1,30 @@
-//! What is installed, and whether it works. These types are `node status --json`.
+//! Finding out what is installed, and whether it works.
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-use super::copy::Ledger;
-use super::cri::{DriverSource, Report};
-use super::installed::{self, Form, Installed};
-use super::root::Root;
-use super::runtime::{DEFAULT_HANDLER, Proof, Runtime};
-use super::service::{Service, host_of};
-use super::{boot, kubelet, labels, needs, systemd};
+use super::labels;
+use super::model::{
+    ExtensionStatus, HandlerFeatures, HandlerStatus, NodeFeatures, NodeStatus, RuntimeStatus,
+    Status,
+};
 use crate::extension::manifest::{Handler, Manifest};
-use crate::image::os_release::Mismatch;
 use crate::image::tree::ImagePath;
-use crate::recipe::{CgroupDriver, HandlerKind};
+use crate::node::copy::Ledger;
+use crate::node::cri::Report;
+use crate::node::installed::{self, Form, Installed};
+use crate::node::root::Root;
+use crate::node::runtime::{DEFAULT_HANDLER, Proof, Runtime};
+use crate::node::service::{Service, host_of};
+use crate::node::{boot, kubelet, needs, systemd};
+use crate::recipe::HandlerKind;
 use crate::support::arch::Arch;
-use crate::support::error::{Error, Result, error};
-use crate::support::names::{HandlerName, Labels, RuntimeClassName};
+use crate::support::error::{Error, Result};
 use crate::target::Mechanism;
 use crate::wiring::{shim_name, units_target};
 
 const SCHEMA: u32 = 1;
 /// The installer's journal, which is there while a change is unfinished.
 const JOURNAL: &str = "/var/lib/nodegraft/journal";
-
-/// Throughout, `None` is unknown.
-#[derive(Serialize)]
-pub struct Status {
-    schema: u32,
-    /// No extension of nodegraft's, and no handler, has a problem.
-    pub ok: bool,
-    pub node: NodeStatus,
-    /// `None` in a root that is not running.
-    pub runtime: Option<RuntimeStatus>,
-    pub extensions: Vec<ExtensionStatus>,
-    pub labels: Labels,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct NodeStatus {
-    pub architecture: Option<Arch>,
-    pub systemd: Option<u32>,
-    pub has_sysext: bool,
-    pub control_plane: bool,
-    pub virtualization: Option<bool>,
-}
-
-#[derive(Serialize)]
-pub struct RuntimeStatus {
-    pub name: Option<String>,
-    pub version: Option<String>,
-    pub socket: String,
-    /// Why it does not answer.
-    pub error: Option<String>,
-    pub default_handler: Option<String>,
-    /// All that it lists, the node's own included.
-    pub handlers: Option<Vec<String>>,
-    pub cgroup_driver: Option<CgroupDriver>,
-    pub cgroup_driver_source: Option<DriverSource>,
-    pub kubelet_cgroup_driver: Option<CgroupDriver>,
-    pub kubelet_differs: Option<bool>,
-    pub features: NodeFeatures,
-}
-
-#[derive(Serialize)]
-pub struct NodeFeatures {
-    pub supplemental_groups_policy: Option<bool>,
-    pub user_namespaces_host_network: Option<bool>,
-}
-
-#[derive(Serialize)]
-pub struct ExtensionStatus {
-    pub name: String,
-    pub version: Option<String>,
-    /// The version that built it; `None` for another program's.
-    pub nodegraft: Option<String>,
-    /// It may be nodegraft's, so its problems count.
-    #[serde(skip)]
-    is_unreadable: bool,
-    pub form: Form,
-    pub path: Option<ImagePath>,
-    /// Its files are in `/usr`, as a copy's always are.
-    pub merged: bool,
-    pub mismatch: Option<Mismatch>,
-    pub problems: Vec<String>,
-    pub handlers: Vec<HandlerStatus>,
-    pub labels: Labels,
-}
-
-#[derive(Serialize)]
-pub struct HandlerStatus {
-    pub name: HandlerName,
-    pub runtime_type: String,
-    pub runtime_class: RuntimeClassName,
-    pub version: Option<String>,
-    pub works: Option<bool>,
-    /// The last proof since the runtime started.
-    pub proof: Proof,
-    /// Why that proof has failed, or could not be made.
-    pub proof_reason: Option<String>,
-    /// Whether a sandbox started and was removed in this run.
-    pub probed: Option<bool>,
-    /// The extension whose handler of this name is in force instead.
-    pub overridden_by: Option<String>,
-    pub features: HandlerFeatures,
-    pub problems: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct HandlerFeatures {
-    pub user_namespaces: Option<bool>,
-    pub recursive_read_only_mounts: Option<bool>,
-}
-
-impl Status {
-    /// One `KEY=VALUE` on each line.
-    pub fn label_lines(&self) -> String {
-        labels::lines(&self.labels)
-    }
-
-    /// Fails with every problem of nodegraft's extensions.
-    pub fn verdict(&self) -> Result<()> {
-        let ours = self
-            .extensions
-            .iter()
-            .filter(|it| it.nodegraft.is_some() || it.is_unreadable);
-        let findings: Vec<_> = ours.flat_map(ExtensionStatus::faults).collect();
-        match findings.is_empty() {
-            true => Ok(()),
-            false => Err(error!("not all that is installed can work").with_findings(findings)),
-        }
-    }
-}
-
-impl ExtensionStatus {
-    pub fn faults(&self) -> Vec<Error> {
-        let own = self.problems.iter();
-        let mut faults: Vec<_> =
-            (own.map(|it| error!("the extension `{}`: {it}", self.name))).collect();
-        for HandlerStatus { name, problems, .. } in &self.handlers {
-            let own = problems.iter().filter(|it| !self.problems.contains(it));
-            faults.extend(own.map(|it| error!("the handler `{name}` cannot work: {it}")));
-        }
-        faults
-    }
-}
 
 /// The running node, as one look found it.
 struct Live<'l> {
@@ -202,7 +80,8 @@ pub fn of_node(
 
 fn gather(root: &Root, node: NodeStatus, live: Option<&Live<'_>>) -> Result<Status> {
     let mut installed = installed::all(root)?;
-    installed.retain(|it| it.exists() || it.is_merged || it.fault.is_some());
+    installed
+        .retain(|extension| extension.exists() || extension.is_merged || extension.fault.is_some());
     let extensions = (installed.iter())
         .map(|extension| describe(root, &node, live, extension))
         .collect::<Result<Vec<_>>>()?;
@@ -210,7 +89,10 @@ fn gather(root: &Root, node: NodeStatus, live: Option<&Live<'_>>) -> Result<Stat
         schema: SCHEMA,
         ok: true,
         runtime: live.map(describe_runtime),
-        labels: extensions.iter().flat_map(|it| it.labels.clone()).collect(),
+        labels: extensions
+            .iter()
+            .flat_map(|extension| extension.labels.clone())
+            .collect(),
         warnings: warnings(root, &node, &installed)?,
         extensions,
         node,
@@ -223,17 +105,24 @@ fn gather(root: &Root, node: NodeStatus, live: Option<&Live<'_>>) -> Result<Stat
 
 fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
-    if !node.has_sysext && !installed.iter().any(|it| it.form() == Form::Copy) {
+    if !node.has_sysext
+        && !installed
+            .iter()
+            .any(|extension| extension.form() == Form::Copy)
+    {
         warnings.push(
             "the node has no systemd-sysext: install it, or use `node install --root DIR --copy`"
                 .to_owned(),
         );
     }
-    if (installed.iter()).any(|it| it.data().is_some() && it.form() == Form::Image) {
+    if (installed.iter())
+        .any(|extension| extension.data().is_some() && extension.form() == Form::Image)
+    {
         let problems = boot::problems(root, node.systemd)?.into_iter();
-        warnings.extend(problems.map(|it| format!("a reboot loses the extensions: {it}")));
+        warnings
+            .extend(problems.map(|problem| format!("a reboot loses the extensions: {problem}")));
     }
-    for Installed { name, .. } in installed.iter().filter(|it| it.is_stale()) {
+    for Installed { name, .. } in installed.iter().filter(|extension| extension.is_stale()) {
         warnings.push(format!(
             "the image of `{name}` has changed or gone since it was merged, and the next refresh or boot follows that"
         ));
@@ -252,7 +141,8 @@ fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<V
 
 fn describe_runtime(live: &Live<'_>) -> RuntimeStatus {
     let report = live.report();
-    let (cgroup_driver, cgroup_driver_source) = report.and_then(|it| it.cgroup_driver).unzip();
+    let (cgroup_driver, cgroup_driver_source) =
+        report.and_then(|report| report.cgroup_driver).unzip();
     let kubelet_cgroup_driver = kubelet::cgroup_driver();
     let features = report.and_then(|report| report.features);
     RuntimeStatus {
@@ -267,8 +157,10 @@ fn describe_runtime(live: &Live<'_>) -> RuntimeStatus {
         kubelet_cgroup_driver,
         kubelet_differs: (cgroup_driver.zip(kubelet_cgroup_driver)).map(|(own, its)| own != its),
         features: NodeFeatures {
-            supplemental_groups_policy: features.map(|it| it.supplemental_groups_policy),
-            user_namespaces_host_network: features.map(|it| it.user_namespaces_host_network),
+            supplemental_groups_policy: features
+                .map(|features| features.supplemental_groups_policy),
+            user_namespaces_host_network: features
+                .map(|features| features.user_namespaces_host_network),
         },
     }
 }
@@ -298,19 +190,20 @@ fn describe(
         (.., None) => None,
     };
     let manifest = extension.manifest();
-    let handlers: Vec<_> = (manifest.iter().flat_map(|it| &it.handlers))
+    let handlers: Vec<_> = (manifest.iter().flat_map(|manifest| &manifest.handlers))
         .map(|handler| describe_handler(handler, &extension.name, problem.as_ref(), live))
         .collect();
-    let is_whole =
-        live.is_some() && problem.is_none() && handlers.iter().all(|it| it.works != Some(false));
-    let labels =
-        manifest.map(|it| labels::of_extension(it, &handlers, is_whole, node.virtualization));
+    let is_whole = live.is_some()
+        && problem.is_none()
+        && handlers.iter().all(|handler| handler.works != Some(false));
+    let labels = manifest
+        .map(|manifest| labels::of_extension(manifest, &handlers, is_whole, node.virtualization));
     Ok(ExtensionStatus {
         name: extension.name.clone(),
         version: match manifest {
             Some(manifest) => manifest.version.as_deref().map(String::from),
             None => release
-                .and_then(|it| it.get("SYSEXT_VERSION_ID"))
+                .and_then(|release| release.get("SYSEXT_VERSION_ID"))
                 .map(String::from),
         },
         nodegraft: manifest.map(|manifest| manifest.nodegraft.clone()),
@@ -382,8 +275,9 @@ fn describe_handler(
         probed: was_probed.then_some(proof == Proof::Proven),
         overridden_by: overridden_by.map(String::from),
         features: HandlerFeatures {
-            user_namespaces: features.map(|it| it.user_namespaces),
-            recursive_read_only_mounts: features.map(|it| it.recursive_read_only_mounts),
+            user_namespaces: features.map(|features| features.user_namespaces),
+            recursive_read_only_mounts: features
+                .map(|features| features.recursive_read_only_mounts),
         },
         problems,
     }
@@ -405,7 +299,7 @@ fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
     problems
 }
 
-/// Its shim and the runtime that the shim calls, each by path or by name.
+/// The handler's shim and the runtime that the shim calls, each by path or by name.
 fn programs(handler: &Handler, runtime: &Runtime) -> impl Iterator<Item = String> + use<> {
     let path = |path: &Option<ImagePath>| path.as_ref().map(ImagePath::to_string);
     let has_shims = runtime.host.mechanism != Mechanism::CrioDropIn;
@@ -416,7 +310,7 @@ fn programs(handler: &Handler, runtime: &Runtime) -> impl Iterator<Item = String
         .into_iter()
         .find_map(|(kind, name)| (kind.runtime_type() == handler.runtime_type).then_some(name));
     let binary = path(&handler.binary).or(named
-        .filter(|it| !it.is_empty())
+        .filter(|name| !name.is_empty())
         .or(usual)
         .map(String::from));
     shim.into_iter().chain(binary)

@@ -1,15 +1,15 @@
 //! The labels that are true of a node.
 
-use super::root::Root;
-use super::status::HandlerStatus;
+use super::model::HandlerStatus;
 use crate::extension::manifest::Manifest;
+use crate::node::root::Root;
 use crate::support::error::Result;
 use crate::support::names::{LABEL_DOMAIN, Labels};
 
-/// nfd-worker's pod creates it.
+/// Node Feature Discovery reads labels from the files in this directory.
 const FEATURES_FOLDER: &str = "/etc/kubernetes/node-feature-discovery/features.d";
 
-/// Those of the working handlers, and the recipe's own if `is_whole`.
+/// The labels of the working handlers, and the recipe's own if `is_whole`.
 pub fn of_extension(
     manifest: &Manifest,
     handlers: &[HandlerStatus],
@@ -17,7 +17,8 @@ pub fn of_extension(
     can_virtualize: Option<bool>,
 ) -> Labels {
     let mut labels = manifest.labels.clone();
-    let is_handlers = |key: &_| (manifest.handlers.iter()).any(|it| it.labels.contains_key(key));
+    let is_handlers =
+        |key: &_| (manifest.handlers.iter()).any(|handler| handler.labels.contains_key(key));
     labels.retain(|key, _| is_whole && !is_handlers(key));
     let pairs = manifest.handlers.iter().zip(handlers);
     for (handler, status) in pairs.filter(|(_, status)| status.works == Some(true)) {
@@ -39,11 +40,6 @@ pub fn of_extension(
         }));
     }
     labels
-}
-
-/// One `KEY=VALUE` on each line.
-pub fn lines(labels: &Labels) -> String {
-    (labels.iter().map(|(key, value)| format!("{key}={value}\n"))).collect()
 }
 
 /// Takes an extension's labels back from Node Feature Discovery.
