@@ -8,7 +8,7 @@ use super::root::Root;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::format::Raw;
 use crate::image::os_release::OsRelease;
-use crate::image::tree::view::Folder;
+use crate::image::tree::view::DirectoryView;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Context, Error, Result, error};
 
@@ -213,7 +213,7 @@ fn add_place(root: &Root, place: ImagePath, found: &mut BTreeMap<String, Install
             return Ok(());
         }
         (Entry::Directory, ..) => {
-            let folder = Folder(root.file(&real)?);
+            let folder = DirectoryView(root.file(&real)?);
             (file_name, Description::read(&folder, file_name))
         }
         _ => return Ok(()),

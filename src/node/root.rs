@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::image::os_release::OsRelease;
-use crate::image::tree::view::Folder;
+use crate::image::tree::view::DirectoryView;
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
@@ -15,7 +15,7 @@ use crate::support::error::{Context, Result, error};
 use crate::support::progress::Progress;
 use crate::target::elf_machine;
 
-pub struct Root(Folder);
+pub struct Root(DirectoryView);
 
 impl Root {
     pub fn open(path: &Path) -> Result<Self> {
@@ -24,7 +24,7 @@ impl Root {
             .map_err(|cause| disk::failure("read", path, cause))
             .hint(HINT)?;
         match real.is_dir() {
-            true => Ok(Self(Folder(real))),
+            true => Ok(Self(DirectoryView(real))),
             false => Err(error!("{} is not a folder", path.display()).hint(HINT)),
         }
     }

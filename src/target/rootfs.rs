@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::image::os_release::OsRelease;
 use crate::image::store::{Shape, Store};
-use crate::image::tree::view::Folder;
+use crate::image::tree::view::DirectoryView;
 use crate::image::tree::{ImagePath, Origin, View};
 use crate::recipe::LocalPath;
 use crate::support::arch::Arch;
@@ -18,7 +18,7 @@ pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<
     let metadata = std::fs::metadata(&path.resolved)
         .map_err(|cause| disk::failure("read", &path.resolved, cause).hint(HINT))?;
     if metadata.is_dir() {
-        return Ok(Arc::new(Folder(path.resolved.clone())));
+        return Ok(Arc::new(DirectoryView(path.resolved.clone())));
     }
     let (_, prepared) = crate::image::archive::read_local(
         &path.resolved,

@@ -158,9 +158,9 @@ impl DirectoryResolver {
 }
 
 /// A root file system in a folder of this machine.
-pub struct Folder(pub PathBuf);
+pub struct DirectoryView(pub PathBuf);
 
-impl View for Folder {
+impl View for DirectoryView {
     fn entry(&self, path: &ImagePath) -> Result<Entry> {
         let file = self.0.join(path.relative());
         let metadata = match fs::symlink_metadata(&file) {

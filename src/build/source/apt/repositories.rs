@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use crate::build::apt::{DateChecks, Fallback, Keyring, Repository, System, ports};
 use crate::build::source::remote::Setting;
-use crate::image::tree::view::Folder;
+use crate::image::tree::view::DirectoryView;
 use crate::recipe::{AptRepository, AptSource, BaseKind};
 use crate::remote::net::Proxy;
 use crate::support::arch::Arch;
@@ -29,7 +29,7 @@ pub fn base_system(setting: Setting<'_>) -> Option<System> {
 }
 
 fn machine_system(arch: Arch) -> System {
-    System::read(Arc::new(Folder("/".into())), None, arch)
+    System::read(Arc::new(DirectoryView("/".into())), None, arch)
 }
 
 /// The repositories to consult first, and those to fall back on.

@@ -15,7 +15,7 @@ use crate::build::source::Setting;
 use crate::image::archive::{self, Codec, Reading};
 use crate::image::format::oci;
 use crate::image::store::{Blob, Store};
-use crate::image::tree::view::{Folder, ReadSeek};
+use crate::image::tree::view::{DirectoryView, ReadSeek};
 use crate::image::tree::{Origin, View};
 use crate::recipe::LocalPath;
 use crate::support::digest::{self, Checksum, Digest, Sha256};
@@ -224,7 +224,7 @@ impl<'a> LocalImages<'a> {
 
 fn open_files(path: &Path, setting: Setting<'_>) -> Result<Box<dyn View>> {
     if path.is_dir() {
-        return Ok(Box::new(Folder(path.to_owned())));
+        return Ok(Box::new(DirectoryView(path.to_owned())));
     }
     let (_, prepared) =
         archive::read_local(path, Reading::Archive, setting.store, setting.progress)?;
