@@ -71,7 +71,7 @@ fn dropin(bytes: &[u8]) -> Result<()> {
         original: None,
     })?;
     for setting in &read.settings {
-        for schema in wiring::keys::Schema::ALL {
+        for schema in crate::target::containerd_keys::Schema::ALL {
             setting.dotted_in(schema);
         }
     }

@@ -17,6 +17,10 @@ composer_was_run() {
 }
 
 rescue() {
+	# All is well after nearly every start, and systemd's link for the journal shows that faster than systemctl.
+	INVOCATION_ID=$(readlink "/run/systemd/units/invocation:$unit")
+	if load_state && [ "$status" != rejected ]; then return 0; fi
+
 	if load_state_of_unit; then
 		# The unit's start limit can refuse a retry.
 		if [ "$status" = rejected ] && ! has_job any && systemctl is-failed --quiet "$unit"; then abandon_retry; fi

@@ -2,6 +2,7 @@
 //!
 //! [`Base`] holds all that is known about one recipe's nodes. The facts behind it are data files.
 
+pub mod containerd_keys;
 mod directories;
 mod host;
 mod labels;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::keys::{self, ContainerdKey, Schema, ValueType};
 use super::syntax;
 use crate::recipe::{LocalPath, Recipe};
 use crate::support::error::{Context, Located, Location, Result, SourceText, error};
 use crate::support::secrets::redact_dropin;
 use crate::support::text;
+use crate::target::containerd_keys::{self, ContainerdKey, Schema, ValueType};
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -128,7 +128,7 @@ pub fn read_all(recipe: &Recipe) -> Result<DropIns> {
         all.read(file)?;
     }
     if let Some(enable) = &recipe.containerd.enable_selinux {
-        let path = ["plugins", keys::CRI, "enable_selinux"].map(String::from);
+        let path = ["plugins", containerd_keys::CRI, "enable_selinux"].map(String::from);
         let setting = ContainerdSetting::new(path.into(), enable.value.into(), enable.at.clone());
         all.settings.push(setting);
     }
@@ -217,7 +217,7 @@ impl DropIns {
 }
 
 fn lengthen_plugin_name(plugin: &mut String) {
-    if let Some(long) = keys::long_plugin_name(plugin) {
+    if let Some(long) = containerd_keys::long_plugin_name(plugin) {
         *plugin = long.to_owned();
     }
 }

@@ -4,10 +4,10 @@ use toml::{Table, Value};
 
 use super::dropin::ContainerdSetting;
 use super::instructions::image_snapshotter;
-use super::keys::Schema;
 use super::runtime::RuntimeTable;
 use crate::recipe::CgroupDriver;
 use crate::support::error::{Result, error};
+use crate::target::containerd_keys::Schema;
 
 /// What containerd is told on a node that has this schema and driver. The table has no `version`.
 pub fn containerd(

@@ -2,7 +2,6 @@
 
 use super::dropin::{self, ContainerdSetting};
 use super::files::{put, put_with_mode};
-use super::keys::Schema;
 use super::runtime::{self, DRIVERS, RuntimeTable, driver_name};
 use super::units::UNIT_FOLDER;
 use super::{crio, fragment, instructions, talos};
@@ -10,6 +9,7 @@ use crate::extension::manifest::Manifest;
 use crate::image::tree::{ImagePath, Mode, Tree};
 use crate::recipe::{CgroupDriver, HandlerKind, Recipe};
 use crate::support::error::Result;
+use crate::target::containerd_keys::Schema;
 use crate::target::{Base, Host, Mechanism};
 
 /// `~` sorts after every letter and digit, and so after the node's own drop-ins.

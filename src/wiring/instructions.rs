@@ -3,9 +3,9 @@
 use toml::Value;
 
 use super::dropin::ContainerdSetting;
-use super::keys::{self, Schema};
 use super::runtime::{RuntimeTable, driver_name};
 use super::syntax;
+use crate::target::containerd_keys::{self, Schema};
 
 /// The text of the file for one schema. `docs/wiring.md` lists the instructions.
 pub fn write(schema: Schema, runtimes: &[RuntimeTable], settings: &[ContainerdSetting]) -> String {
@@ -96,7 +96,7 @@ pub fn image_snapshotter(schema: Schema, setting: &ContainerdSetting) -> Option<
     let applies = schema > Schema::V2 && setting.is("runtimes * snapshotter");
     let path = [
         "plugins",
-        keys::IMAGES,
+        containerd_keys::IMAGES,
         "runtime_platforms",
         handler,
         "snapshotter",

@@ -14,7 +14,6 @@ mod hosts;
 mod image;
 pub mod installer;
 mod instructions;
-pub mod keys;
 pub mod runtime;
 mod syntax;
 pub mod talos;

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use toml::Value;
 
 use super::dropin::ContainerdSetting;
-use super::keys::{self, ValueType};
 use super::syntax;
 use crate::extension::manifest;
 use crate::image::tree::ImagePath;
 use crate::recipe::{CgroupDriver, ContainerRuntime, Handler, HandlerKind};
 use crate::support::error::{Located, Result};
 use crate::support::names::HandlerName;
+use crate::target::containerd_keys::{self, ValueType};
 
 pub const DRIVERS: [CgroupDriver; 2] = [CgroupDriver::Systemd, CgroupDriver::Cgroupfs];
 
@@ -122,7 +122,7 @@ pub fn settings(handler: &Handler) -> Vec<ContainerdSetting> {
 }
 
 fn table_setting(handler: &Handler, key: &str, value: &Located<Value>) -> ContainerdSetting {
-    let path = keys::runtime_path(&handler.name, key);
+    let path = containerd_keys::runtime_path(&handler.name, key);
     ContainerdSetting::new(path, value.value.clone(), value.at.clone())
 }
 

@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::files::put;
-use super::keys::Schema;
 use crate::extension::manifest::Manifest;
 use crate::image::tree::view::follow;
 use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, Tree};
 use crate::support::error::{Result, error};
 use crate::support::text;
 use crate::target::Base;
+use crate::target::containerd_keys::Schema;
 
 /// Where the extensions' data goes, since Talos refuses an extension that has files in `/usr/lib`.
 pub const DATA_ROOT: &str = "/usr/local/lib/nodegraft/v1";

@@ -5,8 +5,8 @@ use crate::build::check::{Findings, Merged};
 use crate::image::tree::{ImagePath, View};
 use crate::support::error::{Error, Location, Result, error};
 use crate::support::text;
+use crate::target::containerd_keys;
 use crate::wiring::dropin::ContainerdSetting;
-use crate::wiring::keys;
 
 const MAX_SPEC_SIZE: u64 = 1 << 20;
 
@@ -93,7 +93,7 @@ fn spec_fault(merged: &Merged<'_>, text: &str, findings: &mut Findings) -> Optio
 }
 
 fn snapshotter_fault(name: &str, all: &[ContainerdSetting]) -> Option<Error> {
-    let plugins = keys::plugins().into_iter();
+    let plugins = containerd_keys::plugins().into_iter();
     let built_in =
         plugins.filter_map(|plugin| plugin.strip_prefix("io.containerd.snapshotter.v1."));
     let proxies = (all

@@ -6,8 +6,8 @@ use crate::build::check::{Findings, Subject};
 use crate::recipe::{HandlerKind, Recipe};
 use crate::support::error::{Error, Location, Result, error};
 use crate::support::text;
+use crate::target::containerd_keys::{self, Schema};
 use crate::wiring::dropin::ContainerdSetting;
-use crate::wiring::keys::{self, Schema};
 use crate::wiring::runtime;
 
 const NEEDS_QUOTES: &str = "put a name that has dots in quotes";
@@ -29,10 +29,10 @@ pub fn unknown_plugin(subject: &Subject<'_>, findings: &mut Findings) -> Result<
         } else {
             fault
         };
-        findings.add(suggest(fault, name, keys::plugins(), otherwise));
+        findings.add(suggest(fault, name, containerd_keys::plugins(), otherwise));
     };
     for plugin in &dropins.plugins {
-        if !keys::plugins().contains(&plugin.as_str()) {
+        if !containerd_keys::plugins().contains(&plugin.as_str()) {
             report(plugin, &plugin.at);
         }
     }
@@ -144,7 +144,7 @@ fn misnamed(setting: &ContainerdSetting) -> Option<Error> {
     let is_by_host = |key: &String| ["mirrors", "configs", "auths"].contains(&key.as_str());
     for (depth, key) in setting.path.iter().enumerate() {
         let table = setting.path.get(..depth)?;
-        let known: Vec<_> = keys::children(table).collect();
+        let known: Vec<_> = containerd_keys::children(table).collect();
         if !known.iter().any(|known| known == key || *known == "*") {
             let is_split = depth + 1 < setting.path.len() && setting.path.iter().any(is_by_host);
             let fault = if is_split {

@@ -8,8 +8,8 @@ use super::settings::all_settings;
 use crate::build::check::{Findings, Subject};
 use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::support::error::{Error, Result, error};
+use crate::target::containerd_keys::{self, ValueType};
 use crate::wiring::dropin::ContainerdSetting;
-use crate::wiring::keys::{self, ValueType};
 use crate::wiring::runtime;
 
 /// Settings by their last key, so that one is found without a search through thousands of mirrors.
@@ -75,9 +75,13 @@ fn fault(
     let text = setting.value.as_str().unwrap_or_default();
     let handler = setting.runtime().unwrap_or_default();
     let is_cri = |name: &Value| {
-        [keys::CRI, keys::RUNTIME, keys::IMAGES]
-            .map(Value::from)
-            .contains(name)
+        [
+            containerd_keys::CRI,
+            containerd_keys::RUNTIME,
+            containerd_keys::IMAGES,
+        ]
+        .map(Value::from)
+        .contains(name)
     };
 
     Some(if setting.is("imports") {

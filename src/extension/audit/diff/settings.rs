@@ -7,7 +7,7 @@ use crate::extension::audit::files::Listing;
 use crate::extension::manifest::DATA_ROOT;
 use crate::image::tree::ImagePath;
 use crate::support::secrets::is_secret_parameter;
-use crate::wiring::keys::Schema;
+use crate::target::containerd_keys::Schema;
 
 pub fn is_instructions(path: &ImagePath) -> bool {
     path.is_within(DATA_ROOT) && path.name().starts_with("containerd.")

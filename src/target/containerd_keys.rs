@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use toml::Value;
 
-use crate::target::DottedVersion;
+use super::version::DottedVersion;
 
 pub const CRI: &str = "io.containerd.grpc.v1.cri";
 pub const RUNTIME: &str = "io.containerd.cri.v1.runtime";
@@ -119,7 +119,7 @@ pub struct ContainerdKey {
 static KEYS: LazyLock<Vec<ContainerdKey>> = LazyLock::new(|| {
     let mut keys = Vec::new();
     let mut tables = Vec::new();
-    for line in include_str!("keys.txt").lines() {
+    for line in include_str!("containerd_keys.txt").lines() {
         let mut words = line.split_whitespace();
         if !line.starts_with(' ') {
             tables = words.collect();
