@@ -14,7 +14,7 @@ fn extension(project: &Project, name: &str, recipe: &str) -> PathBuf {
 }
 
 /// The nodes run side by side, since they spend much of their time waiting.
-fn passes_everywhere(job: &Job) {
+pub fn passes_everywhere(job: &Job) {
     let outcomes = std::thread::scope(|scope| {
         let boot = |suite| scope.spawn(move || (suite, job.try_on(Tier::Container, suite)));
         Suite::ALL.map(boot).map(|node| node.join().unwrap())
