@@ -345,3 +345,40 @@ fn everything_that_is_written_honours_the_umask() {
         }
     }
 }
+
+#[test]
+fn a_download_that_needed_a_login_is_private_in_the_cache() {
+    let server = Server::new(|_| Reply::ok("tool"));
+    let url = server.url.replace("://", &format!("://me:{PASSWORD}@"));
+    let digest = sha256("tool");
+    let project = Project::new();
+    project.recipe(&format!(
+        "sources: {{a: {{url: '{url}/tool', sha256: '{digest}', files: [{{to: /usr/share/}}]}}}}"
+    ));
+    project.build(&[]).succeeds();
+    assert_private(&project, &[format!("cache/v1/blobs/{digest}")]);
+}
+
+#[test]
+fn the_manuals_example_ships_its_key_and_its_login() {
+    let (_, rest) = include_str!("../../docs/secrets.md")
+        .split_once("```yaml\n")
+        .unwrap();
+    let (project, key) = with_key();
+    project
+        .write("agent/client.key", key)
+        .chmod("agent/client.key", 0o600);
+    project.write(
+        "login.toml",
+        format!("{CRI}\nregistry.configs.a.auth.password = '{PASSWORD}'"),
+    );
+    project
+        .recipe(rest.split_once("```").unwrap().0)
+        .build(&["--strict"])
+        .succeeds();
+    assert_eq!(project.image().mode("/usr/lib/agent/client.key"), 0o600);
+    assert_eq!(
+        project.json("output/demo/manifest.json")["holds_secrets"],
+        true
+    );
+}

@@ -230,3 +230,46 @@ fn a_rebuild_needs_the_lock() {
         .run(&with_lock)
         .fails(&["stale"]);
 }
+
+#[test]
+fn another_key_for_gvisors_latest_is_stale() {
+    let (project, key) = (Project::new(), Key::new());
+    let runsc = [Item::executable("./usr/bin/runsc", static_elf("amd64", ""))];
+    Suite::new("bucket", "release")
+        .with_files("runsc 20261116.0 amd64", &runsc)
+        .publish(&project, &key);
+    project
+        .write("key", key.armoured())
+        .recipe("sources: {a: {gvisor: latest, keyring: key}}");
+    let mirror = format!("--mirror={GVISOR_BUCKET}=bucket");
+    project.run(&["lock", "demo.yaml", &mirror]).succeeds();
+    project.write("key", Key::new().armoured());
+    project.build(&["--locked", &mirror]).fails(&["stale"]);
+}
+
+#[test]
+fn a_pin_of_schema_1_for_a_base_with_packages_is_kept() {
+    let (project, server, key) = with_repositories();
+    let stanza = |name| {
+        format!(
+            "Package: {name}\nStatus: install ok installed\nVersion: 1\nArchitecture: amd64\n\n"
+        )
+    };
+    project
+        .write(
+            "root/usr/lib/os-release",
+            "ID=debian\nVERSION_ID=13\nVERSION_CODENAME=trixie\n",
+        )
+        .write("root/var/lib/dpkg/status", stanza("z") + &stanza("b"))
+        .write("root/etc/apt/trusted.gpg.d/tool.asc", key.armoured())
+        .write(
+            "root/etc/apt/sources.list",
+            format!("deb {}/v1.33 one main\n", server.url),
+        )
+        .recipe("sources: {a: {apt: [tool]}}")
+        .replace("demo.yaml", "distro: any", "rootfs: root");
+    project.run(&["lock", "demo.yaml"]).succeeds();
+    let definition = json!({"apt": ["tool"], "suites": ["one/main"], "profile": null, "installed": sha256("b 1, z 1")});
+    as_schema_1(&project, definition, |_| {});
+    project.build(&["--locked"]).succeeds().says(&["schema 1"]);
+}

@@ -16,7 +16,7 @@ use crate::image::store::{Blob, Store};
 use crate::support::digest::{self, Checksum, Digest};
 use crate::support::error::{Context, Error, Result, error, optional};
 use crate::support::progress::Progress;
-use crate::support::text;
+use crate::support::{secrets, text};
 
 /// How many downloads run side by side.
 pub const CONNECTIONS: usize = 8;
@@ -181,7 +181,12 @@ impl<'a> Fetcher<'a> {
             None => url.path().rsplit('/').next(),
         };
         let name = name.unwrap_or_default();
-        let mut file = self.store.download_file()?;
+        // What a server gives only for a credential is not for the cache's other users.
+        let mut file = if secrets::has_credential(url.as_str()) {
+            self.store.scratch_file()?
+        } else {
+            self.store.download_file()?
+        };
         let mut transfer = transfer::Transfer {
             file: file.as_file_mut(),
             limit,
