@@ -271,10 +271,7 @@ fn plan_files<'a>(
         files.push(PlannedFile::text(kind.name(), file));
     }
     for artifact in &delivery.manifest.artifacts {
-        if let Some(kind) = FOR_THE_CLUSTER
-            .iter()
-            .find(|kind| **kind == artifact.kind.name())
-        {
+        if let Some(kind) = FOR_THE_CLUSTER.iter().find(|kind| **kind == artifact.kind) {
             let bytes =
                 text::read_limited(disk::open(&source.join(&artifact.path))?, artifact.size)?;
             let name = delivery.file_name(artifact.path.rsplit('/').next().unwrap_or_default());

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::directory::PublishedDirectory;
 use super::sums::{self, Listing, SIGNATURE_FILE};
-use crate::build::apt::Keyring;
 use crate::deliver::provision::update_file_names;
 use crate::extension::sums::SUMS_FILE;
+use crate::remote::sign::Keyring;
 use crate::remote::sign::openpgp::SecretKey;
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};

@@ -5,6 +5,7 @@
 //! deletes the hidden directory.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::sums::{self, SIGNATURE_FILE};
@@ -149,6 +150,11 @@ fn remove_partial_files(directory: &Path) -> Result<()> {
 
 /// Makes the directory's entries survive a power cut.
 fn flush(directory: &Path) -> Result<()> {
-    let synced = disk::open(directory)?.sync_all();
-    synced.map_err(|cause| disk::failure("write", directory, cause))
+    match disk::open(directory)?.sync_all() {
+        // Some network file systems cannot sync a directory, and say so with EINVAL.
+        Err(cause) if cause.kind() != ErrorKind::InvalidInput => {
+            Err(disk::failure("write", directory, cause))
+        }
+        _ => Ok(()),
+    }
 }

@@ -118,15 +118,19 @@ fn each_target_gets_the_files_that_it_takes() {
             &format!("name: demo\nversion: 1\narch: amd64\nbase: {{{base}}}"),
         );
         let kinds = |files: &Value, is_wanted: fn(&Value) -> bool| {
-            let files = files.as_array().unwrap().iter().filter(|it| is_wanted(it));
-            let mut kinds: Vec<_> = files.map(|it| it["kind"].as_str().unwrap()).collect();
+            let files = files
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|file| is_wanted(file));
+            let mut kinds: Vec<_> = files.map(|file| file["kind"].as_str().unwrap()).collect();
             kinds.dedup();
             kinds.retain(|kind| !["sysext", "runtimeclasses", "node-labels"].contains(kind));
             kinds.retain(|kind| !kind.starts_with("daemonset"));
             kinds.join(" ")
         };
         let artifacts = &project.json("output/demo/manifest.json")["artifacts"];
-        let is_local = |it: &Value| it["path"].as_str().unwrap().starts_with("install/");
+        let is_local = |file: &Value| file["path"].as_str().unwrap().starts_with("install/");
         assert_eq!(kinds(artifacts, is_local), local, "{base}");
         let report = publish(&project, &["--json", "--unsigned-updates"])
             .succeeds()
@@ -223,7 +227,7 @@ fn labels_reach_kops_and_talos_in_their_own_forms() {
     let text = project.text("output/demo/install/talos-patch-1.14.yaml");
     let documents = text
         .split("---\n")
-        .map(|it| serde_yaml::from_str::<Value>(it).unwrap());
+        .map(|document| serde_yaml::from_str::<Value>(document).unwrap());
     let kubelet = &talos["machine"]["kubelet"]["extraConfig"];
     assert_eq!(
         Vec::from_iter(documents),

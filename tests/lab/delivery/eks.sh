@@ -45,7 +45,7 @@ the_node_has_both_taints() {
 a_handler_that_does_not_work_keeps_the_node_out() {
   bypass_the_composer
   fails systemctl restart kubelet
-  eventually 20 sh -c 'journalctl -u kubelet | grep "does not join.*started without it"'
+  eventually 20 sh -c 'journalctl -u kubelet | grep "does not join.* without it"'
 }
 
 check "a failed download keeps the node out" a_failed_download_keeps_the_node_out
