@@ -67,7 +67,7 @@ pub fn wrong_architecture(merged: &Merged<'_>, findings: &mut Findings) -> Resul
     for file in &merged.elves {
         if let Some(elf) = findings.attempt(file.elf.clone())
             && elf.arch() != Some(arch)
-            && (runs_on_the_node(file, &elf) || merged.is_run_by_handler(file.path))
+            && (runs_on_the_node(merged, file, &elf) || merged.is_run_by_handler(file.path))
         {
             let (path, machine) = (file.path, elf.machine_name());
             let finding = error!("{path} is built for {machine}, and the image is for {arch}")
@@ -81,13 +81,16 @@ pub fn wrong_architecture(merged: &Merged<'_>, findings: &mut Findings) -> Resul
 }
 
 /// BPF objects, firmware and the boot code of guests are ELF files too.
-fn runs_on_the_node(file: &ElfFile<'_>, elf: &Elf) -> bool {
+fn runs_on_the_node(merged: &Merged<'_>, file: &ElfFile<'_>, elf: &Elf) -> bool {
     let name = file.path.name();
     let lies_in = |folder| file.path.parts().any(|part| part == folder);
     let is_data = elf.machine == object::elf::EM_BPF.0
         || lies_in("firmware")
         || lies_in("share") && elf.arch().is_none();
-    !is_data && (elf.is_loadable && is_run(file) || name.ends_with(".ko"))
+    // A package may bring 32-bit helpers on purpose, as perf does.
+    let is_helper =
+        elf.arch().is_none() && !file.path.is_command() && merged.is_package(&file.node.origin);
+    !is_data && !is_helper && (elf.is_loadable && is_run(file) || name.ends_with(".ko"))
 }
 
 pub fn missing_interpreter(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {

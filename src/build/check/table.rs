@@ -268,7 +268,7 @@ pub const CHECKS: &[Check] = &[
         name: "wrong-architecture",
         severity: Error,
         description: "A program, library or kernel module is built for another architecture. BPF \
-            objects and firmware do not count.",
+            objects, firmware and a package's 32-bit helpers do not count.",
         run: Run::Image(programs::wrong_architecture),
     },
     Check {

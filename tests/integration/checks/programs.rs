@@ -221,3 +221,14 @@ fn a_directory_that_is_named_after_an_interpreter_is_not_that_interpreter() {
     ];
     Case::new(ANY, &items, "").is_not_checked("missing-interpreter");
 }
+
+#[test]
+fn a_package_may_have_a_32_bit_helper_and_no_32_bit_command() {
+    let check = "wrong-architecture";
+    let mut i386 = static_elf("amd64", "");
+    (i386[4], i386[18]) = (1, 3);
+    let program = |path| [Item::executable(path, &i386)];
+    Case::package(&program("usr/lib/perf/vdso32")).passes(check);
+    Case::package(&program("usr/bin/perf")).fails(check, &["32-bit"]);
+    Case::new(ROOTFS, &program("usr/lib/perf/vdso32"), "").fails(check, &["32-bit"]);
+}

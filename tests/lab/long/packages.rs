@@ -1,9 +1,13 @@
 //! Ordinary Debian packages build, if need be by following the hints, and run on a node.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use testkit::{Project, Run, nodegraft};
 
-use crate::harness::{Job, Suite, Tier, build, network_variables, tool};
+use crate::harness::{
+    Job, Suite, Tier, build, debian_repository, network_variables, repository, shell, tool,
+};
 
 const PACKAGES: &str = include_str!("packages.txt");
 /// How often the hints of a refusal are followed.
@@ -37,7 +41,10 @@ fn follow(hint: &str, recipe: &mut Value) {
             _ => &mut recipe["sources"]["tools"][&key],
         };
         match (place, value) {
-            (Value::Array(items), Value::Array(more)) => items.extend(more),
+            (Value::Array(items), Value::Array(more)) => {
+                items.extend(more);
+                items.dedup();
+            }
             (Value::Object(entries), Value::Object(more)) => entries.extend(more),
             (place, value) => *place = value,
         }
@@ -109,6 +116,53 @@ fn ordinary_packages_run_on_a_node_for_a_profile_and_for_a_root_file_system() {
     }
 }
 
+/// What apt itself would install on a system that has only the helpers of maintainer scripts.
+/// apt counts itself as essential, though a node need not have it.
+fn chosen_by_apt(project: &Project, packages: &str) -> BTreeSet<String> {
+    let installed = |name| {
+        format!("Package: {name}\nStatus: install ok installed\nVersion: 99\nArchitecture: all\n\n")
+    };
+    project.write(
+        "status",
+        ["adduser", "debconf", "ucf"].map(installed).concat(),
+    );
+    let simulate = format!(
+        "source {:?}
+        suite_apt trixie -o Dir::State::status=\"$PWD/status\" -o Dir::Cache::pkgcache= \\
+            --simulate --no-install-recommends install '?essential !?exact-name(apt)' \\
+            systemd systemd-sysv udev {packages} |
+            awk '$1 == \"Inst\" {{ print $2 }}'",
+        repository("tests/lab/scripts/common.sh")
+    );
+    let names = shell(project.root(), &simulate).succeeds().stdout;
+    names.lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_profile_gets_the_packages_that_apt_would_add_to_a_minimal_node() {
+    let project = Project::new();
+    let minimal = chosen_by_apt(&project, "");
+    let mut expected = &chosen_by_apt(&project, &names().join(" ")) - &minimal;
+    expected.extend(names().into_iter().map(str::to_owned));
+
+    let mut recipe = recipe("all", &json!({"distro": "debian", "release": 13}), &names());
+    let source = &mut recipe["sources"]["tools"];
+    source["repository"] = debian_repository(Suite::Trixie).parse().unwrap();
+    source["security_updates"] = json!(false);
+    let mut lock = (project.write("all.yaml", recipe.to_string())).command(&["lock", "all.yaml"]);
+    Run::of(lock.envs(network_variables())).succeeds();
+    let lock = project.json("all.lock");
+    let files = lock["sources"][0]["files"].as_array().unwrap();
+    let name = |file: &Value| file["package"]["name"].as_str().unwrap().to_owned();
+    let ours: BTreeSet<_> = files.iter().map(name).collect();
+    println!(
+        "{} packages, beside {} that every node has",
+        ours.len(),
+        minimal.len()
+    );
+    assert_eq!((&ours - &expected, &expected - &ours), Default::default());
+}
+
 #[test]
 fn hundreds_of_packages_build_in_256_mib() {
     let mut packages = names();
@@ -116,9 +170,13 @@ fn hundreds_of_packages_build_in_256_mib() {
         "ceph-common",
         "gdb",
         "git",
-        "linux-perf",
         "qemu-system-x86",
         "tshark",
+        "ffmpeg",
+        "glusterfs-client",
+        "nmap",
+        "open-vm-tools",
+        "openvswitch-switch",
     ]);
     let mut recipe = recipe(
         "all",
