@@ -79,15 +79,3 @@ impl From<ArtifactKind> for String {
         kind.name().to_owned()
     }
 }
-
-impl PartialEq<&str> for ArtifactKind {
-    fn eq(&self, name: &&str) -> bool {
-        self.name() == *name
-    }
-}
-
-impl PartialEq<ArtifactKind> for &str {
-    fn eq(&self, kind: &ArtifactKind) -> bool {
-        kind.name() == *self
-    }
-}
