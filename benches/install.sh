@@ -5,7 +5,7 @@ source /job/lab/container.sh
 cri wait
 allow_images
 allow_pods
-installer=/job/output/install/install.sh
+installer=/job/output/proof/install/install.sh
 # The same script, with proofs that start nothing.
 sed 's/^main "\$@"$/prove_default() { :; }; prove() { :; }; &/' $installer >${installer%.sh}-unproven.sh
 for _ in {1..9}; do

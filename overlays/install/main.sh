@@ -11,6 +11,7 @@ lock_root() {
 	trap 'exit $failed' HUP INT TERM
 	clear_work
 	[ -n "$baking" ] || mkdir -m 700 $work || die $failed "cannot write to /run"
+	clear_killed_proof
 }
 
 main() {

@@ -1,7 +1,9 @@
 # Proving a handler by starting a sandbox under it, and removing that again.
 # Each result is a file named for the handler, or `_default`, with the keys invocation, result and reason.
 proof_directory=/run/nodegraft-proofs
-# It has no `-`, which would nest it under systemd.
+# This file names the runtime's socket while a sandbox of a proof may exist.
+probe_marker=$proof_directory/.socket
+# The name has no `-`, which would nest it under systemd.
 probe_cgroup=nodegraft_probe
 
 # record_proof HANDLER RESULT [REASON]
@@ -83,6 +85,7 @@ try_sandbox() {
 		return
 	fi
 	say detail "starting a sandbox under $(handler_title "$1"), on the network of the $2"
+	mkdir -p $proof_directory && printf '%s\n' "$socket" >$probe_marker
 	# kubelet allows two minutes too. Starting a sandbox may pull the pause image.
 	if ! call RunPodSandbox "$(sandbox_request "$1" "$2")" 120; then
 		printf '%s\n' "$cri_error"
@@ -101,6 +104,13 @@ clear_probes() {
 		[ ! -d "$tree/$probe_cgroup" ] || rmdir "$tree/$probe_cgroup"
 		[ ! -d "$tree/$probe_cgroup.slice" ] || systemctl stop $probe_cgroup.slice
 	done 2>/dev/null
+	rm -f $probe_marker
+}
+
+clear_killed_proof() {
+	[ -z "$baking" ] && [ -f $probe_marker ] || return 0
+	socket=$(cat $probe_marker)
+	clear_probes
 }
 
 # gVisor's shim drops what runsc says of its flags, so runsc is asked with the same flags.

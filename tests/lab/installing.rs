@@ -24,19 +24,14 @@ pub fn table_job(entry: &str, cases: &str, only: &str) -> Job {
         "out/1/small",
         "site",
         "--url=https://example.org/site",
+        "--unsigned-updates",
     ];
-    let signing = ["--gpg-key", "updates.key"];
     let prepare = "
-export GNUPGHOME=$PWD/gnupg
-mkdir -m 700 gnupg
-trap 'gpgconf --kill gpg-agent' EXIT
-gpg --batch --passphrase '' --quick-generate-key updates ed25519 sign
-gpg --export-secret-keys >updates.key
 mkdir -p foreign/small/usr/lib/extension-release.d
 echo ID=_any >foreign/small/usr/lib/extension-release.d/extension-release.small
 mksquashfs foreign/small foreign/small.raw -quiet -no-progress";
     shell(project.root(), prepare).succeeds();
-    project.run(&[&publish[..], &signing].concat()).succeeds();
+    project.run(&publish).succeeds();
     let first = golden();
     let pack = "tar -C with-image -cf installed.tar etc/systemd var/lib";
     shell(first.root(), pack).succeeds();
