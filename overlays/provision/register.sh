@@ -27,7 +27,8 @@ register_by_arguments() {
 	if is_among "base.runtime${tab}cri-o" "$manifest"; then find_runtime_of_kind crio; else find_runtime_of_kind containerd; fi
 	if [ -n "$runtime" ] && is_wired "$data_root/$name"; then
 		[ "$cri_code" = 0 ] || await_runtime
-		[ -n "$(extension_fault "$name")" ] || are_all_proven || prove "$(handlers_in "$manifest")" '' >/dev/null
+		due=$(handlers_to_prove)
+		[ -z "$due" ] || [ -n "$(extension_fault "$name")" ] || prove "$due" '' >/dev/null
 	fi
 	why=$(shared_fault)
 	report_faults "$why"
@@ -53,9 +54,14 @@ yaml_list() {
 	[ -z "$2" ] || printf '%s: ["%s"]\n' "$1" "$(joined "$2" '", "')"
 }
 
-are_all_proven() {
-	for handler in '' $(handlers_in "$manifest"); do
-		[ "$(proof_of "$handler")" = proven ] || return
+# kubelet may restart every few seconds, and a sandbox that fails can leave its shim running.
+# So a handler that has failed is tried again only after ten minutes.
+handlers_to_prove() {
+	for handler in $(handlers_in "$manifest"); do
+		case $(proof_of "$handler") in
+		unproven) echo "$handler" ;;
+		failed) [ -z "$(find "$proof_directory/$handler" -mmin +10)" ] || echo "$handler" ;;
+		esac
 	done
 }
 

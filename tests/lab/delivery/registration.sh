@@ -23,6 +23,16 @@ a_handler_that_starts_no_sandbox_has_no_label() {
   equal "$(labels)" extra=true
 }
 
+a_failed_handler_is_tried_again_only_later() {
+  local proof=/run/nodegraft-proofs/broken
+  touch -d '5 minutes ago' $proof
+  restart_kubelet
+  [[ $(find $proof -mmin +4) ]]
+  touch -d '15 minutes ago' $proof
+  restart_kubelet
+  [[ $(find $proof -mmin -4) ]]
+}
+
 the_nodes_own_arguments_stay() {
   echo 'KUBELET_EXTRA_ARGS=--node-labels=own=1 --odd="a $b"' >/etc/default/kubelet
   restart_kubelet
@@ -50,6 +60,7 @@ merge
 restart_containerd
 check "a handler that lacks its device has no label" a_handler_that_lacks_its_device_has_no_label
 check "a handler that starts no sandbox has no label" a_handler_that_starts_no_sandbox_has_no_label
+check "a failed handler is tried again only later" a_failed_handler_is_tried_again_only_later
 check "the node's own arguments stay, and a restart repeats nothing" the_nodes_own_arguments_stay
 check "a containerd without the extension gives no label" a_containerd_without_the_extension_gives_no_label
 
