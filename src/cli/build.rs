@@ -178,7 +178,7 @@ fn summarize(
     let mut unchecked = BTreeMap::<_, Vec<_>>::new();
     for outcome in checks
         .iter()
-        .filter(|outcome| outcome.status == Status::NotChecked)
+        .filter(|outcome| outcome.status == Status::NotChecked && outcome.has_remedy)
     {
         let why = outcome.not_checked.as_deref().unwrap_or_default();
         unchecked.entry(why).or_default().push(outcome.check);

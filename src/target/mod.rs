@@ -15,8 +15,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use host::{Host, Mechanism};
-#[cfg(test)]
-pub use profile::profile_names;
 pub use profile::{ArchiveNames, Packaging, Profile, Release, SysextDefaults};
 pub use rootfs::elf_machine;
 pub use version::DottedVersion;

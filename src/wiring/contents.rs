@@ -1,7 +1,7 @@
 //! What the installer has to know of an image that it cannot open: its manifest, and what it would hide.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::path::Path;
 
 use super::units::UNIT_FOLDER;
@@ -63,7 +63,7 @@ impl Contents {
             };
             (path.clone(), item)
         });
-        Self::new(tree, name, &items.collect())
+        Self::new(tree, name, items)
     }
 
     /// Decompresses the whole image.
@@ -86,10 +86,14 @@ impl Contents {
             items.insert(path, item);
             Ok(())
         })?;
-        Self::new(Raw::open(image)?.view(), name, &items)
+        Self::new(Raw::open(image)?.view(), name, items.into_iter())
     }
 
-    fn new(view: &dyn View, name: &str, items: &BTreeMap<ImagePath, Item>) -> Result<Self> {
+    fn new(
+        view: &dyn View,
+        name: &str,
+        items: impl Iterator<Item = (ImagePath, Item)>,
+    ) -> Result<Self> {
         let data = ImagePath::fixed(DATA_ROOT).join(name)?;
         let read = |file| view.read_text(&data.join(file)?, TEXT_LIMIT);
         let manifest =
@@ -99,16 +103,16 @@ impl Contents {
 
         let mut listing = String::new();
         for (path, item) in items {
-            let (kind, mut detail) = match item {
-                Item::Directory => ("directory", "-".to_owned()),
-                Item::File(digest) => ("file", digest.to_string()),
-                Item::Link(target) => ("link", target.clone()),
+            let (kind, detail): (_, &dyn Display) = match &item {
+                Item::Directory => ("directory", &"-"),
+                Item::File(digest) => ("file", digest),
+                Item::Link(target) => ("link", target),
             };
-            if meant.contains(path.as_str()) {
-                detail = "meant".to_owned();
-            }
-            let fits_a_line = !format!("{detail}{path}").contains(char::is_control);
-            if fits_a_line && !path.is_root() && !is_inert(path) && !is_wiring(path) {
+            let is_meant = meant.contains(path.as_str());
+            let detail = if is_meant { &"meant" } else { detail };
+            let breaks_the_line = path.as_str().contains(char::is_control)
+                || matches!(&item, Item::Link(target) if !is_meant && target.contains(char::is_control));
+            if !breaks_the_line && !path.is_root() && !is_inert(&path) && !is_wiring(&path) {
                 writeln!(listing, "{kind}\t{detail}\t{path}")?;
             }
         }

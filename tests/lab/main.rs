@@ -21,6 +21,7 @@ mod pods;
 mod registry;
 mod reproducible;
 mod rollout;
+mod runsc;
 mod scarcity;
 mod signing;
 mod targets;

@@ -14,7 +14,7 @@ use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session}
 use crate::build::{own, source};
 use crate::extension::manifest::to_pretty_json;
 use crate::image::archive;
-use crate::image::tree::SecretKind;
+use crate::image::tree::Content;
 use crate::recipe::{self, LocalPath, Original, SourceKind};
 use crate::remote::net;
 use crate::support::digest::Sha256;
@@ -159,7 +159,7 @@ fn has_unused_secrets(
                 let unused = entry
                     .content()
                     .filter(|content| !used.contains(&content.sha256()));
-                let Some(kind) = unused.map(SecretKind::of).transpose()?.flatten() else {
+                let Some(kind) = unused.and_then(Content::secret) else {
                     continue;
                 };
                 let (name, source) = (text::yaml_word(path.relative()), pinned.source);

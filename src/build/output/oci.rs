@@ -169,7 +169,7 @@ impl Writer<'_> {
         number: usize,
         task: &dyn Task,
     ) -> Result<(Checksum, Sha256)> {
-        let fingerprint = layer.fingerprint()?;
+        let fingerprint = layer.fingerprint();
         let blob = || {
             let inputs = format!("layer {:?} {fingerprint}", self.encoding);
             let write = || self.blob(layer, number, task);

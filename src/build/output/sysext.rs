@@ -118,8 +118,8 @@ fn write_image(
         let verity = protect(build, image, &name, &fill(verity::DATA_START)?, failure)?;
         (folder.record(&name, hash()?)?, Some(verity))
     } else {
-        let (time, tree) = (build.manifest.epoch, format::fingerprint(&image.tree));
-        let inputs = format!("sysext {settings:?} {time} {tree}");
+        let tree = format::fingerprint(image.tree.iter(), build.manifest.epoch);
+        let inputs = format!("sysext {settings:?} {tree}");
         let write = || fill(0).and_then(|_| hash());
         let checksum = reuse::or_write(build.store, folder, &inputs, |_| name.clone(), write)?;
         (checksum, None)

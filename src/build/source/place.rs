@@ -7,7 +7,7 @@ use super::payload::Part;
 use crate::image::store::{Limits, PreparedEntry, PreparedKind};
 use crate::image::tree::view::{DirectoryResolver, follow};
 use crate::image::tree::{
-    Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Secret, SecretKind, Sensitive, Stray,
+    Content, Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Secret, Sensitive, Stray,
     StrayReason, Tree, View,
 };
 use crate::recipe::SourceDefinition;
@@ -150,11 +150,13 @@ impl<'a> Placer<'a> {
         if node.content().is_some() {
             node.mode = self.filter.file_mode(&path).unwrap_or(node.mode);
         }
-        let is_own = self
-            .tree
-            .get(&path)
-            .is_some_and(|earlier| earlier.origin == self.origin);
-        if wish == Wish::Exact && self.exact.insert(path.clone()) && is_own {
+        if wish == Wish::Exact
+            && self.exact.insert(path.clone())
+            && self
+                .tree
+                .get(&path)
+                .is_some_and(|earlier| earlier.origin == self.origin)
+        {
             self.tree.remove_leaf(&path);
         }
         if !is_directory {
@@ -171,6 +173,10 @@ impl<'a> Placer<'a> {
         entry: &PreparedEntry,
         access: Access<'_>,
     ) -> Result<()> {
+        let has_secret = entry.content().and_then(Content::secret).is_some();
+        if !has_secret && !access.was_private && self.sensitive.is_empty() {
+            return Ok(());
+        }
         let is_directory = matches!(entry.kind, PreparedKind::Directory);
         let path = if is_directory {
             self.folder(asked)?
@@ -184,7 +190,7 @@ impl<'a> Placer<'a> {
         else {
             return Ok(());
         };
-        let (mode, secret) = (node.mode, node.content().map(SecretKind::of).transpose()?);
+        let (mode, secret) = (node.mode, node.content().and_then(Content::secret));
         let has_mode = access.has_mode || self.filter.gives_mode(&path, is_directory);
         let Sensitive { secrets, opened } = &mut self.sensitive;
         // A file may replace one that was placed in bulk.
@@ -192,7 +198,7 @@ impl<'a> Placer<'a> {
         if !is_directory {
             opened.remove(&path);
         }
-        if let Some(kind) = secret.flatten() {
+        if let Some(kind) = secret {
             if !has_mode {
                 self.tree.set_mode(&path, mode.for_owner_only());
             }
@@ -239,7 +245,12 @@ impl<'a> Placer<'a> {
         let Some(parent) = path.parent() else {
             return Ok(path.clone());
         };
-        let real = self.folder(&parent)?.join(path.name())?;
+        let directory = self.folder(&parent)?;
+        let real = if directory == parent {
+            path.clone()
+        } else {
+            directory.join(path.name())?
+        };
         if MOVED.contains(&real.as_str()) {
             return ImagePath::fixed("/usr").join(real.name());
         }

@@ -293,7 +293,11 @@ fn place_under(
         _ => Wish::Bulk,
     };
     part.entries.iter().try_for_each(|(path, entry)| {
-        let to = folder.join(path.relative())?;
+        let to = if folder.is_root() {
+            path.clone()
+        } else {
+            folder.join(path.relative())?
+        };
         placer.place_from(path, &to, &with_mode(entry, mode, part.shape, &to), wish)?;
         Taken::whole(path, entry, part).guard(&to, mode, false, placer)
     })

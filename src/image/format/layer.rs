@@ -76,16 +76,9 @@ impl<'t> Layer<'t> {
         contents.map(Content::size).sum()
     }
 
-    /// A digest that is equal for two layers exactly when their tars are. It reads no file.
-    pub fn fingerprint(&self) -> io::Result<Sha256> {
-        let mut summary = Hashing::new(io::sink());
-        for member in self.members() {
-            summary.write_all(&member.header)?;
-            if let Some(content) = member.body {
-                summary.write_all(&content.sha256().0)?;
-            }
-        }
-        Ok(summary.checksum().sha256)
+    /// A digest that is equal for two layers only if their tars are. It reads no file.
+    pub fn fingerprint(&self) -> Sha256 {
+        super::fingerprint(self.nodes.iter().copied(), self.time)
     }
 
     /// Returns the checksum of what it wrote.

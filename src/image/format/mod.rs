@@ -17,7 +17,7 @@ use std::collections::HashMap;
 pub use raw::{Raw, has_private_file, walk};
 use sha2::Digest;
 
-use crate::image::tree::{InodeKey, Kind, Node, Tree};
+use crate::image::tree::{ImagePath, InodeKey, Kind, Node, Tree};
 use crate::support::digest::Sha256;
 
 /// The files that have several names among `nodes`, and how many each has.
@@ -45,33 +45,40 @@ pub fn seed(tree: &Tree) -> Sha256 {
     Sha256(hasher.finalize().into())
 }
 
-/// A digest that is equal for two trees only if their file systems are. It reads no file.
-pub fn fingerprint(tree: &Tree) -> Sha256 {
-    let mut hasher = sha2::Sha256::new();
-    let mut field = |bytes: &[u8]| {
-        hasher.update(bytes.len().to_le_bytes());
-        hasher.update(bytes);
-    };
-    let mut first_names = HashMap::new();
-    for (path, node) in tree.iter() {
+/// A digest that is equal for two lists of nodes only if their images are, for one `time`. It reads no file.
+pub fn fingerprint<'t>(
+    nodes: impl Iterator<Item = (&'t ImagePath, &'t Node)>,
+    time: u32,
+) -> Sha256 {
+    let mut hasher = sha2::Sha256::new_with_prefix(time.to_le_bytes());
+    let mut first_numbers = HashMap::with_capacity(nodes.size_hint().0);
+    let mut record = Vec::new();
+    for (number, (path, node)) in nodes.enumerate() {
         let (kind, value): (_, &[u8]) = match &node.kind {
-            Kind::Directory => (b"d", &[]),
-            Kind::File(content) => (b"f", &content.sha256().0),
-            Kind::Symlink(target) => (b"l", target.as_str().as_bytes()),
+            Kind::Directory => (b'd', &[]),
+            Kind::File(content) => (b'f', &content.sha256().0),
+            Kind::Symlink(target) => (b'l', target.as_str().as_bytes()),
         };
-        let first_name = node
-            .inode_key()
-            .map_or(path, |key| *first_names.entry(key).or_insert(path));
-        field(path.as_str().as_bytes());
-        field(first_name.as_str().as_bytes());
-        field(&node.mode.bits().to_le_bytes());
-        field(kind);
-        field(value);
+        let first_number = match node.inode_key() {
+            Some(key) => *first_numbers.entry(key).or_insert(number),
+            None => number,
+        };
+        record.clear();
+        record.push(kind);
+        record.extend(node.mode.bits().to_le_bytes());
+        record.extend(first_number.to_le_bytes());
+        let mut add_field = |bytes: &[u8]| {
+            record.extend((bytes.len() as u32).to_le_bytes());
+            record.extend_from_slice(bytes);
+        };
+        add_field(path.as_str().as_bytes());
+        add_field(value);
         for (name, value) in node.xattrs.as_deref().into_iter().flatten() {
-            field(name.as_bytes());
-            field(value);
+            add_field(name.as_bytes());
+            add_field(value);
         }
-        field(&[]);
+        add_field(&[]);
+        hasher.update(&record);
     }
     Sha256(hasher.finalize().into())
 }

@@ -10,7 +10,7 @@ use super::layer::{Encoding, Layer};
 use super::squashfs::{self, Compressor};
 use super::verity::{self, Hashed, Signature};
 use super::{Raw, erofs, walk};
-use crate::image::tree::content::{Extent, compress_frame};
+use crate::image::tree::content::{Extent, Traits, compress_frame};
 use crate::image::tree::{
     BLOCK_SIZE, Content, ImagePath, MemberKind, Mode, Node, Origin, Tree, Xattrs,
 };
@@ -179,8 +179,7 @@ fn huge() -> Tree {
         "/huge",
         Content::stored(
             checksum,
-            [0; 4],
-            false,
+            Traits::of(&[], false),
             Arc::new(data),
             Extent::Frames(frames),
         ),
@@ -230,9 +229,7 @@ fn a_fingerprint_follows_all_that_is_in_the_tar() {
             ImagePath::fixed(path),
             Node::file(Content::from_bytes(text), mode, Origin::Wiring),
         );
-        Layer::of_each_origin(&tree, time)[&Origin::Wiring]
-            .fingerprint()
-            .unwrap()
+        Layer::of_each_origin(&tree, time)[&Origin::Wiring].fingerprint()
     };
     let first = fingerprint("/a", "x", Mode::FILE, 0);
     assert_eq!(first, fingerprint("/a", "x", Mode::FILE, 0));
@@ -255,7 +252,7 @@ fn a_trees_fingerprint_follows_all_that_is_in_the_image() {
         let mut tree = Tree::new();
         tree.insert(ImagePath::fixed("/a"), first.clone());
         tree.insert(ImagePath::fixed(path), second);
-        super::fingerprint(&tree)
+        super::fingerprint(tree.iter(), TIME)
     };
     let cases = [
         ("/b", file("x", Mode::FILE)),

@@ -1,11 +1,11 @@
 //! A prepared source: what one pass over a source leaves behind for every later stage and build.
 //!
-//! Its file holds the contents, then one JSON record for each member, then a trailer: the records'
+//! Its file holds the contents, then a record for each member after its length, then a trailer: the records'
 //! offset, the shape, and a digest of the key and all that came before.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use super::cache::{Store, damaged};
 use super::handles::HeldData;
 use super::layout::{PREPARED, mark_used};
-use crate::image::tree::content::{Extent, compress_frame, is_hole, magic_of};
+use crate::image::tree::content::{Extent, Traits, compress_frame, is_hole};
 use crate::image::tree::{
     BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Node, Origin, Tree,
 };
@@ -25,7 +25,9 @@ use crate::support::error::{Context, Result, error};
 use crate::support::parallel::Ordered;
 
 /// Raise this whenever the same input would give another prepared source.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+/// A damaged length must not exhaust memory. This much lists the blocks of a file of a terabyte.
+const MAX_RECORD_SIZE: usize = 64 << 20;
 const TRAILER_SIZE: u64 = 8 + 1 + 32;
 
 /// Names a prepared source by its input and by the way that was read.
@@ -126,13 +128,16 @@ impl PreparedSource {
                 Stored::Directory => PreparedKind::Directory,
                 Stored::Symlink(target) => PreparedKind::Symlink(target),
                 Stored::Special => PreparedKind::Special,
-                Stored::File(checksum, magic, extent, had_capabilities) => {
-                    let (file, extent) = (data.file.clone(), extent.moved_to(data.start));
+                Stored::File(stored) => {
+                    let checksum = Checksum {
+                        size: stored.size,
+                        sha256: Sha256(stored.sha256),
+                    };
+                    let extent = stored.extent.moved_to(data.start);
                     PreparedKind::File(Content::stored(
                         checksum,
-                        magic,
-                        had_capabilities,
-                        file,
+                        stored.traits,
+                        data.file.clone(),
                         extent,
                     ))
                 }
@@ -161,11 +166,18 @@ struct Record(ImagePath, Mode, Stored);
 #[derive(Serialize, Deserialize)]
 enum Stored {
     Directory,
-    /// The checksum, the first bytes, the place, and whether the file had capabilities.
-    File(Checksum, [u8; 4], Extent, bool),
+    File(StoredFile),
     Symlink(LinkTarget),
     HardLink(ImagePath),
     Special,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFile {
+    size: u64,
+    sha256: [u8; 32],
+    traits: Traits,
+    extent: Extent,
 }
 
 impl Store {
@@ -174,13 +186,19 @@ impl Store {
         let path = self.path(PREPARED, key.0);
         let file = disk::open(&path)?;
         mark_used(&path);
-        let (shape, records) = verify(&file, key).map_err(|_| damaged(&path))?;
-        let mut index = file.try_clone()?;
-        let data = self.hold(file, records.start)?;
-        index.seek(SeekFrom::Start(records.start))?;
-        let lines = BufReader::new(index.take(records.end - records.start)).lines();
-        let records = lines.map(|line| Ok(serde_json::from_str(&line?)?));
-        PreparedSource::from_records(shape, data, records).map_err(|_| damaged(&path))
+        let trailer = Trailer::read(&file).map_err(|_| damaged(&path))?;
+        let data = self.hold(file.try_clone()?, trailer.records.start)?;
+        // The records are decoded while the file is hashed, and count only if its digest is right.
+        let (body, prepared) = std::thread::scope(|scope| {
+            let hashing = scope.spawn(|| Checksum::of_reader(Section::of(&file, trailer.sealed())));
+            let records = read_records(Section::of(&file, trailer.records.clone()));
+            let prepared = PreparedSource::from_records(trailer.shape, data, records);
+            (hashing.join(), prepared)
+        });
+        match (body, prepared) {
+            (Ok(Ok(body)), Ok(prepared)) if key.seal(body.sha256) == trailer.seal => Ok(prepared),
+            _ => Err(damaged(&path)),
+        }
     }
 
     pub fn prepared_writer(&self) -> Result<PreparedWriter<'_>> {
@@ -195,27 +213,76 @@ impl Store {
     }
 }
 
-/// Verifies a prepared source against its trailer, and returns its shape and where its records lie.
-fn verify(file: &File, key: PreparedKey) -> Result<(Shape, Range<u64>)> {
-    let unsound = || error!("the prepared source does not match its digest");
-    let trailer_at = file
-        .metadata()?
-        .len()
-        .checked_sub(TRAILER_SIZE)
-        .ok_or_else(unsound)?;
-    let (mut records_at, mut shape, mut seal) = ([0; 8], [0], [0; 32]);
-    file.read_exact_at(&mut records_at, trailer_at)?;
-    file.read_exact_at(&mut shape, trailer_at + 8)?;
-    file.read_exact_at(&mut seal, trailer_at + 9)?;
-    if key.seal(Checksum::of_reader(file.take(trailer_at + 9))?.sha256) != Sha256(seal) {
-        return Err(unsound());
+struct Trailer {
+    records: Range<u64>,
+    shape: Shape,
+    seal: Sha256,
+}
+
+impl Trailer {
+    fn read(file: &File) -> Result<Self> {
+        let unsound = || error!("the prepared source has no trailer");
+        let size = file.metadata()?.len();
+        let start = size.checked_sub(TRAILER_SIZE).ok_or_else(unsound)?;
+        let (mut records_at, mut shape, mut seal) = ([0; 8], [0], [0; 32]);
+        file.read_exact_at(&mut records_at, start)?;
+        file.read_exact_at(&mut shape, start + 8)?;
+        file.read_exact_at(&mut seal, start + 9)?;
+        let shapes = [Shape::Plain, Shape::Archive, Shape::Package, Shape::Layer];
+        Ok(Self {
+            records: u64::from_le_bytes(records_at).min(start)..start,
+            shape: *shapes.get(usize::from(shape[0])).ok_or_else(unsound)?,
+            seal: Sha256(seal),
+        })
     }
-    let shapes = [Shape::Plain, Shape::Archive, Shape::Package, Shape::Layer];
-    let shape = *shapes.get(usize::from(shape[0])).ok_or_else(unsound)?;
-    Ok((
-        shape,
-        u64::from_le_bytes(records_at).min(trailer_at)..trailer_at,
-    ))
+
+    /// The seal covers everything in the file but itself.
+    fn sealed(&self) -> Range<u64> {
+        0..self.records.end + 9
+    }
+}
+
+/// Reads a range of a file without moving the file's position, so that threads can share the file.
+struct Section<'a> {
+    file: &'a File,
+    unread: Range<u64>,
+}
+
+impl<'a> Section<'a> {
+    fn of(file: &'a File, unread: Range<u64>) -> Self {
+        Self { file, unread }
+    }
+}
+
+impl Read for Section<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.unread.end - self.unread.start).min(buffer.len() as u64) as usize;
+        let count = self
+            .file
+            .read_at(&mut buffer[..wanted], self.unread.start)?;
+        self.unread.start += count as u64;
+        Ok(count)
+    }
+}
+
+fn read_records(input: impl Read) -> impl Iterator<Item = Result<Record>> {
+    let mut input = BufReader::with_capacity(64 << 10, input);
+    let mut bytes = Vec::new();
+    let mut next = move || {
+        if input.fill_buf()?.is_empty() {
+            return Ok(None);
+        }
+        let mut length = [0; 4];
+        input.read_exact(&mut length)?;
+        let length = u32::from_le_bytes(length) as usize;
+        if length > MAX_RECORD_SIZE {
+            return Err(error!("a record is too long"));
+        }
+        bytes.resize(length, 0);
+        input.read_exact(&mut bytes)?;
+        Ok(Some(postcard::from_bytes(&bytes)?))
+    };
+    std::iter::from_fn(move || next().transpose())
 }
 
 /// Hashes members as they stream in, while the shared pool compresses their blocks.
@@ -264,25 +331,26 @@ impl PreparedWriter<'_> {
     ) -> Result<Checksum> {
         let mut reader = Hashing::new(reader);
         let mut block = self.read_block(&mut reader, &path)?;
-        let magic = magic_of(&block);
+        let traits = Traits::of(&block, has_capabilities);
+        let stored = |Checksum { size, sha256 }, extent| {
+            Stored::File(StoredFile {
+                size,
+                sha256: sha256.0,
+                traits,
+                extent,
+            })
+        };
         if block.len() < BLOCK_SIZE {
-            let extent = Extent::Plain {
-                offset: self.append(&block)?,
-            };
+            let (checksum, offset) = (reader.checksum(), self.append(&block)?);
             self.records.push(Record(
                 path,
                 mode,
-                Stored::File(reader.checksum(), magic, extent, has_capabilities),
+                stored(checksum, Extent::Plain { offset }),
             ));
-            return Ok(reader.checksum());
+            return Ok(checksum);
         }
         let number = self.records.len();
-        let pending = Stored::File(
-            reader.checksum(),
-            magic,
-            Extent::Frames(Vec::new()),
-            has_capabilities,
-        );
+        let pending = stored(reader.checksum(), Extent::Frames(Vec::new()));
         self.records.push(Record(path.clone(), mode, pending));
         while !block.is_empty() {
             let compress = move || {
@@ -296,10 +364,11 @@ impl PreparedWriter<'_> {
             }
             block = self.read_block(&mut reader, &path)?;
         }
-        if let Some(Record(_, _, Stored::File(checksum, ..))) = self.records.get_mut(number) {
-            *checksum = reader.checksum();
+        let checksum = reader.checksum();
+        if let Some(Record(_, _, Stored::File(file))) = self.records.get_mut(number) {
+            (file.size, file.sha256) = (checksum.size, checksum.sha256.0);
         }
-        Ok(reader.checksum())
+        Ok(checksum)
     }
 
     fn read_block(&mut self, reader: &mut impl Read, path: &ImagePath) -> Result<Vec<u8>> {
@@ -312,8 +381,8 @@ impl PreparedWriter<'_> {
 
     fn append_frame(&mut self, number: usize, frame: &[u8]) -> Result<()> {
         let offset = self.append(frame)?;
-        if let Some(Record(_, _, Stored::File(_, _, Extent::Frames(frames), _))) =
-            self.records.get_mut(number)
+        if let Some(Record(_, _, Stored::File(file))) = self.records.get_mut(number)
+            && let Extent::Frames(frames) = &mut file.extent
         {
             frames.push((offset, frame.len() as u32));
         }
@@ -338,9 +407,9 @@ impl PreparedWriter<'_> {
         let records = std::mem::take(&mut self.records);
         let records_at = self.written;
         for record in &records {
-            let mut line = serde_json::to_vec(record)?;
-            line.push(b'\n');
-            self.append(&line)?;
+            let bytes = postcard::to_stdvec(record)?;
+            self.append(&u32::try_from(bytes.len())?.to_le_bytes())?;
+            self.append(&bytes)?;
         }
         self.append(&records_at.to_le_bytes())?;
         self.append(&[shape as u8])?;

@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use super::secret::SecretKind;
 use crate::support::digest::{Checksum, Sha256};
 
 /// Contents are cut into blocks of this size, which is also the squashfs block size.
@@ -72,20 +73,35 @@ pub struct Content(Arc<Inner>);
 #[derive(Clone, Debug)]
 struct Inner {
     checksum: Checksum,
-    magic: [u8; 4],
-    had_capabilities: bool,
+    traits: Traits,
     body: Body,
+}
+
+/// What is learnt about a file while its source is read, so that no later build has to read it for that.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Traits {
+    magic: [u8; 4],
+    secret: Option<SecretKind>,
+    had_capabilities: bool,
+}
+
+impl Traits {
+    /// `start` is the whole file, or at least its first block.
+    pub fn of(start: &[u8], had_capabilities: bool) -> Self {
+        // Programs and large files are not searched: a key in one is nearly always test data.
+        let is_searched = start.len() < BLOCK_SIZE && !start.starts_with(b"\x7fELF");
+        Self {
+            magic: std::array::from_fn(|index| start.get(index).copied().unwrap_or(0)),
+            secret: is_searched.then(|| SecretKind::of(start)).flatten(),
+            had_capabilities,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 enum Body {
     Memory(Vec<u8>),
     Stored(Arc<File>, Extent),
-}
-
-/// The first four bytes, padded with zeros.
-pub fn magic_of(bytes: &[u8]) -> [u8; 4] {
-    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
 /// Whether these first bytes are those of an ELF program or a script.
@@ -99,24 +115,16 @@ impl Content {
         let bytes = bytes.into();
         Self(Arc::new(Inner {
             checksum: Checksum::of(&bytes),
-            magic: magic_of(&bytes),
-            had_capabilities: false,
+            traits: Traits::of(&bytes, false),
             body: Body::Memory(bytes),
         }))
     }
 
-    pub fn stored(
-        checksum: Checksum,
-        magic: [u8; 4],
-        had_capabilities: bool,
-        data: Arc<File>,
-        extent: Extent,
-    ) -> Self {
+    pub fn stored(checksum: Checksum, traits: Traits, data: Arc<File>, extent: Extent) -> Self {
         let body = Body::Stored(data, extent);
         Self(Arc::new(Inner {
             checksum,
-            magic,
-            had_capabilities,
+            traits,
             body,
         }))
     }
@@ -135,16 +143,21 @@ impl Content {
 
     /// The first four bytes, known without reading.
     pub fn magic(&self) -> [u8; 4] {
-        self.0.magic
+        self.0.traits.magic
+    }
+
+    /// The kind of secret that the file holds, known without reading.
+    pub fn secret(&self) -> Option<SecretKind> {
+        self.0.traits.secret
     }
 
     pub fn mark_capabilities(&mut self) {
-        Arc::make_mut(&mut self.0).had_capabilities = true;
+        Arc::make_mut(&mut self.0).traits.had_capabilities = true;
     }
 
     /// Whether the source gave the file Linux capabilities, which no image of ours carries.
     pub fn had_capabilities(&self) -> bool {
-        self.0.had_capabilities
+        self.0.traits.had_capabilities
     }
 
     /// Whether the kernel would take the file for an ELF program or a script.

@@ -13,7 +13,7 @@ mod secret;
 mod tests;
 pub mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::fmt;
 use std::sync::Arc;
 
@@ -107,8 +107,15 @@ pub enum Kind {
 
 /// A key that is equal for the names of one hard-linked file. It differs from run to run, so it must
 /// never decide an order.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 pub struct InodeKey<'a>(usize, Mode, &'a Origin, Option<&'a Xattrs>);
+
+/// The content's identity alone tells nearly all keys apart, and is much quicker to hash than the rest.
+impl std::hash::Hash for InodeKey<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 impl Node {
     pub fn directory(origin: Origin) -> Self {
@@ -238,27 +245,32 @@ impl Tree {
     }
 
     fn put(&mut self, path: ImagePath, node: Node) {
-        if let Some(earlier) = self.get(&path) {
-            if earlier.agrees_with(&node) {
+        let earlier = match self.nodes.entry(path.clone()) {
+            btree_map::Entry::Occupied(place) => place.into_mut(),
+            btree_map::Entry::Vacant(place) => {
+                place.insert(node);
                 return;
             }
-            self.conflicts.push(Conflict {
-                path: path.clone(),
-                earlier: earlier.origin.clone(),
-                later: node.origin.clone(),
-            });
-            if path.is_root() {
-                return;
-            }
-            let inside: Vec<_> = self
-                .descendants(&path)
-                .map(|(path, _)| path.clone())
-                .collect();
-            for path in inside {
-                self.nodes.remove(&path);
-            }
+        };
+        if earlier.agrees_with(&node) {
+            return;
         }
-        self.nodes.insert(path, node);
+        self.conflicts.push(Conflict {
+            path: path.clone(),
+            earlier: earlier.origin.clone(),
+            later: node.origin.clone(),
+        });
+        if path.is_root() {
+            return;
+        }
+        *earlier = node;
+        let inside: Vec<_> = self
+            .descendants(&path)
+            .map(|(path, _)| path.clone())
+            .collect();
+        for path in inside {
+            self.nodes.remove(&path);
+        }
     }
 
     /// Takes out a file or a link, so that another may stand there without a conflict.

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::support::error::{Error, Result, error};
 use crate::support::text::serde_as_text;
@@ -16,7 +17,7 @@ pub const MAX_PATH: usize = 4095;
 ///
 /// Paths sort part by part, so a folder is followed by all that it holds, in bytewise order of names.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct ImagePath(Box<str>);
+pub struct ImagePath(Arc<str>);
 
 impl ImagePath {
     pub fn root() -> Self {
@@ -82,9 +83,13 @@ impl ImagePath {
 
     /// What follows `folder`, without a leading `/`, if this path is `folder` or lies in it.
     pub fn below(&self, folder: impl AsRef<str>) -> Option<&str> {
-        match self.0.strip_prefix(folder.as_ref().trim_end_matches('/'))? {
-            "" => Some(""),
-            rest => rest.strip_prefix('/'),
+        let folder = folder.as_ref();
+        let folder = folder.strip_suffix('/').unwrap_or(folder);
+        // One byte rules out most paths, which spares comparing the rest.
+        match self.0.as_bytes().get(folder.len()) {
+            None => (*self.0 == *folder).then_some(""),
+            Some(b'/') => self.0.strip_prefix(folder)?.get(1..),
+            Some(_) => None,
         }
     }
 

@@ -7,10 +7,9 @@ use memchr::memmem;
 use pgp::composed::{Deserializable, SignedSecretKey};
 use serde_json::Value;
 
-use super::{BLOCK_SIZE, Content, ImagePath};
-use crate::support::error::Result;
+use super::ImagePath;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum SecretKind {
     PrivateKey,
     RegistryLogin,
@@ -32,16 +31,14 @@ pub struct Sensitive {
     pub opened: BTreeSet<ImagePath>,
 }
 
-impl SecretKind {
-    /// Programs and large files are not searched: a key in one is nearly always test data.
-    pub fn of(content: &Content) -> Result<Option<Self>> {
-        if content.size() >= BLOCK_SIZE as u64 || content.magic() == *b"\x7fELF" {
-            return Ok(None);
-        }
-        Ok(Self::of_bytes(&content.block(0)?))
+impl Sensitive {
+    pub fn is_empty(&self) -> bool {
+        self.secrets.is_empty() && self.opened.is_empty()
     }
+}
 
-    fn of_bytes(bytes: &[u8]) -> Option<Self> {
+impl SecretKind {
+    pub(super) fn of(bytes: &[u8]) -> Option<Self> {
         if has_pem_key(bytes) || is_der_key(bytes) || is_openpgp_key(bytes) {
             return Some(Self::PrivateKey);
         }
@@ -135,7 +132,7 @@ mod tests {
         ];
         for (number, bytes) in forms.iter().enumerate() {
             assert_eq!(
-                SecretKind::of_bytes(bytes),
+                SecretKind::of(bytes),
                 Some(SecretKind::PrivateKey),
                 "{number}"
             );
@@ -148,7 +145,7 @@ mod tests {
             r#"{"auths": {"example.org": {}}, "credsStore": "pass"}"#.into(),
         ];
         for (number, bytes) in harmless.iter().enumerate() {
-            assert_eq!(SecretKind::of_bytes(bytes), None, "{number}");
+            assert_eq!(SecretKind::of(bytes), None, "{number}");
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Each check passes on a good recipe, and finds its fault in a broken one.
 
 mod containerd;
-mod elf;
 mod files;
 mod handlers;
 mod hints;
@@ -9,7 +8,7 @@ mod programs;
 mod recipes;
 mod selection;
 
-use elf::Elf;
+use testkit::elf::Elf;
 use testkit::*;
 
 const ROOTFS: &str = "rootfs: root";

@@ -3,6 +3,7 @@
 pub mod apt_repository;
 mod archives;
 pub mod audited;
+pub mod elf;
 pub mod generated;
 mod image;
 pub mod mock_registry;

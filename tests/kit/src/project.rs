@@ -21,6 +21,12 @@ pub struct Project {
     folder: tempfile::TempDir,
 }
 
+impl Default for Project {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Project {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();

@@ -21,6 +21,12 @@ pub struct Key {
     pub hash: HashAlgorithm,
 }
 
+impl Default for Key {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Key {
     pub fn new() -> Self {
         Self::generate(KeyType::Ed25519Legacy, false)

@@ -1,5 +1,8 @@
 //! An entry to each parser of ours, for `fuzz/run`. A parser may refuse any bytes, and must not panic or hang.
 
+#[cfg(test)]
+mod tests;
+
 use std::io::{self, Cursor, Read, Write};
 use std::sync::Arc;
 
@@ -15,9 +18,9 @@ use crate::support::progress::Silent;
 use crate::support::text;
 use crate::{recipe, wiring};
 
-type Target = fn(&[u8]) -> Result<()>;
+type FuzzTarget = fn(&[u8]) -> Result<()>;
 
-const TARGETS: &[(&str, Target)] = &[
+const TARGETS: &[(&str, FuzzTarget)] = &[
     ("recipe", recipe),
     ("dropin", dropin),
     ("words", words),
@@ -39,7 +42,7 @@ pub fn run(name: &str, bytes: &[u8]) {
         panic!("there is no target `{name}`");
     };
     if let Err(error) = target(bytes) {
-        // A message points into the text, and may miss.
+        // Rendering is fuzzed too, because a message points into the text and may miss.
         crate::cli::render::text(&error, annotate_snippets::Level::ERROR, false);
     }
 }
@@ -81,8 +84,8 @@ fn dropin(bytes: &[u8]) -> Result<()> {
 /// The parsers of a line or a few. What one accepts, it reads back from its own spelling.
 fn words(bytes: &[u8]) -> Result<()> {
     fn round_trip<T: std::str::FromStr + ToString>(text: &str) {
-        if let Ok(spelled) = text.parse::<T>().map(|it| it.to_string()) {
-            let again = spelled.parse::<T>().ok().map(|it| it.to_string());
+        if let Ok(spelled) = text.parse::<T>().map(|value| value.to_string()) {
+            let again = spelled.parse::<T>().ok().map(|value| value.to_string());
             assert_eq!(again, Some(spelled));
         }
     }
@@ -154,25 +157,4 @@ fn image(bytes: &[u8]) -> Result<()> {
 fn program(bytes: &[u8]) -> Result<()> {
     output::sbom::go::read(Cursor::new(bytes));
     check::elf::Elf::read(Cursor::new(bytes)).map(drop)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// `fuzz/findings/` is there once an input has broken a target. To most targets a recipe is noise.
-    #[test]
-    fn no_target_breaks_on_a_recipe_or_a_finding() {
-        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        let findings = Some(root.join("fuzz/findings")).filter(|folder| folder.exists());
-        for folder in findings.into_iter().chain([root.join("src/recipe/tests")]) {
-            for path in crate::support::disk::list(&folder).unwrap() {
-                let bytes = std::fs::read(&path).unwrap();
-                for (name, _) in TARGETS {
-                    run(name, &bytes);
-                    run(name, &bytes[..bytes.len() / 2]);
-                }
-            }
-        }
-    }
 }
