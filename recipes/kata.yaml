@@ -24,7 +24,7 @@ sources:
       - {from: "opt/kata/{libexec,runtime-rs}", to: /usr/lib/kata/}
       - {from: "opt/kata/bin/qemu-system-{x86_64,aarch64}", to: /usr/lib/kata/bin/}
       - {from: "opt/kata/share/{aavmf,kata-containers,kata-qemu}", to: /usr/lib/kata/share/}
-      # QEMU has the folder of its firmware compiled in, so Kata starts it through a script.
+      # QEMU has the directory of its firmware compiled in, so Kata starts it through a script.
       - from: opt/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
         to: /usr/lib/kata/share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml
         replace:

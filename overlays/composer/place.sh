@@ -1,6 +1,6 @@
 #!/bin/sh
-# For runtimes that read a folder of drop-ins: copies each extension's file there before the unit starts.
-#   k3s|rke2|k0s|crio UNIT   fills that system's folders
+# For runtimes that read a directory of drop-ins: copies each extension's file there before the unit starts.
+#   k3s|rke2|k0s|crio UNIT   fills that system's directories
 #   sweep                    empties them again
 # A link would not do: once the extension is gone, one that dangles stops containerd.
 
@@ -26,7 +26,7 @@ sweep() {
 	done
 }
 
-# Empties folder $1 of our files, now and when the unit stops.
+# Empties directory $1 of our files, now and when the unit stops.
 claim() {
 	sweep "$1"
 	printf '%s\n' "$1" >>"$state/folders"
@@ -42,7 +42,7 @@ put() {
 	fi
 }
 
-# Puts each extension's file $1 into folder $2, under a name with suffix $3, through the sed script $4.
+# Puts each extension's file $1 into directory $2, under a name with suffix $3, through the sed script $4.
 fill() {
 	for source in /usr/lib/nodegraft/v1/*/"$1.$driver.toml"; do
 		[ -f "$source" ] || continue

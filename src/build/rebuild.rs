@@ -22,7 +22,7 @@ pub fn require_same(original: &Subject, rebuilt: &Subject) -> Result<()> {
             let is_rebuilt = |digest| new.values().any(|rebuilt| rebuilt == digest);
             differing.retain(|name| old.get(*name).is_some_and(|digest| !is_rebuilt(digest)));
         }
-        Subject::Folder(_) => differing.retain(|name| old.get(*name) != new.get(*name)),
+        Subject::Directory(_) => differing.retain(|name| old.get(*name) != new.get(*name)),
     }
     if differing.is_empty() {
         return Ok(());
@@ -59,8 +59,8 @@ fn digests(subject: &Subject) -> Result<BTreeMap<String, Sha256>> {
             let digest = Checksum::of_file(&sysext.path)?.sha256;
             Ok([(sysext.path.display().to_string(), digest)].into())
         }
-        Subject::Folder(folder) => {
-            let path = folder.path.join(SUMS_FILE);
+        Subject::Directory(directory) => {
+            let path = directory.path.join(SUMS_FILE);
             let bytes =
                 std::fs::read(&path).map_err(|cause| disk::failure("read", &path, cause))?;
             Ok(parse_sums(&bytes))

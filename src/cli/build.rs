@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with = "lock")]
     bundle: Option<PathBuf>,
 
-    /// Receives a folder for each recipe
+    /// Receives a directory for each recipe
     #[arg(long, short, value_name = "DIR", default_value = "output")]
     output: PathBuf,
 
@@ -67,16 +67,17 @@ pub struct Inputs {
     #[arg(long)]
     locked: bool,
 
-    /// Use only the cache and mirror folders
+    /// Use only the cache and mirror directories
     #[arg(long)]
     pub offline: bool,
 }
 
 impl Inputs {
     pub fn policy(&self) -> LockPolicy {
-        match self.locked {
-            true => LockPolicy::Locked,
-            false => LockPolicy::Resolve(Update::Nothing),
+        if self.locked {
+            LockPolicy::Locked
+        } else {
+            LockPolicy::Resolve(Update::Nothing)
         }
     }
 
@@ -89,7 +90,10 @@ impl Inputs {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    let verity_signer = (args.verity_key.as_deref().zip(args.verity_cert.as_deref()))
+    let verity_signer = args
+        .verity_key
+        .as_deref()
+        .zip(args.verity_cert.as_deref())
         .map(|(key, certificate)| VeritySigner::load(key, certificate))
         .transpose()?;
     let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
@@ -137,7 +141,7 @@ pub fn source_date_epoch() -> Result<Option<u32>> {
 
 fn summarize(
     Built {
-        folder,
+        directory,
         manifest,
         checks,
     }: &Built,
@@ -147,7 +151,11 @@ fn summarize(
         .as_ref()
         .map(|version| format!(" {version}"))
         .unwrap_or_default();
-    let mut text = format!("Built {}{version} in {}\n", manifest.name, folder.display());
+    let mut text = format!(
+        "Built {}{version} in {}\n",
+        manifest.name,
+        directory.display()
+    );
     let images = || {
         manifest.artifacts.iter().filter(|artifact| {
             matches!(
@@ -189,7 +197,7 @@ fn summarize(
     let _ = writeln!(
         text,
         "Next: nodegraft inspect {}",
-        text::shell_word(&folder.to_string_lossy())
+        text::shell_word(&directory.to_string_lossy())
     );
     text
 }

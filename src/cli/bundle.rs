@@ -31,7 +31,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     cli.result(&packed, || {
         let path = args.output.to_string_lossy();
         format!(
-            "Bundled {} in {path}\n  {} inputs, {}, sha256:{}\nNext: nodegraft build --bundle {}\n",
+            "Bundled {} in {path}\n  inputs: {}, {}, sha256:{}\nNext: nodegraft build --bundle {}\n",
             text::list(&packed.recipes),
             packed.inputs,
             text::size(packed.size),

@@ -77,7 +77,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
 
 fn describe(
     Overview {
-        folder,
+        directory,
         size: total,
         downloads,
         prepared,
@@ -85,7 +85,7 @@ fn describe(
 ) -> String {
     format!(
         "{} holds {}\n  downloads: {} in {} files\n  prepared sources: {}\n",
-        folder.display(),
+        directory.display(),
         size(*total),
         size(downloads.size),
         downloads.entries,

@@ -35,7 +35,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "REF", env = "NODEGRAFT_CACHE_REGISTRY", hide_env_values = true, value_parser = parse_argument::<Reference>)]
     cache_registry: Option<Reference>,
 
-    /// Fetch addresses that start with FROM from TO, an address or a folder; repeatable
+    /// Fetch addresses that start with FROM from TO, an address or a directory; repeatable
     #[arg(long, global = true, value_name = "FROM=TO", value_parser = MirrorParser)]
     mirror: Vec<Mirror>,
 
@@ -164,13 +164,17 @@ impl Context {
                 .filter(|value| !value.is_empty())
                 .map(PathBuf::from)
         };
-        let folder = (self.options.cache_dir.clone())
+        let directory = self
+            .options
+            .cache_dir
+            .clone()
             .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("nodegraft")))
             .or_else(|| Some(std::env::home_dir()?.join(".cache/nodegraft")))
             .ok_or_else(|| {
-                error!("there is no home folder for the cache").hint("name one with `--cache-dir`")
+                error!("there is no home directory for the cache")
+                    .hint("name one with `--cache-dir`")
             })?;
-        Store::open(&folder, self.limits())
+        Store::open(&directory, self.limits())
     }
 
     /// Runs `work` with the cache and a fetcher.
@@ -187,8 +191,8 @@ impl Context {
         if let Ok(store) = self.open_store() {
             return self.with_store(&store, false, work);
         }
-        let folder = tempfile::tempdir().context(|| "cannot create a temporary folder")?;
-        self.with_store(&Store::open(folder.path(), self.limits())?, false, work)
+        let directory = tempfile::tempdir().context(|| "cannot create a temporary directory")?;
+        self.with_store(&Store::open(directory.path(), self.limits())?, false, work)
     }
 
     fn with_store<T>(
@@ -230,9 +234,10 @@ impl Context {
 
     /// Prints a command's result: `value` with `--json`, and otherwise what `text` gives.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        match self.options.json {
-            true => self.print(&to_pretty_json(value)?),
-            false => self.print(text().as_bytes()),
+        if self.options.json {
+            self.print(&to_pretty_json(value)?)
+        } else {
+            self.print(text().as_bytes())
         }
     }
 

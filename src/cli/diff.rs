@@ -15,7 +15,7 @@ const SHORT_DIGEST: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The older output folder, .raw file or registry reference
+    /// The older output directory, .raw file or registry reference
     #[arg(value_name = "X")]
     old: PathBuf,
 

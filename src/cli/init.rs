@@ -112,16 +112,15 @@ fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
         Packaging::Sysext => "  # kubernetes: k3s  # or rke2, k0s, kops, kubeadm\n",
         Packaging::Talos => "",
     };
-    let selinux = match profile.selinux_labels {
-        true => {
-            "
-containerd:
-  # This distribution's containerd gives pods SELinux labels, which gVisor refuses.
-  # The setting holds for every pod on the node.
-  enable_selinux: false
-"
-        }
-        false => "",
+    let selinux = if profile.selinux_labels {
+        "
+    containerd:
+      # This distribution's containerd gives pods SELinux labels, which gVisor refuses.
+      # The setting holds for every pod on the node.
+      enable_selinux: false
+    "
+    } else {
+        ""
     };
     Ok(format!(
         "\

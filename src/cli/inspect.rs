@@ -13,10 +13,10 @@ use crate::recipe::{CgroupDriver, Kubernetes, Role};
 use crate::support::error::Result;
 use crate::support::text;
 
-/// Show what an output folder or a system extension holds and needs; -v adds digests
+/// Show what an output directory or a system extension holds and needs; -v adds digests
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output folder, a .raw file or a registry reference
+    /// An output directory, a .raw file or a registry reference
     #[arg(value_name = "X")]
     subject: PathBuf,
 

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     lock: Option<PathBuf>,
 
-    /// Use only the cache and mirror folders
+    /// Use only the cache and mirror directories
     #[arg(long)]
     offline: bool,
 }

@@ -9,12 +9,15 @@ use crate::support::error::Result;
 pub fn leaves(parent: &Command, name: &str) -> Vec<Command> {
     let expand = |command: &Command| {
         let name = format!("{name} {}", command.get_name());
-        match command.has_subcommands() {
-            true => leaves(command, &name),
-            false => vec![command.clone().bin_name(name).disable_help_flag(true)],
+        if command.has_subcommands() {
+            leaves(command, &name)
+        } else {
+            vec![command.clone().bin_name(name).disable_help_flag(true)]
         }
     };
-    let shown = (parent.get_subcommands()).filter(|command| !command.is_hide_set());
+    let shown = parent
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
     shown.flat_map(expand).collect()
 }
 

@@ -55,7 +55,7 @@ enum Command {
     Build(build::Args),
     /// Write one file with the recipes, their locks and every input, for `build --bundle`
     Bundle(bundle::Args),
-    /// Show what an output folder or an image holds
+    /// Show what an output directory or an image holds
     Inspect(inspect::Args),
     /// Install, prove or remove an extension, on a node or in an image being baked
     Node(node::Args),
@@ -63,13 +63,13 @@ enum Command {
     Verify(verify::Args),
     /// Show what changes from one output to another
     Diff(diff::Args),
-    /// Send an output folder to an OCI registry
+    /// Send an output directory to an OCI registry
     Push(push::Args),
-    /// Fetch an output folder from an OCI registry
+    /// Fetch an output directory from an OCI registry
     Pull(pull::Args),
     /// Show the cache's size, or prune it
     Cache(cache::Args),
-    /// Add an output to a folder that nodes fetch from, with their provisioning files
+    /// Add an output to a directory that nodes fetch from, with their provisioning files
     Publish(publish::Args),
     /// Print the recipe's JSON Schema
     Schema,

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::{Context, subject};
 use crate::deliver::transport::Part;
 use crate::node::{
-    Action, CHECKS, DriverSource, ExtensionStatus, Form, HandlerStatus, Node, Outcome, Proof,
-    RuntimeStatus, Status, Waivers, callbacks,
+    Action, CHECKS, DriverSource, ExtensionStatus, Form, HandlerStatus, ManagedNode, Outcome,
+    Proof, RuntimeStatus, Status, Waivers, callbacks,
 };
 use crate::remote::sign::PublicKey;
 use crate::support::error::Result;
@@ -24,7 +24,7 @@ pub struct Args {
 enum Command {
     /// Install or upgrade an extension, and go back unless a sandbox starts under each handler
     Install {
-        /// An output folder, a .raw file or a registry reference
+        /// An output directory, a .raw file or a registry reference
         #[arg(value_name = "X")]
         subject: PathBuf,
 
@@ -40,7 +40,7 @@ enum Command {
         waivers: WaiverArgs,
 
         #[command(flatten)]
-        target: Target,
+        target: RootArgument,
     },
     /// Return to the version that the last upgrade replaced
     Rollback {
@@ -51,7 +51,7 @@ enum Command {
         waivers: WaiverArgs,
 
         #[command(flatten)]
-        target: Target,
+        target: RootArgument,
     },
     /// Show the extensions, and whether their handlers can work
     Status {
@@ -64,7 +64,7 @@ enum Command {
         labels: bool,
 
         #[command(flatten)]
-        target: Target,
+        target: RootArgument,
     },
     /// Remove an extension, and undo what installing it did
     Remove {
@@ -76,7 +76,7 @@ enum Command {
         force: bool,
 
         #[command(flatten)]
-        target: Target,
+        target: RootArgument,
     },
     // The installer calls these three when nodegraft runs it.
     #[command(hide = true)]
@@ -118,8 +118,8 @@ fn parse_waiver(waiver: &str) -> Result<String, String> {
 }
 
 #[derive(clap::Args)]
-struct Target {
-    /// Work on the files of an image's root folder, and run nothing
+struct RootArgument {
+    /// Work on the files of an image's root directory, and run nothing
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
 
@@ -133,11 +133,11 @@ fn parse_socket(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text.strip_prefix("unix://").unwrap_or(text))
 }
 
-impl Target {
-    fn open(self, cli: &Context) -> Result<Node<'_>> {
+impl RootArgument {
+    fn open(self, cli: &Context) -> Result<ManagedNode<'_>> {
         match self.root {
-            Some(root) => Node::baked(&root, cli.progress()),
-            None => Node::running(self.socket, cli.progress()),
+            Some(root) => ManagedNode::baked(&root, cli.progress()),
+            None => ManagedNode::running(self.socket, cli.progress()),
         }
     }
 }
@@ -187,9 +187,10 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
             target,
         } => {
             let status = target.open(cli)?.status(probe)?;
-            match labels {
-                true => cli.result(&status.labels, || status.label_lines())?,
-                false => cli.result(&status, || describe(&status))?,
+            if labels {
+                cli.result(&status.labels, || status.label_lines())?
+            } else {
+                cli.result(&status, || describe(&status))?
             }
             return status.verdict();
         }
@@ -212,9 +213,10 @@ fn summary(outcome: &Outcome) -> String {
         Action::RolledBack => format!("went back to {new}"),
         Action::Removed => format!("removed {old}"),
     };
-    match outcome.handlers.is_empty() {
-        true => format!("{deed}\n"),
-        false => format!("{deed}; handlers: {}\n", text::list(&outcome.handlers)),
+    if outcome.handlers.is_empty() {
+        format!("{deed}\n")
+    } else {
+        format!("{deed}; handlers: {}\n", text::list(&outcome.handlers))
     }
 }
 
@@ -316,7 +318,10 @@ fn extension_lines(extension: &ExtensionStatus) -> Vec<String> {
     );
     for handler in &extension.handlers {
         lines.extend(handler_lines(handler));
-        let own = (handler.problems.iter()).filter(|problem| !extension.problems.contains(problem));
+        let own = handler
+            .problems
+            .iter()
+            .filter(|problem| !extension.problems.contains(problem));
         lines.extend(own.map(|problem| format!("    problem: {problem}")));
     }
     lines

@@ -12,11 +12,11 @@ use crate::support::error::{Context as _, Result};
 // Addresses are parsed in `run`, because clap would print a bad one with its password.
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output folder, such as output/NAME
+    /// An output directory, such as output/NAME
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    directory: PathBuf,
 
-    /// The folder to serve; it keeps earlier versions and other extensions
+    /// The directory to serve; it keeps earlier versions and other extensions
     #[arg(value_name = "DEST")]
     destination: PathBuf,
 
@@ -74,7 +74,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         unsigned_updates: args.unsigned_updates,
         force: args.force,
     };
-    let (source, destination) = (&args.folder, &args.destination);
+    let (source, destination) = (&args.directory, &args.destination);
     let published = if pushes {
         cli.with_light_session(|session| {
             publish(

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(value_name = "REF")]
     reference: String,
 
-    /// Receives the folder, under the extension's name
+    /// Receives the directory, under the extension's name
     #[arg(long, short, value_name = "DIR", default_value = "output")]
     output: PathBuf,
 
@@ -31,13 +31,13 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let reference: Reference = args.reference.parse()?;
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
     let Pulled {
-        folder,
+        directory,
         manifest,
         origin,
     } = cli.with_light_session(|session| {
-        let approve = |folder: &Path, origin: &Origin| {
+        let approve = |directory: &Path, origin: &Origin| {
             let fetched = subject::fetched(&reference, origin, key.is_some(), session)?;
-            let verified = audit::check_folder(folder, Some(&fetched), key.as_ref());
+            let verified = audit::check_directory(directory, Some(&fetched), key.as_ref());
             verified
                 .map(drop)
                 .context(|| format!("cannot use {reference}"))
@@ -55,7 +55,7 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let json = serde_json::json!({
         "reference": reference,
         "digest": digest,
-        "folder": folder.to_string_lossy(),
+        "folder": directory.to_string_lossy(),
         "name": manifest.name,
         "version": manifest.version,
         "signature_verified": key.is_some(),
@@ -70,8 +70,8 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
             "Pulled {}{} into {}\n  {digest}\n  {signature}\nNext: nodegraft inspect {}\n",
             manifest.name,
             String::from_iter(version),
-            folder.display(),
-            text::shell_word(&folder.to_string_lossy()),
+            directory.display(),
+            text::shell_word(&directory.to_string_lossy()),
         )
     })
 }

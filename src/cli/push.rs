@@ -12,9 +12,9 @@ use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output folder, such as output/NAME
+    /// An output directory, such as output/NAME
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    directory: PathBuf,
 
     /// HOST/REPOSITORY[:TAG]; the tag is the recipe's version unless one is given
     // Read later, since clap would repeat a bad one, password and all.
@@ -28,10 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let reference: Reference = args.reference.parse()?;
-    audit::check_folder(&args.folder, None, None)?;
+    audit::check_directory(&args.directory, None, None)?;
     let pushed = cli.with_light_session(|session| {
         transport::push(
-            &args.folder,
+            &args.directory,
             &reference,
             args.force,
             session.registry,
@@ -55,7 +55,7 @@ fn summarize(pushed: &Pushed) -> String {
             pushed.attachments
         );
     }
-    let _ = writeln!(text, "  folder: {}", pushed.folder);
+    let _ = writeln!(text, "  directory: {}", pushed.directory);
     for (arch, reference) in &pushed.sysexts {
         let _ = writeln!(text, "  {arch} sysext: {reference}");
     }

@@ -44,9 +44,10 @@ fn table(command: &Command) -> String {
         !argument.is_hide_set() && !["help", "version"].contains(&argument.get_id().as_str())
     };
     let rows: String = command.get_arguments().filter(is_own).map(row).collect();
-    match rows.is_empty() {
-        true => rows,
-        false => format!("\n| argument | meaning |\n|---|---|\n{rows}"),
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("\n| argument | meaning |\n|---|---|\n{rows}")
     }
 }
 

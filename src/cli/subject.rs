@@ -1,4 +1,4 @@
-//! The `X` of a command: an output folder, a `.raw` file or a registry reference.
+//! The `X` of a command: an output directory, a `.raw` file or a registry reference.
 
 use std::path::Path;
 
@@ -16,9 +16,10 @@ use crate::support::error::Result;
 pub fn open(x: &Path, reads_files: bool, cli: &Context) -> Result<Subject> {
     let subject = open_part(x, Part::WithoutLayers, None, cli)?;
     let has_sysext = |manifest: &Manifest| manifest.has_artifact(ArtifactKind::Sysext);
-    match reads_files && reference(x).is_some() && !subject.manifest().is_some_and(has_sysext) {
-        true => locate(x, Part::Whole, false, cli)?.open(),
-        false => Ok(subject),
+    if reads_files && reference(x).is_some() && !subject.manifest().is_some_and(has_sysext) {
+        locate(x, Part::Whole, false, cli)?.open()
+    } else {
+        Ok(subject)
     }
 }
 
@@ -43,7 +44,9 @@ pub fn locate(
     // A node may have nowhere to keep a cache.
     let scratch = Scratch::new(cli.open_store().ok())?;
     cli.with_light_session(|session| {
-        let Pulled { folder, origin, .. } = transport::pull(
+        let Pulled {
+            directory, origin, ..
+        } = transport::pull(
             &reference,
             part,
             scratch.path(),
@@ -54,7 +57,7 @@ pub fn locate(
         let fetched = fetched(&reference, &origin, with_signatures, session)?;
         Ok(SubjectLocation::Download(Download {
             scratch,
-            folder,
+            directory,
             is_whole: part == Part::Whole,
             fetched,
         }))
@@ -71,9 +74,10 @@ pub fn fetched(
         reference: reference.to_string(),
         digest: origin.digest,
         is_listing: origin.is_listing,
-        signatures: match with_signatures {
-            true => session.registry.signatures(reference, origin.digest)?,
-            false => Vec::new(),
+        signatures: if with_signatures {
+            session.registry.signatures(reference, origin.digest)?
+        } else {
+            Vec::new()
         },
     })
 }
@@ -86,8 +90,9 @@ fn reference(x: &Path) -> Option<Result<Reference>> {
         .next()
         .is_some_and(|first| Path::new(first).exists());
     let is_file_name = text.ends_with(".raw") || x.ends_with(manifest::FILE_NAME);
-    match (starts_here || is_file_name) && !text.contains("://") {
-        true => None,
-        false => Reference::explicit(text),
+    if (starts_here || is_file_name) && !text.contains("://") {
+        None
+    } else {
+        Reference::explicit(text)
     }
 }

@@ -14,7 +14,7 @@ use crate::support::error::{Context as _, Result, error};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output folder, a .raw file or a registry reference
+    /// An output directory, a .raw file or a registry reference
     #[arg(value_name = "X")]
     subject: PathBuf,
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "rebuild")]
     lock: Option<PathBuf>,
 
-    /// Rebuild from the cache and mirror folders alone
+    /// Rebuild from the cache and mirror directories alone
     #[arg(long, requires = "rebuild")]
     offline: bool,
 
@@ -79,7 +79,10 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
         let subject = args.subject.display();
         error!("nodegraft did not build {subject}, so it cannot build it again")
     })?;
-    let verity_signer = (args.verity_key.as_deref().zip(args.verity_cert.as_deref()))
+    let verity_signer = args
+        .verity_key
+        .as_deref()
+        .zip(args.verity_cert.as_deref())
         .map(|(key, certificate)| VeritySigner::load(key, certificate))
         .transpose()?;
     if verity_signer.is_none() && original.has_verity_signature() {
@@ -90,7 +93,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
         .hint("give the first build's `--verity-key` and `--verity-cert`"));
     }
     cli.with_session(args.offline || args.bundle.is_some(), |session| {
-        let scratch = tempfile::tempdir_in(session.store.scratch_folder())
+        let scratch = tempfile::tempdir_in(session.store.scratch_directory())
             .map_err(|cause| session.store.write_failure(cause))?;
         let arch = &manifest.architectures;
         let plans = if args.bundle.is_some() {
@@ -112,7 +115,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
             key: None,
         };
         let built = pipeline::build(plans, &options, session).context(|| "the rebuild failed")?;
-        let compare = |built: &Built| require_same(original, &Subject::open(&built.folder)?);
+        let compare = |built: &Built| require_same(original, &Subject::open(&built.directory)?);
         built.builds.iter().try_for_each(compare)
     })
 }
@@ -127,7 +130,7 @@ fn describe(report: &Report<'_>, subject: &Path) -> String {
     let subject = subject.display();
     let mut lines = vec![match (files, report.rebuilt) {
         (0, false) => format!(
-            "Read all of {subject} without a fault, but outside its output folder no digest vouches for it"
+            "Read all of {subject} without a fault, but outside its output directory no digest vouches for it"
         ),
         _ => format!("Verified {subject}"),
     }];

@@ -1,4 +1,4 @@
-//! One digest over a whole output folder, which the image index carries.
+//! One digest over a whole output directory, which the image index carries.
 //!
 //! A signature in a registry covers only the index, so the index has to vouch for the rest. The
 //! files that are written after it name its digest, and each other's. They count with those digests

@@ -1,4 +1,4 @@
-//! `manifest.json`: what an output folder or a single image holds.
+//! `manifest.json`: what an output directory or a single image holds.
 
 use std::collections::BTreeMap;
 
@@ -16,9 +16,9 @@ use crate::support::names::{
 };
 
 pub const SCHEMA: u32 = 1;
-/// The file's name, in an output folder and in an extension's data folder.
+/// The file's name, in an output directory and in an extension's data directory.
 pub const FILE_NAME: &str = "manifest.json";
-/// Holds a data folder for each extension on a node.
+/// Holds a data directory for each extension on a node.
 pub const DATA_ROOT: &str = "/usr/lib/nodegraft/v1";
 
 /// The description of a build. Each image carries its own, with one architecture and no artifacts.
@@ -78,14 +78,14 @@ pub struct Source {
     pub left_out: Vec<ImagePath>,
 }
 
-/// One download, local file or local folder.
+/// One download, local file or local directory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub arch: Arch,
     /// A URL, a path in an apt repository, or a local path as the recipe has it.
     pub address: String,
     pub size: u64,
-    /// For a folder, the digest of its listing.
+    /// For a directory, the digest of its listing.
     pub sha256: Sha256,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
@@ -141,7 +141,7 @@ pub struct Requires {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     pub kind: ArtifactKind,
-    /// A file, relative to the output folder.
+    /// A file, relative to the output directory.
     pub path: String,
     /// Such as `linux/amd64`; `None` for what serves every architecture.
     pub platform: Option<String>,
@@ -229,8 +229,8 @@ impl Manifest {
             .find(|sysext| sysext.arch() == Some(arch))
     }
 
-    /// The extension's data folder in the image.
-    pub fn data_folder(&self) -> Result<ImagePath> {
+    /// The extension's data directory in the image.
+    pub fn data_directory(&self) -> Result<ImagePath> {
         ImagePath::fixed(DATA_ROOT).join(&self.name)
     }
 }

@@ -32,24 +32,24 @@ const NAMED_BY_DIGEST: [(&str, &str); 3] = [
 ];
 const SHOWN: usize = 10;
 
-pub fn is_output(folder: &Path) -> bool {
-    folder.join(SUMS_FILE).is_file() && listed_files(folder).is_some()
+pub fn is_output(directory: &Path) -> bool {
+    directory.join(SUMS_FILE).is_file() && listed_files(directory).is_some()
 }
 
-/// Replacing `folder` deletes all in it, so it must be absent, empty, or an output with nothing added.
-pub fn refuse_foreign(folder: &Path) -> Result<()> {
-    if !folder.exists() {
+/// Replacing `directory` deletes all in it, so it must be absent, empty, or an output with nothing added.
+pub fn refuse_foreign(directory: &Path) -> Result<()> {
+    if !directory.exists() {
         return Ok(());
     }
-    let shown = folder.display();
-    if !folder.is_dir() {
+    let shown = directory.display();
+    if !directory.is_dir() {
         return Err(
-            error!("{shown} exists, and is not an output folder of nodegraft")
+            error!("{shown} exists, and is not an output directory of nodegraft")
                 .hint("move it away, or name another place with `-o`"),
         );
     }
-    let listed = listed_files(folder);
-    let foreign = foreign_paths(folder, listed.as_ref())?;
+    let listed = listed_files(directory);
+    let foreign = foreign_paths(directory, listed.as_ref())?;
     if foreign.is_empty() {
         return Ok(());
     }
@@ -64,14 +64,14 @@ pub fn refuse_foreign(folder: &Path) -> Result<()> {
     }
     let error = match listed {
         Some(_) => error!("replacing {shown} would delete what nodegraft did not write: {names}"),
-        None => error!("{shown} is not an output folder of nodegraft: it holds {names}"),
+        None => error!("{shown} is not an output directory of nodegraft: it holds {names}"),
     };
     Err(error.hint("move that away, or name another place with `-o`"))
 }
 
-/// The files of the output in `folder`, or `None` if there is no output.
+/// The files of the output in `directory`, or `None` if there is no output.
 /// `SHA256SUMS` stands in for a manifest that is damaged.
-fn listed_files(folder: &Path) -> Option<BTreeSet<PathBuf>> {
+fn listed_files(directory: &Path) -> Option<BTreeSet<PathBuf>> {
     #[derive(Deserialize)]
     struct AnyManifest {
         #[serde(rename = "nodegraft")]
@@ -83,7 +83,7 @@ fn listed_files(folder: &Path) -> Option<BTreeSet<PathBuf>> {
         path: PathBuf,
     }
     let read = |name| {
-        let path = folder.join(name);
+        let path = directory.join(name);
         path.is_file()
             .then(|| text::read_file(&path, SIZE_LIMIT).ok())?
     };
@@ -101,11 +101,14 @@ fn listed_files(folder: &Path) -> Option<BTreeSet<PathBuf>> {
     is_output.then_some(files)
 }
 
-/// The topmost paths in `folder` that are not the output's, in order.
-fn foreign_paths(folder: &Path, listed: Option<&BTreeSet<PathBuf>>) -> Result<BTreeSet<PathBuf>> {
-    let (mut ahead, mut foreign) = (disk::list(folder)?, BTreeSet::new());
+/// The topmost paths in `directory` that are not the output's, in order.
+fn foreign_paths(
+    directory: &Path,
+    listed: Option<&BTreeSet<PathBuf>>,
+) -> Result<BTreeSet<PathBuf>> {
+    let (mut ahead, mut foreign) = (disk::list(directory)?, BTreeSet::new());
     while let Some(path) = ahead.pop() {
-        let name = path.strip_prefix(folder)?;
+        let name = path.strip_prefix(directory)?;
         let is_directory = path.is_dir() && !path.is_symlink();
         let is_ours = listed.is_some_and(|listed| {
             if is_directory {

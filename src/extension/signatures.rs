@@ -1,4 +1,4 @@
-//! `signatures/`: all that cosign needs, of the folder and of its image in any registry.
+//! `signatures/`: all that cosign needs, of the directory and of its image in any registry.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +15,17 @@ use crate::support::error::Result;
 
 const SPDX_PREDICATE: &str = "https://spdx.dev/Document";
 
-/// Signs a folder that is otherwise finished.
-pub fn write(manifest: &Manifest, folder: &Staging, key: &PrivateKey) -> Result<()> {
+/// Signs a directory that is otherwise finished.
+pub fn write(manifest: &Manifest, directory: &Staging, key: &PrivateKey) -> Result<()> {
     let public = key.public()?;
-    folder.write(file_names::SIGNER_KEY, public.pem().as_bytes())?;
-    for (name, message) in messages(manifest, &|name| folder.read(name))? {
-        folder.write(&name, &Signature::new(message, key)?.to_json(&public))?;
+    directory.write(file_names::SIGNER_KEY, public.pem().as_bytes())?;
+    for (name, message) in messages(manifest, &|name| directory.read(name))? {
+        directory.write(&name, &Signature::new(message, key)?.to_json(&public))?;
     }
     Ok(())
 }
 
-/// The name of each signature that the folder is to have, and what it signs.
+/// The name of each signature that the directory is to have, and what it signs.
 pub fn messages(
     manifest: &Manifest,
     read: &dyn Fn(&str) -> Result<Vec<u8>>,
@@ -54,7 +54,7 @@ pub fn messages(
             ArtifactKind::OciIndex | ArtifactKind::OciManifest
         ) {
             let digest = artifact.sha256;
-            let stem = format!("{}/sha256-{digest}", sign::FOLDER);
+            let stem = format!("{}/sha256-{digest}", sign::DIRECTORY);
             add(
                 &format!("{stem}.sigstore.json"),
                 Message::image_statement(digest),

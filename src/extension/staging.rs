@@ -1,4 +1,4 @@
-//! An output folder that appears whole or not at all.
+//! An output directory that appears whole or not at all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
@@ -110,7 +110,7 @@ impl Staging {
         Some(checksum)
     }
 
-    /// Makes a name and the folders above it, but never after an interrupt has cleared them away.
+    /// Makes a name and the directories above it, but never after an interrupt has cleared them away.
     fn add<T>(&self, name: &str, make: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
         let path = self.path(name);
         let _uninterrupted = interrupt::hold();
@@ -228,7 +228,7 @@ fn lock_parents(destinations: &[PathBuf], progress: &dyn Progress) -> Result<Arc
                 parent.display()
             ))
         };
-        locks.push(disk::lock_folder(parent, waiting)?);
+        locks.push(disk::lock_directory(parent, waiting)?);
         for litter in disk::list(parent)?
             .iter()
             .filter(|path| is_unfinished(path))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::build::{apt, check, output, source};
 use crate::image::store::Limits;
-use crate::image::tree::{Content, ImagePath, Member, MemberKind, Mode, Node, Origin, Tree};
+use crate::image::tree::{Content, ImagePath, Member, MemberKind, Mode, Origin, Tree, TreeNode};
 use crate::image::{archive, format};
 use crate::recipe::LocalPath;
 use crate::remote::registry;
@@ -109,7 +109,7 @@ fn apt(bytes: &[u8]) -> Result<()> {
         "/etc/apt/sources.list.d/a.sources",
         "/var/lib/dpkg/status",
     ] {
-        let node = Node::file(Content::from_bytes(bytes), Mode::FILE, Origin::Wiring);
+        let node = TreeNode::file(Content::from_bytes(bytes), Mode::FILE, Origin::Wiring);
         root.insert(ImagePath::fixed(path), node);
     }
     let text = String::from_utf8_lossy(bytes);

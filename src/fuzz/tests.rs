@@ -77,10 +77,10 @@ fn image_seeds() -> Vec<Vec<u8>> {
         let content = Content::from_bytes(vec![b'x'; size]);
         tree.insert(
             ImagePath::fixed(path),
-            Node::file(content, Mode::FILE, Origin::Wiring),
+            TreeNode::file(content, Mode::FILE, Origin::Wiring),
         );
     }
-    let link = Node::symlink("small".parse().unwrap(), Origin::Wiring);
+    let link = TreeNode::symlink("small".parse().unwrap(), Origin::Wiring);
     tree.insert(ImagePath::fixed("/usr/link"), link);
     let image = |write: &dyn Fn(&std::fs::File) -> io::Result<()>| {
         let file = tempfile::NamedTempFile::new().unwrap();

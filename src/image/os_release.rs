@@ -71,7 +71,10 @@ impl OsRelease {
         };
         let has_word = |words: &str, word| words.split_whitespace().any(|each| each == word);
 
-        if (image.get("SYSEXT_SCOPE")).is_some_and(|scopes| !has_word(scopes, "system")) {
+        if image
+            .get("SYSEXT_SCOPE")
+            .is_some_and(|scopes| !has_word(scopes, "system"))
+        {
             return differs("SYSEXT_SCOPE", Some("system"));
         }
         if systemd >= FIRST_SYSTEMD_WITH_WILDCARD {
@@ -83,7 +86,9 @@ impl OsRelease {
                 return Ok(());
             }
         }
-        let like = (self.get("ID_LIKE")).filter(|_| systemd >= FIRST_SYSTEMD_WITH_ID_LIKE);
+        let like = self
+            .get("ID_LIKE")
+            .filter(|_| systemd >= FIRST_SYSTEMD_WITH_ID_LIKE);
         let is_own = |id| self.get("ID") == Some(id) || like.is_some_and(|ids| has_word(ids, id));
         if !image.get("ID").is_some_and(is_own) {
             return differs("ID", self.get("ID"));
@@ -126,7 +131,10 @@ fn unquote(value: &str) -> String {
 impl fmt::Display for OsRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (key, value) in &self.0 {
-            if (value.chars()).all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+            if value
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            {
                 writeln!(f, "{key}={value}")?;
                 continue;
             }
@@ -232,7 +240,11 @@ mod tests {
             (ubuntu, debian, 257, None),
         ] {
             let verdict = file(host).accepts(&file(image), Arch::Amd64, Some(systemd));
-            assert_eq!(verdict.err().map(|it| it.field), field, "{host}; {image}");
+            assert_eq!(
+                verdict.err().map(|mismatch| mismatch.field),
+                field,
+                "{host}; {image}"
+            );
         }
         let mismatch = file(debian).accepts(&file("ID=debian"), Arch::Amd64, None);
         assert_eq!(

@@ -15,7 +15,8 @@ fn is_enabled(root: &Root, unit: &str) -> bool {
     let directories = [OWN_UNITS, "/usr/lib/systemd/system", "/lib/systemd/system"];
     directories.into_iter().any(|units| {
         let link = format!("{units}/sysinit.target.wants/{unit}").parse();
-        (link.and_then(|link| root.entry(&link))).is_ok_and(|entry| entry != Entry::Absent)
+        link.and_then(|link| root.entry(&link))
+            .is_ok_and(|entry| entry != Entry::Absent)
     })
 }
 

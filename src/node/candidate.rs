@@ -43,20 +43,20 @@ impl Candidate {
                 Some(signed) => (sysext.path.clone(), Some(signed.sha256)),
                 None => (sysext.path.clone(), listed_nearby(&sysext.path)?),
             },
-            Subject::Folder(folder) => {
-                let artifact = sysext_for(&folder.manifest, arch)?;
-                let own_digest = Checksum::of_file(&folder.file(manifest::FILE_NAME)?)?.sha256;
+            Subject::Directory(directory) => {
+                let artifact = sysext_for(&directory.manifest, arch)?;
+                let own_digest = Checksum::of_file(&directory.file(manifest::FILE_NAME)?)?.sha256;
                 for (name, digest) in [
                     (manifest::FILE_NAME, own_digest),
                     (&artifact.path, artifact.sha256),
                 ] {
-                    if listed_in(&folder.path, name)? != Some(digest) {
-                        let sums = folder.path.join(SUMS_FILE);
+                    if listed_in(&directory.path, name)? != Some(digest) {
+                        let sums = directory.path.join(SUMS_FILE);
                         let error = error!("{} does not vouch for {name}", sums.display());
-                        return Err(error.hint("copy the whole output folder again"));
+                        return Err(error.hint("copy the whole output directory again"));
                     }
                 }
-                (folder.file(&artifact.path)?, Some(artifact.sha256))
+                (directory.file(&artifact.path)?, Some(artifact.sha256))
             }
         };
         let checksum = Checksum::of_file(&path)?;
@@ -68,7 +68,8 @@ impl Candidate {
         let raw = Raw::open(&path)?;
         let image = Description::read(raw.view(), "")
             .context(|| format!("cannot read {}", path.display()))?;
-        let data = (image.data)
+        let data = image
+            .data
             .filter(|data| *data.manifest.name == image.name)
             .ok_or_else(|| {
                 error!("nodegraft did not build {}", path.display())
@@ -107,7 +108,9 @@ impl Candidate {
             }
             Contents::of_image(&self.path, self.name())
         };
-        (read().context(|| format!("{} is damaged", self.path.display()))).hint(DAMAGE_HINT)
+        read()
+            .context(|| format!("{} is damaged", self.path.display()))
+            .hint(DAMAGE_HINT)
     }
 
     pub fn facts<'c>(&self, contents: &'c Contents) -> ImageFacts<'c> {
@@ -130,8 +133,12 @@ impl Candidate {
 
     /// Checks the os-release for a copy. No systemd reads a copy's extension-release, so an old systemd is no obstacle.
     pub fn check_release(&self, root: &Root) -> Result<()> {
-        let systemd = (root.systemd_version()).max(Some(FIRST_SYSTEMD_WITH_WILDCARD));
-        let verdict = (root.os_release()?).accepts(&self.release, self.arch(), systemd);
+        let systemd = root
+            .systemd_version()
+            .max(Some(FIRST_SYSTEMD_WITH_WILDCARD));
+        let verdict = root
+            .os_release()?
+            .accepts(&self.release, self.arch(), systemd);
         verdict.map_err(|mismatch| {
             error!("`{}` is not for this node: {mismatch}", self.name())
                 .hint("build it with a `base` that describes this node")
@@ -148,7 +155,7 @@ impl Candidate {
                 let name = self.name();
                 Err(error!("the node does not trust the certificate that signed `{name}`").hint(format!(
                     "if you do, copy it to /etc/verity.d/{name}.crt, even where the kernel's keyring has it; \
-                     a build leaves it in the output folder as {name}.verity.crt"
+                     a build leaves it in the output directory as {name}.verity.crt"
                 )))
             }
             _ => Ok(()),
@@ -178,7 +185,10 @@ impl Candidate {
     pub fn stage(&self, to: &Path) -> Result<()> {
         let cannot_write = |cause| disk::failure("write", to, cause);
         // An image may hold a registry's credentials.
-        let file = (File::options().write(true).create_new(true).mode(0o600))
+        let file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
             .open(to)
             .map_err(cannot_write)?;
         let mut source = BufReader::with_capacity(1 << 20, disk::open(&self.path)?);
@@ -219,9 +229,9 @@ fn wrong_arch(manifest: &Manifest, arch: Arch) -> Error {
     )
 }
 
-/// The digest that the folder's sums file gives for `name`.
-fn listed_in(folder: &Path, name: &str) -> Result<Option<Sha256>> {
-    let Some(sums) = optional(text::read_file(&folder.join(SUMS_FILE), SUMS_LIMIT))? else {
+/// The digest that the directory's sums file gives for `name`.
+fn listed_in(directory: &Path, name: &str) -> Result<Option<Sha256>> {
+    let Some(sums) = optional(text::read_file(&directory.join(SUMS_FILE), SUMS_LIMIT))? else {
         return Ok(None);
     };
     Ok(sums.text.lines().find_map(|line| {
@@ -230,12 +240,12 @@ fn listed_in(folder: &Path, name: &str) -> Result<Option<Sha256>> {
     }))
 }
 
-/// A lone image may still be in its output folder, or in one that is served.
+/// A lone image may still be in its output directory, or in one that is served.
 fn listed_nearby(image: &Path) -> Result<Option<Sha256>> {
     let image = fs::canonicalize(image).map_err(|cause| disk::failure("read", image, cause))?;
-    for folder in image.ancestors().skip(1).take(2) {
-        let name = image.strip_prefix(folder)?.to_string_lossy();
-        if let Some(digest) = listed_in(folder, &name)? {
+    for directory in image.ancestors().skip(1).take(2) {
+        let name = image.strip_prefix(directory)?.to_string_lossy();
+        if let Some(digest) = listed_in(directory, &name)? {
             return Ok(Some(digest));
         }
     }

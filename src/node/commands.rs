@@ -28,7 +28,7 @@ pub struct Waivers {
 }
 
 /// The machine that nodegraft runs on, or a root that is being baked.
-pub struct Node<'p> {
+pub struct ManagedNode<'p> {
     root: Root,
     is_running: bool,
     /// The CRI socket that the user has named.
@@ -36,11 +36,11 @@ pub struct Node<'p> {
     progress: &'p dyn Progress,
 }
 
-impl<'p> Node<'p> {
+impl<'p> ManagedNode<'p> {
     pub fn running(socket: Option<PathBuf>, progress: &'p dyn Progress) -> Result<Self> {
         if !rustix::process::geteuid().is_root() {
             return Err(error!("only root can work on the running node")
-                .hint("run this with `sudo`, or name an image's root folder with `--root`"));
+                .hint("run this with `sudo`, or name an image's root directory with `--root`"));
         }
         if !Path::new("/run/systemd/system").is_dir() {
             return Err(error!("this machine was not booted with systemd").hint(

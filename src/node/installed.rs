@@ -13,9 +13,9 @@ use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Context, Error, Result, error};
 
 /// Of several images with one name, systemd takes the one in the first of these directories.
-const FOLDERS: [&str; 3] = ["/etc/extensions", "/run/extensions", "/var/lib/extensions"];
+const DIRECTORIES: [&str; 3] = ["/etc/extensions", "/run/extensions", "/var/lib/extensions"];
 const MERGED_LIST: &str = "/usr/.systemd-sysext/extensions";
-const RELEASE_FOLDER: &str = "/usr/lib/extension-release.d";
+const RELEASE_DIRECTORY: &str = "/usr/lib/extension-release.d";
 const RELEASE_PREFIX: &str = "extension-release.";
 const FILE_LIMIT: u64 = 64 << 20;
 
@@ -28,7 +28,7 @@ pub enum Form {
     Copy,
 }
 
-/// An extension's data folder.
+/// An extension's data directory.
 #[derive(Clone, PartialEq)]
 pub struct Data {
     pub manifest: Manifest,
@@ -38,9 +38,9 @@ pub struct Data {
 impl Data {
     /// Returns `None` if nodegraft built no extension of that name.
     pub fn read(view: &dyn View, name: &str) -> Result<Option<Self>> {
-        let folder = ImagePath::fixed(manifest::DATA_ROOT).join(name)?;
+        let directory = ImagePath::fixed(manifest::DATA_ROOT).join(name)?;
         let mut files = BTreeMap::new();
-        for path in view.list(&folder)? {
+        for path in view.list(&directory)? {
             let bytes = match view.read(&path, FILE_LIMIT) {
                 // A drop-in's data is for root alone, and its name tells enough.
                 Err(_) if path.name() != manifest::FILE_NAME => Some(Vec::new()),
@@ -51,7 +51,9 @@ impl Data {
         let manifest = files
             .get(manifest::FILE_NAME)
             .map(|bytes| Manifest::parse(bytes));
-        let manifest = (manifest.transpose()).context(|| format!("cannot read {folder}"))?;
+        let manifest = manifest
+            .transpose()
+            .context(|| format!("cannot read {directory}"))?;
         Ok(manifest.map(|manifest| Self { manifest, files }))
     }
 }
@@ -67,11 +69,12 @@ pub struct Description {
 impl Description {
     /// Of several extension-release files, it takes the one for `stem`.
     pub fn read(view: &dyn View, stem: &str) -> Result<Self> {
-        let files = view.list(&ImagePath::fixed(RELEASE_FOLDER))?;
-        let (name, file) = (files.iter())
+        let files = view.list(&ImagePath::fixed(RELEASE_DIRECTORY))?;
+        let (name, file) = files
+            .iter()
             .filter_map(|file| Some((file.name().strip_prefix(RELEASE_PREFIX)?, file)))
             .min_by_key(|(name, _)| !is_named(stem, name))
-            .ok_or_else(|| error!("it has no {RELEASE_FOLDER}/{RELEASE_PREFIX}NAME"))?;
+            .ok_or_else(|| error!("it has no {RELEASE_DIRECTORY}/{RELEASE_PREFIX}NAME"))?;
         let release = view.read_text(file, FILE_LIMIT)?.unwrap_or_default();
         Ok(Self {
             name: name.to_owned(),
@@ -91,7 +94,7 @@ pub struct Installed {
     pub name: String,
     /// The extension's images and the links to them. systemd takes the first.
     pub places: Vec<ImagePath>,
-    /// An empty folder that hides the extension from systemd.
+    /// An empty directory that hides the extension from systemd.
     pub mask: Option<ImagePath>,
     /// The first image.
     pub image: Option<Description>,
@@ -120,9 +123,10 @@ impl Installed {
     }
 
     pub fn form(&self) -> Form {
-        match self.active.is_some() && !self.is_merged && self.places.is_empty() {
-            true => Form::Copy,
-            false => Form::Image,
+        if self.active.is_some() && !self.is_merged && self.places.is_empty() {
+            Form::Copy
+        } else {
+            Form::Image
         }
     }
 
@@ -151,16 +155,16 @@ pub fn all(root: &Root) -> Result<Vec<Installed>> {
     let merged = view.read_text(&ImagePath::fixed(MERGED_LIST), FILE_LIMIT)?;
     let mut merged: Vec<_> = merged.iter().flat_map(|list| list.lines()).collect();
     let mut found = BTreeMap::new();
-    for folder in FOLDERS {
-        for place in view.list(&ImagePath::fixed(folder))? {
+    for directory in DIRECTORIES {
+        for place in view.list(&ImagePath::fixed(directory))? {
             add_place(root, place, &mut found)?;
         }
     }
-    for folder in view.list(&ImagePath::fixed(manifest::DATA_ROOT))? {
-        match Data::read(view, folder.name()) {
+    for directory in view.list(&ImagePath::fixed(manifest::DATA_ROOT))? {
+        match Data::read(view, directory.name()) {
             Ok(None) => {}
-            Ok(data) => slot(&mut found, folder.name()).active = data,
-            Err(fault) => slot(&mut found, folder.name()).fault = Some(fault),
+            Ok(data) => slot(&mut found, directory.name()).active = data,
+            Err(fault) => slot(&mut found, directory.name()).fault = Some(fault),
         }
     }
     for extension in found.values_mut() {
@@ -183,7 +187,9 @@ pub fn find(root: &Root, name: &str) -> Result<Installed> {
 }
 
 fn slot<'f>(found: &'f mut BTreeMap<String, Installed>, name: &str) -> &'f mut Installed {
-    (found.entry(name.to_owned())).or_insert_with(|| Installed::named(name))
+    found
+        .entry(name.to_owned())
+        .or_insert_with(|| Installed::named(name))
 }
 
 fn add_place(root: &Root, place: ImagePath, found: &mut BTreeMap<String, Installed>) -> Result<()> {
@@ -213,14 +219,17 @@ fn add_place(root: &Root, place: ImagePath, found: &mut BTreeMap<String, Install
             return Ok(());
         }
         (Entry::Directory, ..) => {
-            let folder = DirectoryView(root.file(&real)?);
-            (file_name, Description::read(&folder, file_name))
+            let directory = DirectoryView(root.file(&real)?);
+            (file_name, Description::read(&directory, file_name))
         }
         _ => return Ok(()),
     };
-    let image = image.and_then(|image| match is_named(stem, &image.name) {
-        false if image.data.is_some() => Err(error!("it must be named {}.raw", image.name)),
-        _ => Ok(image),
+    let image = image.and_then(|image| {
+        if !is_named(stem, &image.name) && image.data.is_some() {
+            Err(error!("it must be named {}.raw", image.name))
+        } else {
+            Ok(image)
+        }
     });
     let name = match &image {
         Ok(image) if is_named(stem, &image.name) => &image.name,

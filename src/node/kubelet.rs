@@ -33,8 +33,10 @@ pub fn cgroup_driver() -> Option<CgroupDriver> {
         return serde_json::from_value(flag.into()).ok();
     }
     let path = |flag| kubelet.flag(flag).map(|path| kubelet.resolve(&path));
-    let drop_ins = path("--config-dir").and_then(|folder| disk::list(&folder).ok());
-    let drop_ins = (drop_ins.into_iter().flatten())
+    let drop_ins = path("--config-dir").and_then(|directory| disk::list(&directory).ok());
+    let drop_ins = drop_ins
+        .into_iter()
+        .flatten()
         .filter(|file| file.extension().is_some_and(|suffix| suffix == "conf"));
     driver_in(&Vec::from_iter(
         path("--config").into_iter().chain(drop_ins),

@@ -1,6 +1,6 @@
 //! A running node, or a root that is being baked.
 //!
-//! [`Node`] verifies an image and then runs the shell installer, which makes every change. This area
+//! [`ManagedNode`] verifies an image and then runs the shell installer, which makes every change. This area
 //! itself only reports a node's [`Status`], and copies an image's files into a root.
 
 mod boot;
@@ -21,7 +21,7 @@ mod service;
 mod status;
 mod systemd;
 
-pub use commands::{Node, Waivers};
+pub use commands::{ManagedNode, Waivers};
 pub use cri::DriverSource;
 pub use installed::Form;
 pub use installer::CHECKS;

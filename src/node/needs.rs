@@ -15,7 +15,9 @@ pub fn numbers(text: &str) -> Vec<u64> {
 
 /// The first three numbers of `v1.7.24~ds1` or `6.1.0-18-cloud`.
 fn version(text: &str) -> Option<[u64; 3]> {
-    let mut parts = (text.trim_start_matches('v')).split(|c: char| !c.is_ascii_digit() && c != '.');
+    let mut parts = text
+        .trim_start_matches('v')
+        .split(|c: char| !c.is_ascii_digit() && c != '.');
     let mut numbers = numbers(parts.next()?).into_iter();
     let major = numbers.next()?;
     Some([
@@ -26,7 +28,9 @@ fn version(text: &str) -> Option<[u64; 3]> {
 }
 
 fn is_older(found: &str, least: &str) -> bool {
-    (version(found).zip(version(least))).is_some_and(|(found, least)| found < least)
+    version(found)
+        .zip(version(least))
+        .is_some_and(|(found, least)| found < least)
 }
 
 fn is_within(found: &str, [first, last]: &[String; 2]) -> bool {
@@ -50,7 +54,11 @@ pub fn unmet(requires: &Requires, report: Option<&Report>) -> Vec<String> {
     let mut unmet = Vec::new();
     let system = rustix::system::uname();
     let kernel = system.release().to_string_lossy();
-    if let Some(least) = (requires.kernel.as_ref()).filter(|least| is_older(&kernel, least)) {
+    if let Some(least) = requires
+        .kernel
+        .as_ref()
+        .filter(|least| is_older(&kernel, least))
+    {
         unmet.push(format!("it needs Linux {least}, and the node has {kernel}"));
     }
     for device in &requires.devices {
@@ -89,7 +97,11 @@ pub fn unmet(requires: &Requires, report: Option<&Report>) -> Vec<String> {
 }
 
 fn unmet_by_containerd(requires: &Requires, found: &str) -> Option<String> {
-    if let Some(least) = (requires.containerd.as_ref()).filter(|least| is_older(found, least)) {
+    if let Some(least) = requires
+        .containerd
+        .as_ref()
+        .filter(|least| is_older(found, least))
+    {
         return Some(format!(
             "it needs containerd {least}, and the node has {found}"
         ));

@@ -35,7 +35,10 @@ impl Outcome {
         new: Option<&Manifest>,
     ) -> Self {
         let version = |manifest: &Manifest| manifest.version.as_deref().map(String::from);
-        let handlers = (new.or(old).into_iter()).flat_map(|manifest| &manifest.handlers);
+        let handlers = new
+            .or(old)
+            .into_iter()
+            .flat_map(|manifest| &manifest.handlers);
         Self {
             name: name.to_owned(),
             action,

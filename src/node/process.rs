@@ -15,8 +15,8 @@ impl Process {
 
     /// Those whose program's name starts with `prefix`, of which the kernel keeps 15 bytes.
     pub fn named(prefix: &str) -> impl Iterator<Item = Self> {
-        let folders = disk::list("/proc".as_ref()).unwrap_or_default();
-        folders.into_iter().map(Self).filter(move |process| {
+        let directories = disk::list("/proc".as_ref()).unwrap_or_default();
+        directories.into_iter().map(Self).filter(move |process| {
             fs::read(process.0.join("comm")).is_ok_and(|name| name.starts_with(prefix.as_bytes()))
         })
     }
@@ -40,10 +40,10 @@ impl Process {
 
     fn words(&self, file: &str) -> Vec<String> {
         let bytes = fs::read(self.0.join(file)).unwrap_or_default();
-        (String::from_utf8_lossy(&bytes)
+        String::from_utf8_lossy(&bytes)
             .split('\0')
-            .map(String::from))
-        .collect()
+            .map(String::from)
+            .collect()
     }
 
     /// The last value of `--NAME=VALUE` or `--NAME VALUE`.
@@ -75,6 +75,9 @@ impl Process {
             let link = PathBuf::from(format!("socket:[{}]", columns.next()?));
             Some(columns.next().filter(|_| open.contains(&link))?.to_owned())
         };
-        (String::from_utf8_lossy(&table).lines().filter_map(own)).collect()
+        String::from_utf8_lossy(&table)
+            .lines()
+            .filter_map(own)
+            .collect()
     }
 }

@@ -19,13 +19,14 @@ pub struct Root(DirectoryView);
 
 impl Root {
     pub fn open(path: &Path) -> Result<Self> {
-        const HINT: &str = "`--root` takes the folder in which the image's root is mounted";
+        const HINT: &str = "`--root` takes the directory in which the image's root is mounted";
         let real = fs::canonicalize(path)
             .map_err(|cause| disk::failure("read", path, cause))
             .hint(HINT)?;
-        match real.is_dir() {
-            true => Ok(Self(DirectoryView(real))),
-            false => Err(error!("{} is not a folder", path.display()).hint(HINT)),
+        if real.is_dir() {
+            Ok(Self(DirectoryView(real)))
+        } else {
+            Err(error!("{} is not a directory", path.display()).hint(HINT))
         }
     }
 
@@ -39,7 +40,7 @@ impl Root {
 
     /// Keeps other runs away until the result is dropped.
     pub fn lock(&self, progress: &dyn Progress) -> Result<File> {
-        disk::lock_folder(&self.0.0, || {
+        disk::lock_directory(&self.0.0, || {
             progress.note("waiting for another `nodegraft node` command to finish");
         })
     }
@@ -74,14 +75,18 @@ impl Root {
     }
 
     pub fn has_program(&self, name: &str) -> bool {
-        let folders = ["/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin"];
-        (folders.iter()).any(|folder| self.has(&format!("{folder}/{name}")))
+        let directories = ["/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin"];
+        directories
+            .iter()
+            .any(|directory| self.has(&format!("{directory}/{name}")))
     }
 
-    /// The folders above `path` that do not exist, from the top down.
-    pub fn missing_folders(&self, path: &ImagePath) -> Result<Vec<ImagePath>> {
-        let mut missing: Vec<_> = (self.real(path)?.ancestors())
-            .take_while(|folder| !self.has(folder.as_str()))
+    /// The directories above `path` that do not exist, from the top down.
+    pub fn missing_directories(&self, path: &ImagePath) -> Result<Vec<ImagePath>> {
+        let mut missing: Vec<_> = self
+            .real(path)?
+            .ancestors()
+            .take_while(|directory| !self.has(directory.as_str()))
             .collect();
         missing.reverse();
         Ok(missing)
@@ -89,31 +94,37 @@ impl Root {
 
     /// Whether something can be put at `path`, or taken from there.
     pub fn can_change(&self, path: &ImagePath) -> bool {
-        let folder = path.ancestors().find(|folder| self.has(folder.as_str()));
-        folder
-            .and_then(|folder| self.target(&folder).ok())
-            .is_some_and(|folder| rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok())
+        let directory = path
+            .ancestors()
+            .find(|directory| self.has(directory.as_str()));
+        directory
+            .and_then(|directory| self.target(&directory).ok())
+            .is_some_and(|directory| {
+                rustix::fs::access(directory, rustix::fs::Access::WRITE_OK).is_ok()
+            })
     }
 
-    /// Creates the folders above `path`, open to all whatever the umask.
-    pub fn create_folders_above(&self, path: &ImagePath) -> Result<()> {
-        let missing = self.missing_folders(path)?;
-        (missing.iter()).try_for_each(|folder| self.create_folder(folder, 0o755))
+    /// Creates the directories above `path`, open to all whatever the umask.
+    pub fn create_directories_above(&self, path: &ImagePath) -> Result<()> {
+        let missing = self.missing_directories(path)?;
+        missing
+            .iter()
+            .try_for_each(|directory| self.create_directory(directory, 0o755))
     }
 
-    pub fn create_folder(&self, path: &ImagePath, mode: u32) -> Result<()> {
-        let folder = self.file(path)?;
-        fs::create_dir(&folder)
-            .and_then(|()| fs::set_permissions(&folder, fs::Permissions::from_mode(mode)))
-            .map_err(|cause| disk::failure("create", &folder, cause))
+    pub fn create_directory(&self, path: &ImagePath, mode: u32) -> Result<()> {
+        let directory = self.file(path)?;
+        fs::create_dir(&directory)
+            .and_then(|()| fs::set_permissions(&directory, fs::Permissions::from_mode(mode)))
+            .map_err(|cause| disk::failure("create", &directory, cause))
     }
 
     /// Replaces a file, whole and for good.
     pub fn write(&self, path: &ImagePath, bytes: &[u8]) -> Result<()> {
-        self.create_folders_above(path)?;
+        self.create_directories_above(path)?;
         let file = self.file(path)?;
         disk::replace(&file, bytes)?;
-        sync_folder_of(&file)
+        sync_directory_of(&file)
     }
 
     /// Removes what stands at `path`, and what a killed [`Root::write`] left beside it.
@@ -125,9 +136,10 @@ impl Root {
             .try_for_each(|file| disk::remove(&file))
     }
 
-    /// Removes a folder if it is empty, and says whether it is gone.
+    /// Removes a directory if it is empty, and says whether it is gone.
     pub fn prune(&self, path: &ImagePath) -> bool {
-        (self.file(path)).is_ok_and(|folder| fs::remove_dir(&folder).is_ok() || !folder.exists())
+        self.file(path)
+            .is_ok_and(|directory| fs::remove_dir(&directory).is_ok() || !directory.exists())
     }
 
     /// Does nothing if nothing stands at `from`.
@@ -188,7 +200,7 @@ impl Root {
 
     /// systemd names its private library for its version.
     pub fn systemd_version(&self) -> Option<u32> {
-        const FOLDERS: [&str; 5] = [
+        const DIRECTORIES: [&str; 5] = [
             "/usr/lib/systemd",
             "/usr/lib64/systemd",
             "/usr/lib/x86_64-linux-gnu/systemd",
@@ -202,14 +214,19 @@ impl Root {
                 .parse()
                 .ok()
         };
-        (FOLDERS.into_iter())
-            .flat_map(|folder| self.0.list(&ImagePath::fixed(folder)).unwrap_or_default())
+        DIRECTORIES
+            .into_iter()
+            .flat_map(|directory| {
+                self.0
+                    .list(&ImagePath::fixed(directory))
+                    .unwrap_or_default()
+            })
             .filter_map(version)
             .max()
     }
 }
 
-/// systemd takes a hidden folder for an extension too, unless its name starts like this.
+/// systemd takes a hidden directory for an extension too, unless its name starts like this.
 const ASIDE_PREFIX: &str = ".#nodegraft-";
 
 /// Where the next version of `path` waits.
@@ -222,12 +239,12 @@ pub fn outgoing(path: &ImagePath) -> Result<ImagePath> {
     aside(path, "old")
 }
 
-/// In the same folder, for the same file system and SELinux label. A digest fits any name's length.
+/// In the same directory, for the same file system and SELinux label. A digest fits any name's length.
 fn aside(path: &ImagePath, role: &str) -> Result<ImagePath> {
-    let folder = path.parent().unwrap_or_else(ImagePath::root);
+    let directory = path.parent().unwrap_or_else(ImagePath::root);
     let digest = Sha256::of(path.name());
     let short = hex::encode(&digest.0[..8]);
-    folder.join(&format!("{ASIDE_PREFIX}{role}-{short}"))
+    directory.join(&format!("{ASIDE_PREFIX}{role}-{short}"))
 }
 
 fn is_aside(path: &ImagePath) -> bool {
@@ -235,7 +252,9 @@ fn is_aside(path: &ImagePath) -> bool {
 }
 
 /// Makes a rename survive a power cut.
-fn sync_folder_of(file: &Path) -> Result<()> {
-    let folder = disk::parent(file);
-    (disk::open(folder)?.sync_all()).map_err(|cause| disk::failure("write", folder, cause))
+fn sync_directory_of(file: &Path) -> Result<()> {
+    let directory = disk::parent(file);
+    disk::open(directory)?
+        .sync_all()
+        .map_err(|cause| disk::failure("write", directory, cause))
 }

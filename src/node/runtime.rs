@@ -37,7 +37,9 @@ fn read_facts(file: &Path, invocation: &str) -> Vec<(String, String)> {
     if invocation.is_empty() || !pairs.clone().any(|pair| pair == ("invocation", invocation)) {
         return Vec::new();
     }
-    (pairs.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
+    pairs
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }
 
 pub struct Runtime {
@@ -90,7 +92,10 @@ impl Runtime {
                 .map(PathBuf::from)
         };
         let stated = self.facts("address").find(|address| !address.is_empty());
-        (stated.map(PathBuf::from).or_else(served)).unwrap_or_else(|| self.host.socket.into())
+        stated
+            .map(PathBuf::from)
+            .or_else(served)
+            .unwrap_or_else(|| self.host.socket.into())
     }
 
     pub fn is_running(&self) -> bool {
@@ -116,7 +121,9 @@ impl Runtime {
 
     /// Whether the extension has anything to tell the runtime.
     pub fn is_concerned(data: &Data) -> bool {
-        (data.files.keys()).any(|name| name.starts_with("containerd.") || name.starts_with("crio."))
+        data.files
+            .keys()
+            .any(|name| name.starts_with("containerd.") || name.starts_with("crio."))
     }
 
     /// Why the running daemon has not taken up an extension that concerns it.
@@ -150,7 +157,10 @@ impl Runtime {
         let providers: Vec<_> = lines
             .filter_map(|mut words| (words.next()? == handler).then(|| words.next())?)
             .collect();
-        (providers.first().copied()).filter(|_| !providers.contains(&extension))
+        providers
+            .first()
+            .copied()
+            .filter(|_| !providers.contains(&extension))
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
@@ -167,14 +177,13 @@ impl Runtime {
         let process = child.iter().flatten().chain(&self.process).next();
         let path = process.and_then(|process| process.variable("PATH"));
         let own = process.and_then(|process| process.link("exe"));
-        (path
-            .as_deref()
+        path.as_deref()
             .unwrap_or(USUAL_PATH)
             .split(':')
-            .map(Path::new))
-        .chain([Path::new("/opt/containerd/bin")])
-        .chain(own.as_deref().and_then(Path::parent))
-        .filter_map(|folder| fs::metadata(folder.join(program)).ok())
-        .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+            .map(Path::new)
+            .chain([Path::new("/opt/containerd/bin")])
+            .chain(own.as_deref().and_then(Path::parent))
+            .filter_map(|directory| fs::metadata(directory.join(program)).ok())
+            .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     }
 }

@@ -24,7 +24,9 @@ impl Service {
     /// Of several, it prefers one that an extension is built for, unless another clearly runs the pods.
     pub fn find(wanted: &[Host], socket: Option<PathBuf>) -> Result<Self> {
         let hosts = RUNTIME_KINDS.map(|(_, kubernetes, runtime)| Host::of(kubernetes, runtime));
-        let all = (hosts.iter()).flat_map(|&host| host.units.iter().map(move |&unit| (unit, host)));
+        let all = hosts
+            .iter()
+            .flat_map(|&host| host.units.iter().map(move |&unit| (unit, host)));
         let names: Vec<_> = all.clone().map(|(unit, _)| unit).collect();
         let states = systemd::properties(&names, "LoadState,ActiveState")?;
         let ranked = all.zip(states).map(|((unit, host), state)| {
@@ -43,7 +45,8 @@ impl Service {
             ];
             (rank, unit, host)
         });
-        let (_, unit, host) = (ranked.min_by_key(|(rank, ..)| Reverse(*rank)))
+        let (_, unit, host) = ranked
+            .min_by_key(|(rank, ..)| Reverse(*rank))
             .ok_or_else(|| error!("systemctl shows no unit"))?;
         Ok(Self { unit, host, socket })
     }

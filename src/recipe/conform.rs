@@ -4,14 +4,14 @@ use std::mem;
 
 use super::findings::{Findings, alternatives, suggestion};
 use super::keys::RECIPE;
-use super::node::{Map, Node, Value};
+use super::node::{Map, Value, YamlNode};
 use super::shape::{FALSE_WORDS, Key, Role, Shape, TRUE_WORDS, kinds};
 use super::yaml::repeated;
 use crate::support::error::{Context, Error, Location, Result, error};
 
 impl Shape {
     /// Checks one file's value, which may be incomplete, and normalizes its spelling.
-    pub fn conform(&self, node: &mut Node, path: &str, findings: &mut Findings) {
+    pub fn conform(&self, node: &mut YamlNode, path: &str, findings: &mut Findings) {
         match (self, &mut node.value) {
             (_, Value::Blank | Value::Null)
             | (Self::Any, _)
@@ -55,7 +55,7 @@ impl Shape {
         }
     }
 
-    fn mismatch(&self, node: &Node, path: &str) -> Error {
+    fn mismatch(&self, node: &YamlNode, path: &str) -> Error {
         let found = match node.value {
             Value::List(_) => "a list",
             Value::Map(_) => "a map",
@@ -79,7 +79,7 @@ impl Shape {
     }
 
     /// Checks that the merged value, which was named `at`, has the keys that it needs.
-    pub fn require(&self, node: &Node, at: &Location, path: &str, findings: &mut Findings) {
+    pub fn require(&self, node: &YamlNode, at: &Location, path: &str, findings: &mut Findings) {
         match (self, &node.value) {
             (Self::List(shape), Value::List(items)) => {
                 for item in items {
@@ -102,7 +102,13 @@ impl Shape {
     }
 }
 
-fn require_keys(keys: &[Key], table: &Node, at: &Location, path: &str, findings: &mut Findings) {
+fn require_keys(
+    keys: &[Key],
+    table: &YamlNode,
+    at: &Location,
+    path: &str,
+    findings: &mut Findings,
+) {
     let subject = describe(path);
     let kinds = kinds(keys);
     let one_of = alternatives(&kinds);

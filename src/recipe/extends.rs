@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::findings::{Findings, fit_to_show};
 use super::keys::{RECIPE, SCHEMA};
 use super::local::local_path;
-use super::node::{Map, Node, Value};
+use super::node::{Map, Value, YamlNode};
 use super::shape::{Key, Role, Shape};
 use super::yaml;
 use crate::support::error::{Context, Result, SourceText, error};
@@ -17,7 +17,7 @@ pub const MAX_FILE_SIZE: u64 = 1 << 20;
 pub const MAX_FILES: usize = 32;
 
 /// The merged recipe, and its files from `path` to the last one that is extended.
-pub fn read_merged(path: &Path) -> Result<(Node, Vec<PathBuf>)> {
+pub fn read_merged(path: &Path) -> Result<(YamlNode, Vec<PathBuf>)> {
     let mut findings = Findings::default();
     let mut files = vec![path.to_owned()];
     let mut layers = vec![read(path, &mut findings)?];
@@ -36,7 +36,7 @@ pub fn read_merged(path: &Path) -> Result<(Node, Vec<PathBuf>)> {
 }
 
 /// Merges a chain that was read before, from the named file to the last one that is extended.
-pub fn merge_texts(files: &[Arc<SourceText>]) -> Result<Node> {
+pub fn merge_texts(files: &[Arc<SourceText>]) -> Result<YamlNode> {
     let mut findings = Findings::default();
     let layers = files
         .iter()
@@ -46,7 +46,7 @@ pub fn merge_texts(files: &[Arc<SourceText>]) -> Result<Node> {
     merge_all(layers)
 }
 
-fn merge_all(layers: Vec<Node>) -> Result<Node> {
+fn merge_all(layers: Vec<YamlNode>) -> Result<YamlNode> {
     let merged = layers.into_iter().rev().reduce(|mut inherited, own| {
         merge(&RECIPE, &mut inherited, own);
         inherited
@@ -54,7 +54,11 @@ fn merge_all(layers: Vec<Node>) -> Result<Node> {
     merged.ok_or_else(|| error!("there is no recipe"))
 }
 
-fn read_parent(named: &Node, files: &mut Vec<PathBuf>, findings: &mut Findings) -> Result<Node> {
+fn read_parent(
+    named: &YamlNode,
+    files: &mut Vec<PathBuf>,
+    findings: &mut Findings,
+) -> Result<YamlNode> {
     let path = local_path(named.text(), &named.at)?.resolved;
     let identity = fs::canonicalize(&path).ok();
     let is_same = |file: &PathBuf| fs::canonicalize(file).ok() == identity;
@@ -71,20 +75,23 @@ fn read_parent(named: &Node, files: &mut Vec<PathBuf>, findings: &mut Findings) 
             "`extends` chains more than the limit of {MAX_FILES} files"
         ));
     }
-    read(&path, findings).map_err(|error| match error.is_not_found() {
-        true => error.hint("`extends` is relative to the folder of the file that names it"),
-        false => error,
+    read(&path, findings).map_err(|error| {
+        if error.is_not_found() {
+            error.hint("`extends` is relative to the directory of the file that names it")
+        } else {
+            error
+        }
     })
 }
 
-fn read(path: &Path, findings: &mut Findings) -> Result<Node> {
+fn read(path: &Path, findings: &mut Findings) -> Result<YamlNode> {
     if path.is_dir() {
-        return Err(error!("{} is a folder", path.display()).hint("name the recipe's YAML file"));
+        return Err(error!("{} is a directory", path.display()).hint("name the recipe's YAML file"));
     }
     parse(&text::read_file(path, MAX_FILE_SIZE)?, findings)
 }
 
-fn parse(source: &Arc<SourceText>, findings: &mut Findings) -> Result<Node> {
+fn parse(source: &Arc<SourceText>, findings: &mut Findings) -> Result<YamlNode> {
     let mut root = yaml::parse(source).map_err(fit_to_show)?;
     // The schema is checked first, because every key of another schema would be reported as unknown.
     if let Some(schema) = root.get("schema")
@@ -102,7 +109,7 @@ fn parse(source: &Arc<SourceText>, findings: &mut Findings) -> Result<Node> {
     Ok(root)
 }
 
-fn merge(shape: &Shape, inherited: &mut Node, own: Node) {
+fn merge(shape: &Shape, inherited: &mut YamlNode, own: YamlNode) {
     inherited.at = own.at;
     match (&mut inherited.value, own.value) {
         (Value::Map(map), Value::Map(own)) => {

@@ -1,6 +1,6 @@
 //! Gathers a recipe's faults, so that one run shows them all.
 
-use super::node::Node;
+use super::node::YamlNode;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::secrets::redact;
 use crate::support::text;
@@ -29,9 +29,10 @@ impl Findings {
         if self.errors.iter().any(is_same) {
             return;
         }
-        match self.errors.len() < MAX_FINDINGS {
-            true => self.errors.push(error),
-            false => self.is_cut_short = true,
+        if self.errors.len() < MAX_FINDINGS {
+            self.errors.push(error)
+        } else {
+            self.is_cut_short = true
         }
     }
 
@@ -47,9 +48,9 @@ impl Findings {
     /// Decodes the value under `key`. `None` if there is none, or if it is at fault.
     pub fn field<T>(
         &mut self,
-        table: &Node,
+        table: &YamlNode,
         key: &str,
-        decode: impl FnOnce(&Node) -> Result<T>,
+        decode: impl FnOnce(&YamlNode) -> Result<T>,
     ) -> Option<T> {
         let node = table.get(key)?;
         self.keep(decode(node).at(&node.at))
@@ -58,9 +59,9 @@ impl Findings {
     /// Decodes each item of the list under `key`.
     pub fn items<T>(
         &mut self,
-        table: &Node,
+        table: &YamlNode,
         key: &str,
-        mut decode: impl FnMut(&Node) -> Result<T>,
+        mut decode: impl FnMut(&YamlNode) -> Result<T>,
     ) -> Vec<T> {
         let items = table.items_of(key).iter();
         items

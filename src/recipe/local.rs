@@ -5,7 +5,7 @@ use std::path::Path;
 use super::model::LocalPath;
 use crate::support::error::{Location, Result, error};
 
-/// A relative path starts at the folder of the file in which it was written.
+/// A relative path starts at the directory of the file in which it was written.
 pub fn local_path(written: &str, at: &Location) -> Result<LocalPath> {
     if written.is_empty() || written.contains(['\0', '\n']) {
         return Err(error!("`{}` is not a path", written.escape_debug()).at(at));
@@ -17,10 +17,10 @@ pub fn local_path(written: &str, at: &Location) -> Result<LocalPath> {
                 "give a path; only `url`, `checksums` and a repository's `url` take an address",
             ));
     }
-    let folder = at.file.path.parent().unwrap_or(Path::new(""));
+    let directory = at.file.path.parent().unwrap_or(Path::new(""));
     Ok(LocalPath {
         written: written.to_owned(),
-        resolved: folder.join(written),
+        resolved: directory.join(written),
         at: at.clone(),
         original: None,
     })

@@ -53,7 +53,7 @@ pub struct Waiver {
     pub paths: Option<PathPattern>,
 }
 
-/// A file or folder of the building machine that a recipe names.
+/// A file or directory of the building machine that a recipe names.
 #[derive(Clone, Debug)]
 pub struct LocalPath {
     /// The path as the recipe has it, with placeholders filled in. Outputs may show this.
@@ -83,7 +83,8 @@ pub enum Original {
     File,
     Executable,
     /// The copy is a tar archive.
-    Folder,
+    #[serde(rename = "folder")]
+    Directory,
 }
 
 /// A value for each of the recipe's architectures, with `{arch}` and `{version}` filled in.
@@ -144,7 +145,7 @@ impl fmt::Display for ContainerRuntime {
 pub enum BaseKind {
     /// A profile's name or `any`, in lower case.
     Distro(String),
-    /// A folder or a tar archive.
+    /// A directory or a tar archive.
     Rootfs(PerArch<LocalPath>),
     Image(PerArch<ImageSource>),
 }
@@ -296,7 +297,7 @@ pub struct FileRule {
     pub what: FileOrigin,
     pub to: ImagePath,
     /// Whether `to` ended in `/`.
-    pub into_folder: bool,
+    pub into_directory: bool,
     pub mode: Option<Mode>,
     /// Each text to replace, which is never empty, and its replacement.
     pub replace: BTreeMap<String, String>,
@@ -305,7 +306,7 @@ pub struct FileRule {
 #[derive(Clone, Debug)]
 pub enum FileOrigin {
     /// What a glob matches in the source, or all of it. The glob has no leading `/` or `./`.
-    /// A `/` at its end means the contents of the folders that it matches.
+    /// A `/` at its end means the contents of the directories that it matches.
     Source {
         from: Option<String>,
         unpack: bool,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::support::error::{Context, Error, Located, Location, Result};
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct YamlNode {
     pub value: Value,
     pub at: Location,
 }
@@ -20,7 +20,7 @@ pub enum Value {
         text: String,
         quoted: bool,
     },
-    List(Vec<Node>),
+    List(Vec<YamlNode>),
     Map(Map),
 }
 
@@ -29,11 +29,11 @@ pub type Map = BTreeMap<String, Entry>;
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key_at: Location,
-    pub node: Node,
+    pub node: YamlNode,
 }
 
 /// The accessors give an empty result for a value of another shape, which `shape` has reported.
-impl Node {
+impl YamlNode {
     pub fn is_set(&self) -> bool {
         !matches!(self.value, Value::Blank | Value::Null)
     }

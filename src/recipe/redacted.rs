@@ -1,6 +1,6 @@
 //! A recipe's text without the credentials that only fetching needs.
 
-use super::node::{Node, Value};
+use super::node::{Value, YamlNode};
 use super::yaml;
 use crate::support::error::{Result, SourceText};
 use crate::support::secrets::hidden_ranges;
@@ -31,7 +31,7 @@ fn texts_of(source: &SourceText) -> Result<Vec<String>> {
     Ok(texts)
 }
 
-fn collect(node: &Node, keys: &[&str], texts: &mut Vec<String>) {
+fn collect(node: &YamlNode, keys: &[&str], texts: &mut Vec<String>) {
     match (&node.value, keys) {
         (_, ["sources", _, "url" | "checksums"] | ["sources", _, "repository", "url"]) => {}
         (Value::Map(map), _) => {

@@ -69,7 +69,9 @@ const FLAGS: &[(Value, &str)] = &[
 ];
 
 pub fn flags() -> impl Iterator<Item = (&'static str, Value)> {
-    (FLAGS.iter()).flat_map(|(value, names)| names.split(' ').map(|name| (name, *value)))
+    FLAGS
+        .iter()
+        .flat_map(|(value, names)| names.split(' ').map(|name| (name, *value)))
 }
 
 /// A recipe may spell a boolean or a fixed word in ways that runsc does not take.
@@ -122,7 +124,8 @@ fn is_integer(text: &str) -> bool {
         .unwrap_or(text)
         .replace('_', "");
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("", 10)].into_iter();
-    (prefixed.filter_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix))))
+    prefixed
+        .filter_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix)))
         .any(|(digits, radix)| u64::from_str_radix(digits, radix).is_ok())
 }
 

@@ -66,9 +66,12 @@ fn or_null(mut schema: Value) -> Value {
 
 /// JSON Schema's patterns have no flag to ignore case.
 fn in_any_case(words: &[&str]) -> Value {
-    let letter = |c: char| match c.is_ascii_lowercase() {
-        true => format!("[{c}{}]", c.to_ascii_uppercase()),
-        false => c.to_string(),
+    let letter = |c: char| {
+        if c.is_ascii_lowercase() {
+            format!("[{c}{}]", c.to_ascii_uppercase())
+        } else {
+            c.to_string()
+        }
     };
     let word = |word: &&str| word.chars().map(letter).collect::<String>();
     let words: Vec<_> = words.iter().map(word).collect();

@@ -9,7 +9,7 @@ use serde_saphyr::granit_parser::{
 };
 
 use super::findings::MAX_QUOTED;
-use super::node::{Entry, Map, Node, Value};
+use super::node::{Entry, Map, Value, YamlNode};
 use crate::support::error::{Error, Location, Result, SourceText, error};
 use crate::support::secrets::redact;
 use crate::support::text;
@@ -24,7 +24,7 @@ const FALSE_SPACES: [char; 7] = [
 ];
 
 /// The file's one document. Its locations point into a copy of the text without credentials.
-pub fn parse(source: &SourceText) -> Result<Node> {
+pub fn parse(source: &SourceText) -> Result<YamlNode> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut reader = Reader {
@@ -42,12 +42,12 @@ pub fn parse(source: &SourceText) -> Result<Node> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     file: Arc<SourceText>,
-    anchors: HashMap<usize, Node>,
+    anchors: HashMap<usize, YamlNode>,
     expansion: u64,
 }
 
 impl<'a> Reader<'a> {
-    fn document(&mut self) -> Result<Node> {
+    fn document(&mut self) -> Result<YamlNode> {
         let mut root = None;
         loop {
             match self.next()? {
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `depth` counts the lists and maps around the node.
-    fn node(&mut self, event: Event<'a>, at: Location, depth: usize) -> Result<Node> {
+    fn node(&mut self, event: Event<'a>, at: Location, depth: usize) -> Result<YamlNode> {
         let is_text = is_tagged_as_text(event.tag(), &at)?;
         let anchor = event.anchor_id();
         let value = match event {
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             Event::MappingStart { .. } => Value::Map(self.map(depth + 1)?),
             _ => return Err(error!("a value is missing here").at(&at)),
         };
-        let node = Node { value, at };
+        let node = YamlNode { value, at };
         if let Some(anchor) = anchor {
             self.charge(measure(&node).bytes, &node.at)?;
             self.anchors.insert(anchor, node.clone());
@@ -111,16 +111,17 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<Node> {
+    fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<YamlNode> {
         let node =
             self.anchors.get(&anchor).cloned().ok_or_else(|| {
                 error!("this alias stands inside the value that it refers to").at(at)
             })?;
         let size = measure(&node);
         self.charge(size.bytes, at)?;
-        match depth + size.depth > MAX_DEPTH {
-            true => Err(too_deep().at(at)),
-            false => Ok(node),
+        if depth + size.depth > MAX_DEPTH {
+            Err(too_deep().at(at))
+        } else {
+            Ok(node)
         }
     }
 
@@ -135,7 +136,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn list(&mut self, depth: usize) -> Result<Vec<Node>> {
+    fn list(&mut self, depth: usize) -> Result<Vec<YamlNode>> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -224,9 +225,10 @@ impl<'a> Reader<'a> {
 }
 
 pub fn repeated(key: &str, one: &Location, other: &Location) -> Error {
-    let (first, second) = match one.span.start <= other.span.start {
-        true => (one, other),
-        false => (other, one),
+    let (first, second) = if one.span.start <= other.span.start {
+        (one, other)
+    } else {
+        (other, one)
     };
     error!("the key `{key}` is repeated")
         .at(second)
@@ -307,13 +309,13 @@ struct Size {
     depth: usize,
 }
 
-fn measure(node: &Node) -> Size {
+fn measure(node: &YamlNode) -> Size {
     const BYTES_PER_NODE: usize = 128;
     let mut size = Size {
         bytes: BYTES_PER_NODE + node.text().len(),
         depth: 0,
     };
-    let mut add = |key: &str, child: &Node| {
+    let mut add = |key: &str, child: &YamlNode| {
         let child = measure(child);
         size.bytes += key.len() + child.bytes;
         size.depth = size.depth.max(child.depth + 1);

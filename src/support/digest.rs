@@ -134,11 +134,12 @@ pub fn check(mut file: impl Read, checksum: Checksum, expected: Digest) -> Resul
             Digest::Sha512(Sha512(hasher.finalize().into()))
         }
     };
-    match found == expected {
-        true => Ok(()),
-        false => Err(error!(
+    if found == expected {
+        Ok(())
+    } else {
+        Err(error!(
             "its digest is wrong\nexpected {expected}\nfound    {found}"
-        )),
+        ))
     }
 }
 

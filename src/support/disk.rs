@@ -29,7 +29,7 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|cause| failure("read", path, cause))
 }
 
-/// Refuses a pipe, a device or a folder, without the wait that opening a pipe would bring.
+/// Refuses a pipe, a device or a directory, without the wait that opening a pipe would bring.
 pub fn refuse_irregular(path: &Path) -> Result<()> {
     match fs::metadata(path) {
         Ok(metadata) if !metadata.is_file() => Err(Error::new(format!(
@@ -86,10 +86,10 @@ impl Readers {
     }
 
     pub fn file_mode(self) -> u32 {
-        self.folder_mode() & 0o666
+        self.directory_mode() & 0o666
     }
 
-    pub fn folder_mode(self) -> u32 {
+    pub fn directory_mode(self) -> u32 {
         masked(match self {
             Self::Usual => 0o777,
             Self::OwnerOnly => 0o700,
@@ -101,20 +101,20 @@ pub fn create_dir_all(path: &Path) -> Result<()> {
     fs::create_dir_all(path).map_err(|cause| failure("create", path, cause))
 }
 
-/// The paths in a folder, in order.
-pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)
+/// The paths in a directory, in order.
+pub fn list(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(directory)
         .and_then(|entries| {
             entries
                 .map(|entry| Ok(entry?.path()))
                 .collect::<io::Result<Vec<_>>>()
         })
-        .map_err(|cause| failure("list", folder, cause))?;
+        .map_err(|cause| failure("list", directory, cause))?;
     paths.sort();
     Ok(paths)
 }
 
-/// Removes a file, a link or a whole folder, if there is one.
+/// Removes a file, a link or a whole directory, if there is one.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = fs::symlink_metadata(path).and_then(|metadata| {
         if metadata.is_dir() {
@@ -131,7 +131,7 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// The folder that holds `path`, which is `.` for a bare name.
+/// The directory that holds `path`, which is `.` for a bare name.
 pub fn parent(path: &Path) -> &Path {
     match path.parent() {
         Some(parent) if !parent.as_os_str().is_empty() => parent,
@@ -288,14 +288,14 @@ fn claim(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Locks a folder against other nodegraft processes until the result is dropped.
+/// Locks a directory against other nodegraft processes until the result is dropped.
 /// Calls `waiting` first if another one holds it.
-pub fn lock_folder(folder: &Path, waiting: impl FnOnce()) -> Result<File> {
-    let file = open(folder)?;
+pub fn lock_directory(directory: &Path, waiting: impl FnOnce()) -> Result<File> {
+    let file = open(directory)?;
     if file.try_lock().is_err() {
         waiting();
         file.lock()
-            .map_err(|cause| failure("lock", folder, cause))?;
+            .map_err(|cause| failure("lock", directory, cause))?;
     }
     Ok(file)
 }

@@ -16,7 +16,7 @@ pub fn hold() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A file or a folder that is removed when this is dropped, or when the process is interrupted.
+/// A file or a directory that is removed when this is dropped, or when the process is interrupted.
 pub struct Unfinished(PathBuf);
 
 impl Unfinished {
@@ -42,7 +42,7 @@ fn watch() {
     };
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            // Held to the end, so that no thread commits a folder that is half removed.
+            // Held to the end, so that no thread commits a directory that is half removed.
             let unfinished = hold();
             for path in unfinished.iter() {
                 // Other threads may still be adding files.

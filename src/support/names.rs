@@ -49,7 +49,7 @@ const WORD_RULE: &str =
     "use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 
 text_type!(
-    /// Names an extension, its image and its output folder.
+    /// Names an extension, its image and its output directory.
     ExtensionName, "extension name", is_dns_label, DNS_LABEL_RULE
 );
 text_type!(

@@ -68,9 +68,12 @@ pub fn size(bytes: u64) -> String {
 
 /// Escapes control characters, for text that may come from anyone.
 pub fn printable(text: &str) -> String {
-    let shown = |c: char| match c.is_control() {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
+    let shown = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
     text.chars().map(shown).collect()
 }
@@ -93,13 +96,14 @@ pub fn yaml_word(word: &str) -> String {
 
 /// `text` as one word of a POSIX shell.
 pub fn shell_word(text: &str) -> String {
-    match !text.is_empty()
+    if !text.is_empty()
         && text
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_./:@+,".contains(c))
     {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', "'\\''")),
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
     }
 }
 

@@ -71,9 +71,9 @@ impl ValueType {
     pub fn admits(self, value: &Value) -> bool {
         match self {
             Self::String => value.is_str(),
-            Self::Strings => {
-                (value.as_array()).is_some_and(|items| items.iter().all(Value::is_str))
-            }
+            Self::Strings => value
+                .as_array()
+                .is_some_and(|items| items.iter().all(Value::is_str)),
             Self::Boolean => value.is_bool(),
             Self::Integer => value.is_integer(),
             Self::Number => value.is_float() || value.is_integer(),
@@ -149,9 +149,10 @@ fn column<'a>(words: &[&'a str], schema: Schema) -> Option<&'a str> {
 }
 
 fn pattern(table: &str, name: &str) -> Option<Vec<String>> {
-    let root = match table.split('/').next()?.contains('.') {
-        true => "plugins/io.containerd.",
-        false => "",
+    let root = if table.split('/').next()?.contains('.') {
+        "plugins/io.containerd."
+    } else {
+        ""
     };
     let path = format!("{root}{table}/{name}");
     let keys = path.split('/').filter(|key| !key.is_empty());
@@ -159,7 +160,10 @@ fn pattern(table: &str, name: &str) -> Option<Vec<String>> {
 }
 
 fn fits(pattern: &[String], path: &[String]) -> bool {
-    (pattern.iter().zip(path)).all(|(wanted, key)| wanted == "*" || wanted == key)
+    pattern
+        .iter()
+        .zip(path)
+        .all(|(wanted, key)| wanted == "*" || wanted == key)
 }
 
 impl ContainerdKey {
@@ -176,7 +180,10 @@ impl ContainerdKey {
     /// The release to move to, if `version` is too old for the key. A series counts as its newest release.
     pub fn needs_newer_than(&self, version: &DottedVersion) -> Option<&DottedVersion> {
         let series = version.numbers().get(..2);
-        let own = (self.since.iter()).find(|first| first.numbers().get(..2) == series);
+        let own = self
+            .since
+            .iter()
+            .find(|first| first.numbers().get(..2) == series);
         own.or(self.since.last())
             .filter(|first| version.is_before(first))
     }

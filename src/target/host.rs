@@ -17,8 +17,8 @@ pub struct Host {
 pub enum Mechanism {
     /// containerd is started with a composed configuration.
     Composer,
-    /// Before the unit starts, a file goes into a folder that containerd imports. The word tells
-    /// `overlays/composer/place.sh` which folder that is.
+    /// Before the unit starts, a file goes into a directory that containerd imports. The word tells
+    /// `overlays/composer/place.sh` which directory that is.
     Imports(&'static str),
     /// Before the unit starts, a file goes into CRI-O's `crio.conf.d`.
     CrioDropIn,

@@ -92,7 +92,8 @@ impl Base {
             // Its files are known only once the image is resolved.
             BaseKind::Image(_) => Self::of_profile(Profile::any(), None, arch),
             BaseKind::Rootfs(paths) => {
-                let path = (paths.get(&arch))
+                let path = paths
+                    .get(&arch)
                     .ok_or_else(|| error!("the base has no root file system for {arch}"))
                     .at(&spec.kind.at)?;
                 rootfs::open(path, store, progress)
@@ -186,7 +187,8 @@ impl Base {
             ("VERSION_ID", version.filter(|_| level.is_none())),
             ("ARCHITECTURE", Some(arch.systemd_name())),
         ];
-        let matches = (fields.into_iter())
+        let matches = fields
+            .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
             .collect();
         let apt = profile.id.clone().zip(profile.apt_components.clone());
@@ -214,9 +216,12 @@ impl Base {
     pub fn entry(&self, path: &ImagePath) -> Result<Entry> {
         match &self.root {
             Some(root) => root.entry(path),
-            None => {
-                Ok((self.profile.links.get(path).cloned()).map_or(Entry::Absent, Entry::Symlink))
-            }
+            None => Ok(self
+                .profile
+                .links
+                .get(path)
+                .cloned()
+                .map_or(Entry::Absent, Entry::Symlink)),
         }
     }
 

@@ -53,8 +53,8 @@ pub struct Profile {
     /// The kinds of Kubernetes that are wired when the recipe names none. The default is kubeadm.
     #[serde(default)]
     pub kubernetes: Vec<Kubernetes>,
-    /// The only folders that the system takes files in. The default is all of /usr and /opt.
-    pub folders: Option<Vec<ImagePath>>,
+    /// The only directories that the system takes files in. The default is all of /usr and /opt.
+    pub directories: Option<Vec<ImagePath>>,
     /// The system's `SYSEXT_LEVEL`, if images match by that and never by version.
     pub sysext_level: Option<String>,
     /// How many numbers os-release's `VERSION_ID` has. Without it a release is taken as typed.
@@ -233,7 +233,10 @@ impl Profile {
         let mut version = written.to_owned();
         if let Some(count) = self.version_parts {
             let is_codename = |release: &&Release| {
-                (release.codename.as_ref()).is_some_and(|name| name.eq_ignore_ascii_case(written))
+                release
+                    .codename
+                    .as_ref()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(written))
             };
             if let Some(release) = self.releases.iter().find(is_codename) {
                 return Ok(release.clone());

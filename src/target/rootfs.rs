@@ -14,7 +14,8 @@ use crate::support::error::{Result, error};
 use crate::support::progress::Progress;
 
 pub fn open(path: &LocalPath, store: &Store, progress: &dyn Progress) -> Result<Arc<dyn View>> {
-    const HINT: &str = "`rootfs` is a folder or a tar archive, relative to the file that names it";
+    const HINT: &str =
+        "`rootfs` is a directory or a tar archive, relative to the file that names it";
     let metadata = std::fs::metadata(&path.resolved)
         .map_err(|cause| disk::failure("read", &path.resolved, cause).hint(HINT))?;
     if metadata.is_dir() {
@@ -62,7 +63,7 @@ pub fn has_selinux_labels(root: &dyn View) -> bool {
         plugins.find_map(|plugin| plugin.get("enable_selinux")?.as_bool())
     };
     let selinux = read("/etc/selinux/config").map(|text| OsRelease::parse(&text));
-    selinux.is_some_and(|it| matches!(it.get("SELINUX"), Some("enforcing" | "permissive")))
+    selinux.is_some_and(|config| matches!(config.get("SELINUX"), Some("enforcing" | "permissive")))
         && asks_for_labels() == Some(true)
 }
 

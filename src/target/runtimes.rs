@@ -83,7 +83,10 @@ pub fn current_gvisor() -> &'static DottedVersion {
 }
 
 pub fn gvisor_advisories(release: &DottedVersion) -> impl Iterator<Item = &'static Advisory> {
-    (FACTS.advisories.iter()).filter(move |advisory| release.is_before(&advisory.fixed_in))
+    FACTS
+        .advisories
+        .iter()
+        .filter(move |advisory| release.is_before(&advisory.fixed_in))
 }
 
 #[cfg(test)]

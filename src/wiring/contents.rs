@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Write};
 use std::path::Path;
 
-use super::units::UNIT_FOLDER;
+use super::units::UNIT_DIRECTORY;
 use crate::extension::manifest::{self, DATA_ROOT};
 use crate::image::format::{self, Raw};
-use crate::image::tree::{Entry, ImagePath, Kind, Member, MemberKind, Node, Origin, Tree, View};
+use crate::image::tree::{
+    Entry, ImagePath, Kind, Member, MemberKind, Origin, Tree, TreeNode, View,
+};
 use crate::recipe::Recipe;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Context, Result, error};
@@ -124,7 +126,7 @@ impl Contents {
 fn is_wiring(path: &ImagePath) -> bool {
     path.is_within("/usr/lib/nodegraft")
         || path.is_within("/usr/lib/extension-release.d")
-        || (path.is_within(UNIT_FOLDER) && path.name().contains("nodegraft"))
+        || (path.is_within(UNIT_DIRECTORY) && path.name().contains("nodegraft"))
 }
 
 /// The text of [`REPLACES_FILE`]: what the recipe's waivers cover, and what hides another file of a
@@ -134,7 +136,7 @@ pub(super) fn replaced_paths(tree: &Tree, recipe: &Recipe, base: &Base) -> Strin
         let mut waivers = recipe.allow.iter();
         waivers.any(|waiver| {
             waiver.check == SHADOW_CHECK
-                && (waiver.paths.as_ref()).is_none_or(|paths| paths.covers(path))
+                && waiver.paths.as_ref().is_none_or(|paths| paths.covers(path))
         })
     };
     let root = base.root.as_deref().filter(|_| !base.root_is_foreign);
@@ -147,7 +149,10 @@ pub(super) fn replaced_paths(tree: &Tree, recipe: &Recipe, base: &Base) -> Strin
         if node.is_directory() && !is_new && entry != Some(Entry::Directory) {
             new_directory = Some(path);
         }
-        let differs = || (root.zip(entry)).is_some_and(|(root, own)| hides(root, path, node, &own));
+        let differs = || {
+            root.zip(entry)
+                .is_some_and(|(root, own)| hides(root, path, node, &own))
+        };
         let is_listed = node.origin != Origin::Wiring && !path.as_str().contains('\n');
         if is_listed && (is_waived(path) || differs()) {
             text += &format!("{path}\n");
@@ -156,7 +161,7 @@ pub(super) fn replaced_paths(tree: &Tree, recipe: &Recipe, base: &Base) -> Strin
     text
 }
 
-fn hides(root: &dyn View, path: &ImagePath, node: &Node, own: &Entry) -> bool {
+fn hides(root: &dyn View, path: &ImagePath, node: &TreeNode, own: &Entry) -> bool {
     match (&node.kind, own) {
         (Kind::Directory, _) | (_, Entry::Absent | Entry::Directory) => false,
         (Kind::Symlink(target), Entry::Symlink(own)) => target != own,

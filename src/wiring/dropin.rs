@@ -97,12 +97,12 @@ impl ContainerdSetting {
 
     /// Whether the setting takes effect in `schema`.
     pub fn holds_in(&self, schema: Schema) -> bool {
-        self.path_in(schema).is_some() || self.is_one_cni_folder()
+        self.path_in(schema).is_some() || self.is_one_cni_directory()
     }
 
-    /// A list of one CNI folder takes effect on every release, as `bin_dir`.
-    pub fn is_one_cni_folder(&self) -> bool {
-        let is_short = |folders: &Vec<Value>| folders.len() <= 1;
+    /// A list of one CNI directory takes effect on every release, as `bin_dir`.
+    pub fn is_one_cni_directory(&self) -> bool {
+        let is_short = |directories: &Vec<Value>| directories.len() <= 1;
         self.is("cni bin_dirs") && self.value.as_array().is_some_and(is_short)
     }
 
@@ -161,7 +161,9 @@ impl DropIns {
         let first = self.settings.len();
         self.add_table(&[], &values, places.get_ref(), &whole);
         let mut settings = self.settings.split_off(first);
-        let version = (settings.extract_if(.., |setting| setting.path == ["version"])).last();
+        let version = settings
+            .extract_if(.., |setting| setting.path == ["version"])
+            .last();
         let declared = version.map(declared_schema).transpose()?.flatten();
         settings.sort_by_key(|setting| setting.at.span.start);
         for setting in settings {
@@ -243,7 +245,9 @@ fn declared_schema(version: ContainerdSetting) -> Result<Option<Schema>> {
 pub fn enable_selinux(recipe: &Recipe) -> Option<Located<bool>> {
     recipe.containerd.enable_selinux.clone().or_else(|| {
         let settings = read_all(recipe).ok()?.settings;
-        let last = (settings.into_iter()).rfind(|setting| setting.is("enable_selinux"))?;
+        let last = settings
+            .into_iter()
+            .rfind(|setting| setting.is("enable_selinux"))?;
         let (value, at) = (last.value.as_bool()?, last.at);
         Some(Located { value, at })
     })

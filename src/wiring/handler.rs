@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::extension::manifest::{self, Requires};
-use crate::image::tree::{Entry, ImagePath, Node, Origin, Tree, View, view};
+use crate::image::tree::{Entry, ImagePath, Origin, Tree, TreeNode, View, view};
 use crate::recipe::{ContainerRuntime, Handler, HandlerKind, Recipe, SourceKind};
 use crate::support::error::{Context, Located, Result, error};
 use crate::support::names::{LABEL_DOMAIN, LabelValue, Labels, SourceName};
@@ -48,7 +48,9 @@ impl<'a> ProgramFinder<'a> {
         let handler = self.handler;
         let (shim, binary) = self.programs()?;
         let programs: Vec<_> = binary.iter().chain(&shim).collect();
-        let source = (handler.source.as_deref())
+        let source = handler
+            .source
+            .as_deref()
             .or_else(|| programs.iter().find_map(|path| self.source_of(path)))
             .and_then(|name| sources.iter().find(|source| source.name == *name));
         let version = source.and_then(|source| self.version(recipe, source, &programs));
@@ -56,7 +58,10 @@ impl<'a> ProgramFinder<'a> {
         if recipe.base.runtime() != ContainerRuntime::Containerd {
             (requires.containerd, requires.containerd_except) = (None, Vec::new());
         }
-        let flags = (handler.flags.iter()).map(|(name, value)| (name.clone(), value.value.clone()));
+        let flags = handler
+            .flags
+            .iter()
+            .map(|(name, value)| (name.clone(), value.value.clone()));
         Ok(manifest::Handler {
             name: handler.name.clone(),
             runtime_type: handler.kind.runtime_type().to_owned(),
@@ -80,7 +85,7 @@ impl<'a> ProgramFinder<'a> {
         let named = |key: &Option<Located<ImagePath>>, setting: Option<&Located<toml::Value>>| {
             let absolute = setting.and_then(|value| value.as_str());
             let absolute = absolute.filter(|text| text.starts_with('/'));
-            let path = (key.as_deref().cloned()).or_else(|| absolute?.parse().ok());
+            let path = key.as_deref().cloned().or_else(|| absolute?.parse().ok());
             path.map(|path| self.placed(path))
         };
         let binary_option = options.get("BinaryName").or(options.get("binary_name"));
@@ -111,19 +116,19 @@ impl<'a> ProgramFinder<'a> {
             Entry::Absent => self.base.entry(path),
             entry => Ok(entry),
         };
-        let through_links = |folder: String| {
-            let moved = view::follow(&ImagePath::root(), &folder, entry).ok()?;
+        let through_links = |directory: String| {
+            let moved = view::follow(&ImagePath::root(), &directory, entry).ok()?;
             let moved = moved.join(path.name()).ok()?;
             self.tree.get(&moved).map(|_| moved)
         };
-        let folder = path.parent().unwrap_or_else(ImagePath::root);
-        let moved = through_links(folder.to_string());
-        let moved = moved.or_else(|| through_links(format!("/usr{folder}")));
+        let directory = path.parent().unwrap_or_else(ImagePath::root);
+        let moved = through_links(directory.to_string());
+        let moved = moved.or_else(|| through_links(format!("/usr{directory}")));
         moved.unwrap_or(path)
     }
 
     /// The regular file that `path` leads to within the image.
-    fn file(&self, path: &ImagePath) -> Option<(ImagePath, &'a Node)> {
+    fn file(&self, path: &ImagePath) -> Option<(ImagePath, &'a TreeNode)> {
         let (real, _) = self.tree.locate(path).ok()?;
         let node = self.tree.get(&real)?;
         node.content().map(|_| (real, node))
@@ -139,12 +144,23 @@ impl<'a> ProgramFinder<'a> {
     /// Finds the one program called `name`. `companion` is the handler's other program, if that is known.
     fn find(&self, name: &str, companion: Option<&ImagePath>) -> Result<Option<ImagePath>> {
         let handler = self.handler;
-        let is_executable =
-            |path: &ImagePath| (self.file(path)).is_some_and(|(_, node)| node.mode.is_executable());
-        let in_bin = |path: &ImagePath| path.parent().is_some_and(|folder| folder.name() == "bin");
-        let source = (handler.source.as_deref()).or_else(|| self.source_of(companion?));
+        let is_executable = |path: &ImagePath| {
+            self.file(path)
+                .is_some_and(|(_, node)| node.mode.is_executable())
+        };
+        let in_bin = |path: &ImagePath| {
+            path.parent()
+                .is_some_and(|directory| directory.name() == "bin")
+        };
+        let source = handler
+            .source
+            .as_deref()
+            .or_else(|| self.source_of(companion?));
         let in_source = |path: &ImagePath| self.source_of(path) == source;
-        let mut found: Vec<_> = (self.tree.iter().map(|(path, _)| path))
+        let mut found: Vec<_> = self
+            .tree
+            .iter()
+            .map(|(path, _)| path)
             .filter(|path| path.name() == name && self.file(path).is_some())
             .filter(|path| is_executable(path) || in_bin(path))
             .filter(|path| handler.kind != HandlerKind::Runc || in_source(path))
@@ -163,9 +179,10 @@ impl<'a> ProgramFinder<'a> {
             return Ok(Some((*first).clone()));
         }
         let same_source = |other: &&ImagePath| self.source_of(other) == self.source_of(first);
-        let hint = match others.iter().all(same_source) {
-            true => "name the one to use with the handler's `shim` or `binary`",
-            false => "say which source to use with the handler's `source`",
+        let hint = if others.iter().all(same_source) {
+            "name the one to use with the handler's `shim` or `binary`"
+        } else {
+            "say which source to use with the handler's `source`"
         };
         let shown = found.iter().map(|path| match self.source_of(path) {
             Some(source) => format!("{path} of source `{source}`"),
@@ -185,12 +202,15 @@ impl<'a> ProgramFinder<'a> {
         source: &manifest::Source,
         programs: &[&ImagePath],
     ) -> Option<String> {
-        let definition = (recipe.source(&source.name))
+        let definition = recipe
+            .source(&source.name)
             .and_then(|source| source.definitions.get(&self.base.arch));
         let Some(SourceKind::Apt(apt)) = definition.map(|definition| &definition.kind) else {
             return source.version.clone();
         };
-        let mut names = (programs.iter().map(|path| path.name()))
+        let mut names = programs
+            .iter()
+            .map(|path| path.name())
             .chain([&*self.handler.name])
             .chain(apt.names());
         names.find_map(|name| {
@@ -218,7 +238,8 @@ fn prefer(paths: &mut Vec<&ImagePath>, test: impl Fn(&ImagePath) -> bool) {
 fn as_json(
     table: &BTreeMap<String, Located<toml::Value>>,
 ) -> Result<BTreeMap<String, serde_json::Value>> {
-    (table.iter())
+    table
+        .iter()
         .map(|(key, value)| Ok((key.clone(), serde_json::to_value(&value.value)?)))
         .collect()
 }

@@ -3,7 +3,7 @@
 use super::dropin::{self, ContainerdSetting};
 use super::files::{put, put_with_mode};
 use super::runtime::{self, DRIVERS, RuntimeTable, driver_name};
-use super::units::UNIT_FOLDER;
+use super::units::UNIT_DIRECTORY;
 use super::{crio, fragment, instructions, talos};
 use crate::extension::manifest::Manifest;
 use crate::image::tree::{ImagePath, Mode, Tree};
@@ -113,7 +113,7 @@ impl HostFiles<'_> {
             let text = instructions::write(schema, &self.runtimes, &self.settings);
             self.add_configuration(self.data.join(&format!("containerd.{schema}"))?, text);
         }
-        let rescue_unit = ImagePath::fixed(UNIT_FOLDER).join(RESCUE_UNIT_NAME)?;
+        let rescue_unit = ImagePath::fixed(UNIT_DIRECTORY).join(RESCUE_UNIT_NAME)?;
         put(self.tree, rescue_unit, RESCUE_UNIT);
         self.add_drop_in(host, HOOKS_DROP_IN_NAME, HOOKS_DROP_IN)?;
         self.add_scripts(host, COMPOSER, COMPOSER_DROP_IN)
@@ -158,14 +158,14 @@ impl HostFiles<'_> {
     /// Adds the scripts, and the drop-in that has the host's units run them.
     fn add_scripts(&mut self, host: Host, scripts: &[(&str, &str)], drop_in: &str) -> Result<()> {
         for (name, text) in scripts {
-            put(self.tree, composer_folder()?.join(name)?, *text);
+            put(self.tree, composer_directory()?.join(name)?, *text);
         }
         self.add_drop_in(host, DROP_IN_NAME, drop_in)
     }
 
     fn add_drop_in(&mut self, host: Host, name: &str, text: &str) -> Result<()> {
         for unit in host.units {
-            let path = format!("{UNIT_FOLDER}/{unit}.d/{name}");
+            let path = format!("{UNIT_DIRECTORY}/{unit}.d/{name}");
             put(self.tree, path.parse()?, text);
         }
         Ok(())
@@ -173,7 +173,7 @@ impl HostFiles<'_> {
 }
 
 /// The scripts' directory. Its name is padded so that a shell's glob lists composers from the oldest to the newest.
-fn composer_folder() -> Result<ImagePath> {
+fn composer_directory() -> Result<ImagePath> {
     format!(
         "/usr/lib/nodegraft/composer/{:0>4}.{:0>4}.{:0>4}",
         env!("CARGO_PKG_VERSION_MAJOR"),

@@ -19,7 +19,7 @@ pub fn add(tree: &mut Tree, recipe: &Recipe, base: &Base, manifest: &Manifest) -
             let release = format!("/usr/lib/extension-release.d/extension-release.{name}");
             put(tree, release.parse()?, extension_release(base, manifest));
             units::add(tree, recipe)?;
-            let data = manifest.data_folder()?;
+            let data = manifest.data_directory()?;
             let replaced = contents::replaced_paths(tree, recipe, base);
             if !replaced.is_empty() {
                 put(tree, data.join(contents::REPLACES_FILE)?, replaced);

@@ -55,7 +55,7 @@ fn handler_lines(schema: Schema, runtime: &RuntimeTable) -> Vec<String> {
 
 fn setting_lines(schema: Schema, setting: &ContainerdSetting) -> Vec<String> {
     if setting.is("cni bin_dir") || setting.is("cni bin_dirs") {
-        return cni_folder_lines(schema, &setting.value);
+        return cni_directory_lines(schema, &setting.value);
     }
     let Some(path) = setting.path_in(schema) else {
         return Vec::new();
@@ -71,9 +71,15 @@ fn setting_lines(schema: Schema, setting: &ContainerdSetting) -> Vec<String> {
 }
 
 /// containerd 2.1 replaced `bin_dir` by `bin_dirs` within schema 3, and refuses the two together.
-fn cni_folder_lines(schema: Schema, value: &Value) -> Vec<String> {
-    let folders = (value.as_array().cloned()).unwrap_or_else(|| vec![value.clone()]);
-    let Some(first) = folders.first().filter(|first| first.as_str() != Some("")) else {
+fn cni_directory_lines(schema: Schema, value: &Value) -> Vec<String> {
+    let directories = value
+        .as_array()
+        .cloned()
+        .unwrap_or_else(|| vec![value.clone()]);
+    let Some(first) = directories
+        .first()
+        .filter(|first| first.as_str() != Some(""))
+    else {
         return Vec::new();
     };
     let key = |name| ["plugins", schema.runtime_plugin(), "cni", name];
@@ -83,7 +89,7 @@ fn cni_folder_lines(schema: Schema, value: &Value) -> Vec<String> {
         lines.push(format!("{newer} {}", pair(&key("bin_dir"), &"".into())));
         lines.push(format!(
             "{newer} {}",
-            pair(&key("bin_dirs"), &folders.into())
+            pair(&key("bin_dirs"), &directories.into())
         ));
     }
     lines

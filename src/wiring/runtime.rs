@@ -81,7 +81,7 @@ impl RuntimeTable {
         handler: &Handler,
         found: &manifest::Handler,
         base_driver: Option<CgroupDriver>,
-        data_folder: &ImagePath,
+        data_directory: &ImagePath,
     ) -> Result<Self> {
         let mut settings = settings(handler);
         let mut own_keys = vec![("runtime_type", &*found.runtime_type)];
@@ -101,14 +101,15 @@ impl RuntimeTable {
             name: handler.name.clone(),
             forced_driver: own_driver(handler).map(|own| own.value).or(base_driver),
             settings,
-            options: shim_options(handler, found, data_folder)?,
+            options: shim_options(handler, found, data_directory)?,
         })
     }
 
     /// The handler's options on a node with this cgroup driver.
     pub fn options_under(&self, node: CgroupDriver) -> impl Iterator<Item = (&str, &Value)> {
         let driver = self.forced_driver.unwrap_or(node);
-        (self.options.iter())
+        self.options
+            .iter()
             .filter(move |(when, ..)| when.is_none_or(|when| when == driver))
             .map(|(_, key, value)| (key.as_str(), value))
     }
@@ -135,9 +136,10 @@ pub fn own_driver(handler: &Handler) -> Option<Located<CgroupDriver>> {
             (option.as_bool()?, option.at.clone())
         }
     };
-    let value = match is_systemd {
-        true => CgroupDriver::Systemd,
-        false => CgroupDriver::Cgroupfs,
+    let value = if is_systemd {
+        CgroupDriver::Systemd
+    } else {
+        CgroupDriver::Cgroupfs
     };
     Some(Located { value, at })
 }
@@ -152,7 +154,7 @@ pub fn driver_name(driver: CgroupDriver) -> &'static str {
 fn shim_options(
     handler: &Handler,
     found: &manifest::Handler,
-    data_folder: &ImagePath,
+    data_directory: &ImagePath,
 ) -> Result<Vec<(Option<CgroupDriver>, String, Value)>> {
     let given = handler.options.clone().into_iter();
     let mut fixed: BTreeMap<_, _> = given.map(|(key, value)| (key, value.value)).collect();
@@ -164,7 +166,7 @@ fn shim_options(
         type_url.or_insert("io.containerd.runsc.v1.options".into());
         if !fixed.contains_key("ConfigPath") {
             for driver in DRIVERS {
-                let file = runsc_path(handler, driver, data_folder)?;
+                let file = runsc_path(handler, driver, data_directory)?;
                 by_driver.push((Some(driver), "ConfigPath".into(), file.as_str().into()));
             }
         }
@@ -187,9 +189,9 @@ fn shim_options(
 fn runsc_path(
     handler: &Handler,
     driver: CgroupDriver,
-    data_folder: &ImagePath,
+    data_directory: &ImagePath,
 ) -> Result<ImagePath> {
-    data_folder.join(&format!("{}.{}.toml", handler.name, driver_name(driver)))
+    data_directory.join(&format!("{}.{}.toml", handler.name, driver_name(driver)))
 }
 
 /// The file of gVisor's shim under each cgroup driver. A handler that brings its own file gets none.
@@ -197,7 +199,7 @@ pub fn runsc_files(
     handler: &Handler,
     found: &manifest::Handler,
     runtime: ContainerRuntime,
-    data_folder: &ImagePath,
+    data_directory: &ImagePath,
 ) -> Result<Vec<(ImagePath, String)>> {
     let options = &handler.options;
     if options.contains_key("ConfigPath") {
@@ -205,10 +207,14 @@ pub fn runsc_files(
     }
     let line =
         |key: &str, value: &Value| format!("{} = {}\n", syntax::key(key), syntax::value(value));
-    let binary = (found.binary.as_ref().map(|path| path.as_str().into())).or_else(|| {
-        let by_name = options.get("binary_name").or(options.get("BinaryName"))?;
-        Some(by_name.value.clone())
-    });
+    let binary = found
+        .binary
+        .as_ref()
+        .map(|path| path.as_str().into())
+        .or_else(|| {
+            let by_name = options.get("binary_name").or(options.get("BinaryName"))?;
+            Some(by_name.value.clone())
+        });
     let mut head: String = binary
         .iter()
         .map(|name| line("binary_name", name))
@@ -231,7 +237,7 @@ pub fn runsc_files(
         for (name, value) in &flags {
             text += &line(name, &value.as_str().into());
         }
-        Ok((runsc_path(handler, driver, data_folder)?, text))
+        Ok((runsc_path(handler, driver, data_directory)?, text))
     };
     DRIVERS.into_iter().map(file).collect()
 }

@@ -12,9 +12,10 @@ pub fn path(keys: &[impl AsRef<str>]) -> String {
 
 pub fn key(key: &str) -> String {
     let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    match !key.is_empty() && key.chars().all(is_bare) {
-        true => key.to_owned(),
-        false => string(key),
+    if !key.is_empty() && key.chars().all(is_bare) {
+        key.to_owned()
+    } else {
+        string(key)
     }
 }
 

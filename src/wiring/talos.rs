@@ -53,9 +53,9 @@ pub fn package(tree: &Tree, base: &Base, manifest: &Manifest) -> Result<Tree> {
 
 /// The new target of a link whose file was moved by the profile's links, which a Talos node does not have.
 fn moved_target(link: &ImagePath, target: &LinkTarget, base: &Base) -> Option<LinkTarget> {
-    let (folder, target) = (link.parent()?, target.as_str());
-    let written = follow(&folder, target, |_| Ok(Entry::Absent)).ok()?;
-    let moved = follow(&folder, target, |path| base.entry(path)).ok()?;
+    let (directory, target) = (link.parent()?, target.as_str());
+    let written = follow(&directory, target, |_| Ok(Entry::Absent)).ok()?;
+    let moved = follow(&directory, target, |path| base.entry(path)).ok()?;
     (moved != written).then(|| moved.as_str().parse().ok())?
 }
 

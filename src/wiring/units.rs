@@ -10,7 +10,7 @@ use crate::support::names::ExtensionName;
 pub const RELOAD_UNIT: &str = include_str!("../../overlays/nodegraft-reload.service");
 pub const RELOAD_UNIT_NAME: &str = "nodegraft-reload.service";
 
-pub const UNIT_FOLDER: &str = "/usr/lib/systemd/system";
+pub const UNIT_DIRECTORY: &str = "/usr/lib/systemd/system";
 
 /// The unit that starts an extension's `units`. An extension without `units` does not have it.
 pub fn units_target(name: &ExtensionName) -> String {
@@ -31,7 +31,7 @@ pub fn add(tree: &mut Tree, recipe: &Recipe) -> Result<()> {
     for unit in &recipe.units {
         text += &format!("Wants={}\n", unit.value);
     }
-    let directory = ImagePath::fixed(UNIT_FOLDER);
+    let directory = ImagePath::fixed(UNIT_DIRECTORY);
     put(tree, directory.join(&target)?, text);
 
     let drop_in = directory.join(&format!("multi-user.target.d/nodegraft-{name}.conf"))?;

@@ -133,6 +133,8 @@ fn a_base_that_cannot_be_used_is_refused_with_its_line() {
     ] {
         let project = project(base);
         project.write("nameless/etc/os-release", "NAME=x\n");
-        (project.run(&["check", "demo.yaml"])).fails(&[words, "demo.yaml:4"]);
+        project
+            .run(&["check", "demo.yaml"])
+            .fails(&[words, "demo.yaml:4"]);
     }
 }

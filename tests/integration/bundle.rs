@@ -28,7 +28,7 @@ fn online() -> (Project, String) {
             format!(
                 "schema: 1\narch: [amd64, arm64]\nbase: {{rootfs: root}}\nsources:
   runsc: {{gvisor: {RELEASE}}}
-  folder: {{path: files}}
+  directory: {{path: files}}
 handlers: {{runsc: {{type: gvisor}}}}\n"
             ),
         )

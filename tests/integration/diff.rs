@@ -46,7 +46,9 @@ fn upgrade() -> Project {
         .write("tree/usr/share/text", "two")
         .symlink("tree/usr/share/new", "text");
     project.write_executable("tree/usr/share/mode", "#!/bin/sh\n");
-    let new = (OLD.replace("'1'", "'2'").replace("0810", "0817"))
+    let new = OLD
+        .replace("'1'", "'2'")
+        .replace("0810", "0817")
         .replace("systrap, debug: true", "kvm")
         .replace("gone:", "fresh:")
         .replace("pool: old", "pool: new");
@@ -64,8 +66,8 @@ fn upgrade() -> Project {
 fn change(diff: &Value, section: &str, name: &str) -> Value {
     let mut changes = diff[section].as_array().unwrap().iter();
     let found = changes.find(|change| change["name"].as_str().unwrap().ends_with(name));
-    found.map_or(Value::Null, |it| {
-        json!([it["change"], it["from"], it["to"]])
+    found.map_or(Value::Null, |change| {
+        json!([change["change"], change["from"], change["to"]])
     })
 }
 

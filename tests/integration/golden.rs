@@ -8,7 +8,8 @@ const SOURCE_FILES: [(&str, &str); 2] = [("remote", "remote\n"), ("local", "loca
 
 /// Builds for any release: the bytes of an image may change, and what it means may not.
 fn assert_same_meaning(project: &Project, folder: &str) {
-    let [now, then] = [folder, "built/demo"].map(|it| project.json(&format!("{it}/manifest.json")));
+    let [now, then] =
+        [folder, "built/demo"].map(|output| project.json(&format!("{output}/manifest.json")));
     for key in [
         "name",
         "version",
@@ -41,7 +42,9 @@ fn the_recipe_builds_from_its_lock() {
         gvisor.as_str(),
         "--mirror=https://example.org=mirror/example",
     ];
-    (project.build(&[&mirrors[..], &["--locked"]].concat())).succeeds();
+    project
+        .build(&[&mirrors[..], &["--locked"]].concat())
+        .succeeds();
     assert_same_meaning(&project, "output/demo");
     project.build(&mirrors).succeeds();
     assert_eq!(project.bytes("demo.lock"), lock);
@@ -63,7 +66,10 @@ fn the_output_folder_is_verified_read_and_published() {
         .run(&["verify", "built/demo", "--key", "key.pub"])
         .succeeds();
     for subject in ["built/demo", "built/demo/amd64/demo.raw"] {
-        (project.run(&["inspect", subject]).succeeds()).prints(&["demo", "1.10", "gvisor"]);
+        project
+            .run(&["inspect", subject])
+            .succeeds()
+            .prints(&["demo", "1.10", "gvisor"]);
     }
     let publish = [
         "publish",

@@ -1,4 +1,4 @@
-//! `inspect`, on output folders and on `.raw` files of any origin.
+//! `inspect`, on output directories and on `.raw` files of any origin.
 
 use std::io::Cursor;
 

@@ -1,4 +1,4 @@
-//! The output folder: its manifest, its sums and what it tells Kubernetes.
+//! The output directory: its manifest, its sums and what it tells Kubernetes.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -146,13 +146,13 @@ fn a_rebuild_replaces_its_own_folder_whole_and_no_other() {
     project
         .write("mine/demo/notes", "")
         .build(&["--offline", "-o", "mine"])
-        .fails(&["not an output folder"]);
+        .fails(&["not an output directory"]);
     project
         .write("mine/demo/SHA256SUMS", "00  notes\n")
         .write("mine/demo/manifest.json", "{}");
     project
         .build(&["--offline", "-o", "mine"])
-        .fails(&["not an output folder"]);
+        .fails(&["not an output directory"]);
     assert_eq!(project.digests("mine").len(), 3);
 
     project

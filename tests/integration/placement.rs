@@ -276,7 +276,7 @@ fn a_source_has_the_recipes_version_only_if_its_address_does() {
     project.build(&[]).succeeds();
     let sources = &project.json("output/demo/manifest.json")["sources"];
     assert_eq!(
-        [&sources[0]["version"], &sources[1]["version"]].map(|it| it.as_str()),
+        [&sources[0]["version"], &sources[1]["version"]].map(|version| version.as_str()),
         [None, Some("2")]
     );
 }

@@ -26,7 +26,9 @@ fn a_shared_class_appears_once_and_tolerates_every_pool() {
         ),
     ]);
     run.succeeds().prints(&["output/runtimeclasses.yaml"]);
-    (project.run(&["build", "a.yaml"]).succeeds())
+    project
+        .run(&["build", "a.yaml"])
+        .succeeds()
         .says(&["runtimeclasses.yaml is from an earlier"]);
     let text = project.text("output/runtimeclasses.yaml");
     let summary = |document| {
@@ -34,7 +36,10 @@ fn a_shared_class_appears_once_and_tolerates_every_pool() {
         let tolerations = class["scheduling"]["tolerations"].as_array().unwrap();
         json!([
             class["metadata"]["name"],
-            tolerations.iter().map(|it| &it["key"]).collect::<Vec<_>>()
+            tolerations
+                .iter()
+                .map(|toleration| &toleration["key"])
+                .collect::<Vec<_>>()
         ])
     };
     let classes: Vec<_> = serde_yaml::Deserializer::from_str(&text)

@@ -132,7 +132,10 @@ fn shipped() -> (Project, Vec<String>) {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/recipes")).unwrap() {
         let path = entry.unwrap().path();
         let file = path.file_name().unwrap().to_str().unwrap();
-        if let Some(name) = file.strip_suffix(".yaml").filter(|it| *it != "quickstart") {
+        if let Some(name) = file
+            .strip_suffix(".yaml")
+            .filter(|name| *name != "quickstart")
+        {
             project.write(file, std::fs::read(&path).unwrap());
             names.push(name.to_owned());
         }

@@ -75,13 +75,17 @@ fn accepts(pod: &Value, labels: &Value) -> bool {
     };
     let required =
         &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    (required["nodeSelectorTerms"].as_array().unwrap().iter()).any(|term| {
-        term["matchExpressions"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(meets)
-    })
+    required["nodeSelectorTerms"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|term| {
+            term["matchExpressions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(meets)
+        })
 }
 
 #[test]

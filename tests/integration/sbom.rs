@@ -90,9 +90,10 @@ fn package<'s>(sbom: &'s Value, key: &str, value: &str) -> Option<&'s Value> {
 fn contents(sbom: &Value, name: &str) -> BTreeSet<String> {
     let id = &package(sbom, "name", name).unwrap()["SPDXID"];
     let relationships = sbom["relationships"].as_array().unwrap().iter();
-    (relationships.filter(|it| it["spdxElementId"] == *id))
-        .map(|it| package(sbom, "SPDXID", it["relatedSpdxElement"].as_str().unwrap()).unwrap())
-        .filter_map(|it| it["externalRefs"][0]["referenceLocator"].as_str())
+    relationships
+        .filter(|link| link["spdxElementId"] == *id)
+        .map(|link| package(sbom, "SPDXID", link["relatedSpdxElement"].as_str().unwrap()).unwrap())
+        .filter_map(|package| package["externalRefs"][0]["referenceLocator"].as_str())
         .map(str::to_owned)
         .collect()
 }

@@ -23,7 +23,8 @@ fn encrypted(password: &str, n: u32) -> String {
     let der = secret(1).to_pkcs8_der().unwrap();
     let cipher = crypto_secretbox::XSalsa20Poly1305::new(&key.into());
     let sealed = cipher.encrypt(&nonce.into(), der.as_bytes()).unwrap();
-    let [salt, nonce, sealed] = [&salt[..], &nonce, &sealed].map(|it| BASE64_STANDARD.encode(it));
+    let [salt, nonce, sealed] =
+        [&salt[..], &nonce, &sealed].map(|bytes| BASE64_STANDARD.encode(bytes));
     let json = serde_json::json!({
         "kdf": {"name": "scrypt", "params": {"N": n, "r": 8, "p": 1}, "salt": salt},
         "cipher": {"name": "nacl/secretbox", "nonce": nonce},
@@ -169,7 +170,7 @@ fn a_key_accepts_only_what_it_signed() {
         with_key(RAW, "other.pub").fails(&["is signed by another key"]);
         with_key(OUT, "our.key").fails(&["it is a private key"]);
         project.write("alone.raw", project.bytes(RAW));
-        with_key("alone.raw", "our.pub").fails(&["alone.raw is not signed", "output folder"]);
+        with_key("alone.raw", "our.pub").fails(&["alone.raw is not signed", "output directory"]);
 
         forge_text(&project, "kubernetes/runtimeclasses.yaml", "linux", "linuz");
         with_key(OUT, "our.pub").fails(&["has changed", "SHA256SUMS"]);
@@ -189,7 +190,7 @@ fn signatures_do_not_carry_over_to_another_build() {
         &in_output(name),
         project.bytes("kept/provenance.sigstore.json"),
     );
-    verify(&project, &["--key", "our.pub"]).fails(&[name, "not in this folder"]);
+    verify(&project, &["--key", "our.pub"]).fails(&[name, "not in this directory"]);
 
     // Our public key beside another key's signatures.
     project.build(&["--key", "other.key"]).succeeds();

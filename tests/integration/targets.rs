@@ -98,7 +98,8 @@ fn amazon_linux_gets_gzip_unless_the_recipe_insists() {
     let project = built("distro: al2023", RUNC);
     assert_eq!(compressor(&project), 1);
     let rest = format!("{RUNC}outputs: {{sysext: {{compression: zstd}}}}");
-    (run(&project, "build", "distro: amazon-linux", &rest).succeeds())
+    run(&project, "build", "distro: amazon-linux", &rest)
+        .succeeds()
         .says(&["not known to mount squashfs with zstd"]);
     assert_eq!(compressor(&project), 6);
 }

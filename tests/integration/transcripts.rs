@@ -106,7 +106,9 @@ fn each_command_prints_what_its_snapshot_shows() {
     let filters = vec![
         (r"127\.0\.0\.1:\d+", "[registry]"),
         ("[0-9a-f]{12,}", "[digest]"),
-        (r" +[\d.]+ (B|bytes|[KM]iB)\b", " [size]"),
+        (r"\.tmp\w{6}", "[scratch]"),
+        (r"[\d.]+ (B|bytes|[KM]iB)\b", "[size]"),
+        (r" +\[size\]", " [size]"),
         (env!("CARGO_PKG_VERSION"), "[version]"),
     ];
     insta::with_settings!({filters => filters, omit_expression => true}, {

@@ -247,7 +247,7 @@ fn a_mistyped_path_is_a_missing_path() {
     }
     project
         .run(&["verify", "output"])
-        .fails(&["not an output folder", "`output/demo`"]);
+        .fails(&["not an output directory", "`output/demo`"]);
 }
 
 #[test]
@@ -301,11 +301,11 @@ fn a_rebuild_by_another_version_says_so() {
     );
     let version = env!("CARGO_PKG_VERSION");
     let older = version.replace(|c: char| c.is_ascii_digit(), "0");
-    let [from, to] = [version, &older].map(|it| format!("\"nodegraft\": \"{it}\""));
+    let [from, to] = [version, &older].map(|version| format!("\"nodegraft\": \"{version}\""));
     let mut image = project.bytes(RAW);
     let at = image
         .windows(from.len())
-        .position(|it| it == from.as_bytes())
+        .position(|window| window == from.as_bytes())
         .unwrap();
     image[at..][..to.len()].copy_from_slice(to.as_bytes());
     project.write("old.raw", image);
@@ -326,7 +326,10 @@ fn a_verity_image_is_held_to_its_hash_tree() {
 
     // The file system's time of making, which no reader looks at.
     let image = project.bytes(RAW);
-    let start = image.windows(4).position(|it| it == b"hsqs").unwrap();
+    let start = image
+        .windows(4)
+        .position(|window| window == b"hsqs")
+        .unwrap();
     project.write("alone.raw", image);
     flip(&project, "alone.raw", start + 8, 0);
     project

@@ -70,8 +70,9 @@ fn partitions(project: &Project) -> Vec<Vec<u8>> {
     let disk = project.bytes(RAW);
     let table = gptman::GPT::read_from(&mut Cursor::new(&disk), 512).unwrap();
     let used = table.iter().filter(|(_, entry)| entry.is_used());
-    used.map(|(_, it)| {
-        disk[it.starting_lba as usize * 512..(it.ending_lba as usize + 1) * 512].into()
+    used.map(|(_, partition)| {
+        disk[partition.starting_lba as usize * 512..(partition.ending_lba as usize + 1) * 512]
+            .into()
     })
     .collect()
 }

@@ -240,7 +240,7 @@ fn a_drop_in_means_the_same_however_it_is_written() {
         ];
         assert_eq!(
             [lines(2), lines(3), lines(4)],
-            [&in_two, &in_three, &in_three].map(|it| it.to_vec())
+            [&in_two, &in_three, &in_three].map(|keys| keys.to_vec())
         );
     }
 }

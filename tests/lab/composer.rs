@@ -189,7 +189,7 @@ fn at<'a>(table: &'a mut Table, path: &[&str]) -> &'a mut Table {
     })
 }
 
-/// A project that holds the data folder of an extension, as `demo/`.
+/// A project that holds the data directory of an extension, as `demo/`.
 fn extension() -> Project {
     let project = Project::new();
     let dropin = r#"

@@ -57,7 +57,7 @@ allow: [private-file]
 fn two_builds_with_nothing_but_their_inputs_in_common_give_the_same_bytes() {
     let inputs = inputs();
 
-    // As root, on one thread, from folders.
+    // As root, on one thread, from directories.
     let first = Project::new();
     for (name, bytes) in &inputs {
         first.write(name, bytes);

@@ -197,7 +197,7 @@ fn the_commands_in_the_docs_work() {
     .succeeds()
     .prints(&["a rebuild gave the same bytes", "No differences"]);
 
-    // The folder that `cosign sign-blob` signed.
+    // The directory that `cosign sign-blob` signed.
     let verify = |key| {
         run(
             &project,
@@ -246,7 +246,10 @@ sources:
     run(&project, "pyspdxtools -i bad.spdx.json").fails(&["download_location"]);
 
     let sbom = project.json("output/demo/sbom.spdx.json");
-    let purls: BTreeSet<_> = (sbom["packages"].as_array().unwrap().iter())
+    let purls: BTreeSet<_> = sbom["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
         .filter_map(|package| package["externalRefs"][0]["referenceLocator"].as_str())
         .collect();
     for start in [

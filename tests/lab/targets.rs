@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, cache, repository, shell};
 use testkit::{Project, assert_contains};
 
-/// Builds stand-ins for gVisor and a second runc, and returns the output folder.
+/// Builds stand-ins for gVisor and a second runc, and returns the output directory.
 fn extension(project: &Project, name: &str, base: &str, rest: &str) -> PathBuf {
     let recipe = format!(
         "schema: 1\nname: {name}\narch: amd64\nbase: {{{base}}}\n\
@@ -84,7 +84,8 @@ fn a_node_like_kops_gets_the_handler_and_keeps_its_options() {
         "EnvironmentFile=/etc/sysconfig/containerd\n\
          ExecStart=/usr/bin/containerd -c /etc/containerd/config.toml \"$CONTAINERD_OPTS\"",
     );
-    let config = (SYSTEMD_CGROUPS.replace("version = 2", "version = 3"))
+    let config = SYSTEMD_CGROUPS
+        .replace("version = 2", "version = 3")
         .replace("grpc.v1.cri", "cri.v1.runtime");
     let on_flatcar = r#"
         tr '\0' ' ' <"/proc/$(systemctl show -P MainPID containerd)/cmdline"

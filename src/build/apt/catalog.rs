@@ -87,7 +87,9 @@ impl Catalog<'_> {
                 continue;
             };
             let is_only_choice = package.name() == relation.name
-                || (candidates.iter()).all(|other| other.package.name() == package.name());
+                || candidates
+                    .iter()
+                    .all(|other| other.package.name() == package.name());
             if !is_only_choice {
                 virtual_names.insert(relation.name);
             } else if packages.get(package.name()).is_none() {

@@ -214,8 +214,10 @@ impl Client<'_> {
             return Err(faulty("no `Filename`"));
         }
         let size = package.size.parse().map_err(|_| faulty("no `Size`"))?;
-        let digest =
-            (package.digest.parse()).map_err(|_| faulty("no SHA-256 or SHA-512 digest"))?;
+        let digest = package
+            .digest
+            .parse()
+            .map_err(|_| faulty("no SHA-256 or SHA-512 digest"))?;
         let (checksum, sha512) = match digest {
             Digest::Sha256(sha256) => (Checksum { size, sha256 }, None),
             Digest::Sha512(sha512) => {

@@ -117,7 +117,7 @@ impl Config {
             Some(value) if value.eq_ignore_ascii_case("direct") || value == "false" => {
                 Proxy::Direct
             }
-            Some(value) => (value.parse()).map_or(Proxy::Environment, |url| {
+            Some(value) => value.parse().map_or(Proxy::Environment, |url| {
                 Proxy::Through(self.with_login(url))
             }),
         }

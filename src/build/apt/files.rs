@@ -8,9 +8,9 @@ use crate::support::text;
 
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
-/// The files of a `.d` folder that apt reads.
-pub fn parts(root: &dyn View, folder: &'static str, extensions: &[&str]) -> Vec<ImagePath> {
-    let mut files = root.list(&ImagePath::fixed(folder)).unwrap_or_default();
+/// The files of a `.d` directory that apt reads.
+pub fn parts(root: &dyn View, directory: &'static str, extensions: &[&str]) -> Vec<ImagePath> {
+    let mut files = root.list(&ImagePath::fixed(directory)).unwrap_or_default();
     files.retain(|file| {
         let name = file.name();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);

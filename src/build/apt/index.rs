@@ -118,8 +118,8 @@ impl Index {
 
     #[cfg(test)]
     pub fn of_text(packages: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), Default::default()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path(), Default::default()).unwrap();
         let table = tabulate(packages.as_bytes(), &store).unwrap();
         Self::scan(File::open(table.path).unwrap(), Arch::Amd64).unwrap()
     }

@@ -73,21 +73,25 @@ impl Installed {
             if let Some(text) = read_leniently(root, &file)? {
                 let read = Stanzas::new(text.as_bytes()).only(&fields);
                 let read: Result<Vec<_>> = read.collect();
-                (stanzas.get_or_insert_default())
+                stanzas
+                    .get_or_insert_default()
                     .extend(read.context(|| format!("cannot read {file}"))?);
             }
         }
         let Some(stanzas) = stanzas else {
             return Ok(None);
         };
-        let (own, foreign): (Vec<_>, Vec<_>) = (stanzas.iter())
+        let (own, foreign): (Vec<_>, Vec<_>) = stanzas
+            .iter()
             .filter(|stanza| {
                 let state = stanza.get("Status").split_whitespace().last();
                 state.is_none_or(|state| UNPACKED.contains(&state))
             })
             .partition(|stanza| [arch.name(), "all", ""].contains(&stanza.get("Architecture")));
         // A multiarch system has libraries of several architectures, but one dpkg.
-        let has_own = (own.iter()).any(|stanza| stanza.get("Architecture") == arch.name());
+        let has_own = own
+            .iter()
+            .any(|stanza| stanza.get("Architecture") == arch.name());
         let has_foreign_dpkg = foreign.iter().any(|stanza| stanza.get("Package") == "dpkg");
         if has_foreign_dpkg || (!has_own && !foreign.is_empty()) {
             return Ok(None);

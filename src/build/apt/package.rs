@@ -243,7 +243,9 @@ impl Package {
     pub(super) fn from_fields<'a>(field: impl Fn(&str) -> &'a str, arch: Arch) -> Result<Self> {
         const PRIORITIES: [&str; 4] = ["required", "important", "standard", "optional"];
         let joined = |first, second| format!("{},{}", field(first), field(second));
-        let priority = (PRIORITIES.iter()).position(|known| *known == field("Priority"));
+        let priority = PRIORITIES
+            .iter()
+            .position(|known| *known == field("Priority"));
         let digest = match field("SHA256") {
             "" => field("SHA512"),
             sha256 => sha256,

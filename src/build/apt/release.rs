@@ -54,7 +54,9 @@ impl Release {
         let refused = |name| move || format!("cannot trust {}", net::public(&request(name).url));
         let now = Timestamp::now();
         let text = match get("InRelease") {
-            Ok(file) => (keyring.verify_inline(&file, now)).context(refused("InRelease"))?,
+            Ok(file) => keyring
+                .verify_inline(&file, now)
+                .context(refused("InRelease"))?,
             Err(absent) if is_absent(&absent) => {
                 let file = match get("Release") {
                     Err(error) if is_absent(&error) => {
@@ -67,7 +69,9 @@ impl Release {
                         "sign the repository, or take its packages as `url` sources with digests",
                     )
                 })?;
-                (keyring.verify_detached(&file, &signatures, now)).context(refused("Release"))?;
+                keyring
+                    .verify_detached(&file, &signatures, now)
+                    .context(refused("Release"))?;
                 String::from_utf8_lossy(&file).into_owned()
             }
             Err(error) => return Err(error),
@@ -84,7 +88,10 @@ impl Release {
         let fields = Stanzas::new(text.as_bytes()).next();
         let fields = fields.ok_or_else(|| error!("its `Release` is empty"))??;
         // SHA-256 comes last and wins, since the store knows files by it.
-        let lines = (fields.get("SHA512").lines()).chain(fields.get("SHA256").lines());
+        let lines = fields
+            .get("SHA512")
+            .lines()
+            .chain(fields.get("SHA256").lines());
         let files: HashMap<_, _> = lines
             .filter_map(
                 |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -164,27 +171,27 @@ impl Release {
         self.fields.flag("NotAutomatic") != Some(true)
     }
 
-    /// The folders of a component that may hold an index for `arch`.
-    pub fn folders(&self, component: &str, arch: Arch) -> Vec<String> {
-        let mut folders = vec![format!("{component}/binary-{arch}/")];
+    /// The directories of a component that may hold an index for `arch`.
+    pub fn directories(&self, component: &str, arch: Arch) -> Vec<String> {
+        let mut directories = vec![format!("{component}/binary-{arch}/")];
         // Debian's security suites list an index for `all` without declaring it, and apt ignores that one.
         let declared = self.fields.get("Architectures");
         let has_all = declared.is_empty() || declared.split_whitespace().any(|name| name == "all");
         if has_all && self.fields.get("No-Support-for-Architecture-all") != "Packages" {
-            folders.push(format!("{component}/binary-all/"));
+            directories.push(format!("{component}/binary-all/"));
         }
-        folders
+        directories
     }
 
-    /// The forms of the index in `folder`, which is empty or ends in `/`.
-    pub fn index_files(&self, folder: &str) -> Vec<IndexFile> {
+    /// The forms of the index in `directory`, which is empty or ends in `/`.
+    pub fn index_files(&self, directory: &str) -> Vec<IndexFile> {
         let by_hash = self.fields.flag("Acquire-By-Hash") == Some(true);
         let form = |extension| {
-            let path = format!("{folder}Packages{extension}");
+            let path = format!("{directory}Packages{extension}");
             let &(digest, size) = self.files.get(&path)?;
             let hashed = by_hash.then(|| match digest {
-                Digest::Sha256(digest) => format!("{folder}by-hash/SHA256/{digest}"),
-                Digest::Sha512(digest) => format!("{folder}by-hash/SHA512/{digest}"),
+                Digest::Sha256(digest) => format!("{directory}by-hash/SHA256/{digest}"),
+                Digest::Sha512(digest) => format!("{directory}by-hash/SHA512/{digest}"),
             });
             Some(IndexFile {
                 extension,
@@ -257,9 +264,11 @@ mod tests {
             ),
         ] {
             let text = format!("{fields}\nSHA256:\n {} 0 Packages\n", "0".repeat(64));
-            let folders = Release::parse(&text).unwrap().folders("main", Arch::Amd64);
+            let directories = Release::parse(&text)
+                .unwrap()
+                .directories("main", Arch::Amd64);
             assert_eq!(
-                folders.contains(&"main/binary-all/".to_owned()),
+                directories.contains(&"main/binary-all/".to_owned()),
                 expected,
                 "{fields}"
             );

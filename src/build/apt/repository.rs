@@ -68,7 +68,10 @@ impl Repository {
         fn plain(address: &Request) -> &str {
             address.url.as_str().trim_end_matches('/')
         }
-        (self.addresses.iter().map(plain)).eq(other.addresses.iter().map(plain))
+        self.addresses
+            .iter()
+            .map(plain)
+            .eq(other.addresses.iter().map(plain))
     }
 
     /// The path of a file that lies beside the suite's `Release`.

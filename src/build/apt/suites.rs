@@ -79,8 +79,10 @@ impl Client<'_> {
             listed.push(release.index_files(""));
         }
         for component in &repository.components {
-            let folders = release.folders(component, arch);
-            let forms = folders.iter().map(|folder| release.index_files(folder));
+            let directories = release.directories(component, arch);
+            let forms = directories
+                .iter()
+                .map(|directory| release.index_files(directory));
             let forms: Vec<_> = forms.collect();
             if forms.iter().all(Vec::is_empty) {
                 lacking.push(component);

@@ -38,8 +38,8 @@ pub struct System {
 type Source = (Repository, String);
 
 impl System {
-    /// `folder` is where `root` lies on this machine, if it does.
-    pub fn read(root: Arc<dyn View>, folder: Option<&Path>, arch: Arch) -> Self {
+    /// `directory` is where `root` lies on this machine, if it does.
+    pub fn read(root: Arc<dyn View>, directory: Option<&Path>, arch: Arch) -> Self {
         let mut system = Self {
             id: String::new(),
             version: String::new(),
@@ -52,7 +52,7 @@ impl System {
         };
         system.read_identity();
         system.read_config();
-        let sources = system.read_sources(folder, arch);
+        let sources = system.read_sources(directory, arch);
         system.classify(&sources);
         system
     }
@@ -90,7 +90,7 @@ impl System {
         }
     }
 
-    fn read_sources(&mut self, folder: Option<&Path>, arch: Arch) -> Vec<Source> {
+    fn read_sources(&mut self, directory: Option<&Path>, arch: Arch) -> Vec<Source> {
         let mut files = vec![ImagePath::fixed("/etc/apt/sources.list")];
         files.extend(parts(
             &*self.root,
@@ -110,7 +110,7 @@ impl System {
             };
             for entry in entries {
                 let source = entry.and_then(|entry| {
-                    let source = entry.serves(arch).then(|| self.source(&entry, folder));
+                    let source = entry.serves(arch).then(|| self.source(&entry, directory));
                     source
                         .transpose()
                         .context(|| format!("line {}", entry.line))
@@ -125,7 +125,7 @@ impl System {
         sources
     }
 
-    fn source(&self, entry: &Listed, folder: Option<&Path>) -> Result<Source> {
+    fn source(&self, entry: &Listed, directory: Option<&Path>) -> Result<Source> {
         let uris = match entry.uri.strip_prefix("mirror+file:") {
             None => vec![entry.uri.clone()],
             Some(list) => {
@@ -135,7 +135,7 @@ impl System {
         };
         let addresses = uris
             .iter()
-            .map(|uri| Ok(self.request(self.locate(uri, folder)?)));
+            .map(|uri| Ok(self.request(self.locate(uri, directory)?)));
         let (root, signed_by) = (self.root.clone(), entry.option("signed-by").to_owned());
         let dates = self.dates();
         let repository = Repository {
@@ -153,7 +153,7 @@ impl System {
     }
 
     /// A `file:` address is looked for in the root first, and else on this machine.
-    fn locate(&self, uri: &str, folder: Option<&Path>) -> Result<Url> {
+    fn locate(&self, uri: &str, directory: Option<&Path>) -> Result<Url> {
         let uri = uri
             .strip_prefix("copy:")
             .map_or(uri.to_owned(), |path| format!("file:{path}"));
@@ -164,7 +164,7 @@ impl System {
         let inside = || {
             let path = url.to_file_path().ok().filter(|_| url.scheme() == "file")?;
             let (real, entry) = self.root.locate(&path.to_str()?.parse().ok()?).ok()?;
-            let path = std::path::absolute(folder?.join(real.relative())).ok()?;
+            let path = std::path::absolute(directory?.join(real.relative())).ok()?;
             Url::from_file_path(path)
                 .ok()
                 .filter(|_| entry == Entry::Directory)
@@ -188,7 +188,9 @@ impl System {
     }
 
     fn lists_with_own_keys(&self, sources: &[Source], suite: &str) -> bool {
-        (sources.iter()).any(|(listed, key)| listed.suite == suite && self.is_own_key(key))
+        sources
+            .iter()
+            .any(|(listed, key)| listed.suite == suite && self.is_own_key(key))
     }
 
     /// Many third parties also name their suites after the release. Such a one is known by having
@@ -315,7 +317,7 @@ fn mirror_list(text: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::image::tree::{Content, Mode, Node, Origin, Tree};
+    use crate::image::tree::{Content, Mode, Origin, Tree, TreeNode};
     use crate::support::text;
 
     #[test]
@@ -327,7 +329,7 @@ mod tests {
             ("/etc/os-release", "ID=debian\nVERSION_CODENAME=bookworm"),
             ("/etc/apt/sources.list", &list.concat()),
         ] {
-            let node = Node::file(Content::from_bytes(text), Mode::FILE, Origin::Wiring);
+            let node = TreeNode::file(Content::from_bytes(text), Mode::FILE, Origin::Wiring);
             root.insert(ImagePath::fixed(path), node);
         }
         let system = System::read(Arc::new(root), None, Arch::Amd64);

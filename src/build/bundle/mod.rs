@@ -5,7 +5,7 @@
 //! - `SHA256SUMS`, for every other member;
 //! - `bundle.json`, which describes each recipe;
 //! - `recipes/NAME/`, each recipe's files and its lock;
-//! - `inputs/SHA256/FILE`, every download, local file, local folder (as a tar) and file of a base.
+//! - `inputs/SHA256/FILE`, every download, local file, local directory (as a tar) and file of a base.
 
 mod index;
 mod open;

@@ -9,7 +9,7 @@ use super::index::{Bundled, Index, Local, SCHEMA, local_paths, source_key};
 use super::snapshot::Recorder;
 use super::write::{self, INDEX, Members};
 use crate::build::lock::Lock;
-use crate::build::output::Image;
+use crate::build::output::FinishedImage;
 use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session};
 use crate::build::{own, source};
 use crate::extension::manifest::to_pretty_json;
@@ -87,7 +87,7 @@ fn gather(
     session: Session<'_>,
 ) -> Result<Bundled> {
     // Downloads come first: they read the base's apt settings, which must not be recorded.
-    let mut folders = gather_sources(plan, resolution, members, session)?;
+    let mut directories = gather_sources(plan, resolution, members, session)?;
     let wanted = plan
         .bases
         .iter_mut()
@@ -106,19 +106,19 @@ fn gather(
 
     let mut locals = BTreeMap::new();
     for (key, path) in local_paths(&mut plan.recipe, &plan.wanted) {
-        let local = folders
+        let local = directories
             .remove(&key)
             .map_or_else(|| gather_file(path, members, session), Ok);
         locals.insert(key, local.at(&path.at)?);
     }
     let recipe = &plan.recipe;
-    let folder = format!("recipes/{}", recipe.name);
+    let directory = format!("recipes/{}", recipe.name);
     let mut files = Vec::new();
     for (number, path) in recipe.files.iter().enumerate() {
         let name = write::plain_name(&path.file_name().unwrap_or_default().to_string_lossy());
         // A build from a bundle fetches nothing, so it needs no credentials.
         let text = recipe::without_credentials(&*text::read_file(path, recipe::MAX_FILE_SIZE)?)?;
-        files.push(members.add_text(format!("{folder}/{number}-{name}"), text.into_bytes()));
+        files.push(members.add_text(format!("{directory}/{number}-{name}"), text.into_bytes()));
     }
     let mut lock = Lock::default();
     lock.set(
@@ -128,7 +128,7 @@ fn gather(
             .iter()
             .filter(|(key, _)| plan.wanted.contains(&key.arch)),
     );
-    let lock = members.add_text(format!("{folder}/{}.lock", recipe.name), lock.to_json()?);
+    let lock = members.add_text(format!("{directory}/{}.lock", recipe.name), lock.to_json()?);
     Ok(Bundled {
         name: recipe.name.clone(),
         architectures: plan.wanted.clone(),
@@ -144,7 +144,7 @@ fn gather(
 fn has_unused_secrets(
     plan: &Plan,
     resolution: &Resolution,
-    images: &[Image],
+    images: &[FinishedImage],
     session: Session<'_>,
 ) -> Result<bool> {
     let mut has_any = false;
@@ -155,7 +155,9 @@ fn has_unused_secrets(
             let SourceKind::Path(local) = &pinned.definition.kind else {
                 continue;
             };
-            for (path, entry) in source::entries(&pinned, plan.setting(&image.base, session))? {
+            for (path, entry) in
+                source::entries(&pinned, plan.source_context(&image.base, session))?
+            {
                 let unused = entry
                     .content()
                     .filter(|content| !used.contains(&content.sha256()));
@@ -183,22 +185,22 @@ fn has_unused_secrets(
     Ok(has_any)
 }
 
-/// Adds every pinned file and every local folder, and returns the folders.
+/// Adds every pinned file and every local directory, and returns the directories.
 fn gather_sources(
     plan: &Plan,
     resolution: &Resolution,
     members: &mut Members,
     session: Session<'_>,
 ) -> Result<BTreeMap<String, Local>> {
-    let mut folders = BTreeMap::new();
+    let mut directories = BTreeMap::new();
     for base in plan.wanted_bases() {
-        let setting = plan.setting(base, session);
+        let context = plan.source_context(base, session);
         for pinned in plan.pinned_sources(resolution, base.arch) {
             let name = &pinned.source.name;
             let cannot_read = || format!("cannot read source `{name}`");
             if let Some((remote, pin)) = source::remote_of(pinned.definition).zip(pinned.pin) {
                 let blobs = parallel::map(&pin.files, net::CONNECTIONS, |file| {
-                    source::fetch(remote, file, setting)
+                    source::fetch(remote, file, context)
                 });
                 for (file, blob) in pin
                     .files
@@ -209,19 +211,20 @@ fn gather_sources(
                 }
             } else if matches!(&pinned.definition.kind, SourceKind::Path(source) if source.path.resolved.is_dir())
             {
-                let blob = write::pack_folder(&source::entries(&pinned, setting)?, session.store)?;
+                let blob =
+                    write::pack_directory(&source::entries(&pinned, context)?, session.store)?;
                 let sha256 = members.add_input(&format!("{name}.tar"), blob);
-                folders.insert(
+                directories.insert(
                     source_key(name, base.arch),
                     Local {
                         sha256,
-                        original: Original::Folder,
+                        original: Original::Directory,
                     },
                 );
             }
         }
     }
-    Ok(folders)
+    Ok(directories)
 }
 
 fn gather_file(path: &LocalPath, members: &mut Members, session: Session<'_>) -> Result<Local> {

@@ -29,7 +29,8 @@ pub struct Snapshot {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Answers {
     entries: BTreeMap<ImagePath, Entry>,
-    folders: BTreeMap<ImagePath, Vec<String>>,
+    #[serde(rename = "folders")]
+    directories: BTreeMap<ImagePath, Vec<String>>,
 }
 
 pub struct Recorder {
@@ -85,7 +86,7 @@ impl View for Recorder {
             drop(
                 self.asked()
                     .0
-                    .folders
+                    .directories
                     .insert(directory.clone(), names.clone()),
             )
         })
@@ -141,7 +142,7 @@ impl View for Replay {
     }
 
     fn names(&self, directory: &ImagePath) -> Result<Vec<String>> {
-        recorded(&self.answers.folders, directory).cloned()
+        recorded(&self.answers.directories, directory).cloned()
     }
 
     fn open_file(&self, file: &ImagePath) -> Result<Box<dyn ReadSeek>> {

@@ -112,8 +112,8 @@ pub fn plain_name(name: &str) -> String {
     }
 }
 
-/// A folder's entries as a tar archive in the store.
-pub fn pack_folder(entries: &BTreeMap<ImagePath, PreparedEntry>, store: &Store) -> Result<Blob> {
+/// A directory's entries as a tar archive in the store.
+pub fn pack_directory(entries: &BTreeMap<ImagePath, PreparedEntry>, store: &Store) -> Result<Blob> {
     let mut file = store.scratch_file()?;
     let mut tar = tar::Builder::new(Hashing::new(BufWriter::new(file.as_file_mut())));
     for (path, entry) in entries {

@@ -118,7 +118,9 @@ impl Elf {
                 .take_while(|entry| entry.d_tag(LE) != elf::DT_NULL)
         };
         let values = |tag| {
-            (entries().filter(move |entry| entry.d_tag(LE) == tag)).map(|entry| entry.d_val(LE))
+            entries()
+                .filter(move |entry| entry.d_tag(LE) == tag)
+                .map(|entry| entry.d_val(LE))
         };
         let table = |tag| {
             let address = values(tag).next()?;

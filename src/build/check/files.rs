@@ -33,7 +33,7 @@ pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
 pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     for conflict in merged.tree().conflicts() {
         let (path, earlier, later) = (&conflict.path, &conflict.earlier, &conflict.later);
-        // Packages share folders of documentation through links, and nothing reads them on a node.
+        // Packages share directories of documentation through links, and nothing reads them on a node.
         if is_inert(path) && merged.is_package(earlier) && merged.is_package(later) {
             continue;
         }
@@ -57,11 +57,14 @@ pub fn conflicting_files(merged: &Merged<'_>, findings: &mut Findings) -> Result
 }
 
 pub fn reserved_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    for folder in ["/usr/lib/extension-release.d", "/usr/lib/nodegraft"] {
-        for (path, node) in merged.tree().descendants(&ImagePath::fixed(folder)) {
+    for directory in ["/usr/lib/extension-release.d", "/usr/lib/nodegraft"] {
+        for (path, node) in merged.tree().descendants(&ImagePath::fixed(directory)) {
             if !node.is_directory() && node.origin != Origin::Wiring {
-                let finding = error!("{} has {path}, and nodegraft fills {folder}", node.origin)
-                    .hint(hints::exclude(path));
+                let finding = error!(
+                    "{} has {path}, and nodegraft fills {directory}",
+                    node.origin
+                )
+                .hint(hints::exclude(path));
                 findings.add_for(path, merged.blame(&node.origin, finding));
             }
         }

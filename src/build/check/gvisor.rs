@@ -14,7 +14,10 @@ use crate::wiring;
 const SIDECARS: &str = "gvisor-bin";
 
 pub fn handlers(recipe: &Recipe) -> impl Iterator<Item = &Handler> {
-    (recipe.handlers.iter()).filter(|handler| handler.kind == HandlerKind::Gvisor)
+    recipe
+        .handlers
+        .iter()
+        .filter(|handler| handler.kind == HandlerKind::Gvisor)
 }
 
 pub fn selinux_labels(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -100,7 +103,8 @@ pub fn missing_sidecars(merged: &Merged<'_>, findings: &mut Findings) -> Result<
                 "handler `{name}` starts no sandbox without the programs in {directory}, and the image lacks {}",
                 text::list(wanted)
             );
-            let hint = "keep the release's whole `gvisor-bin` folder beside runsc, with mode 0755";
+            let hint =
+                "keep the release's whole `gvisor-bin` directory beside runsc, with mode 0755";
             findings.add(finding.at(&handler.at).hint(hint));
         }
     }

@@ -1,7 +1,7 @@
 //! Whether containerd can start each handler. It lists a handler even when it cannot.
 
 use super::{Findings, Merged, hints};
-use crate::image::tree::{Content, ImagePath, Mode, Node};
+use crate::image::tree::{Content, ImagePath, Mode, TreeNode};
 use crate::recipe::{Handler, HandlerKind};
 use crate::support::error::{Error, Located, Result, error};
 use crate::support::text;
@@ -82,7 +82,7 @@ fn fallback_to_runc(merged: &Merged<'_>, handler: &Handler) -> Option<Error> {
             .then(|| merged.file(path).ok().flatten())
             .flatten();
         real.is_some_and(|real| {
-            let content = merged.tree().get(&real).and_then(Node::content);
+            let content = merged.tree().get(&real).and_then(TreeNode::content);
             content.is_some_and(Content::is_program)
                 && (path.name() == name || !merged.is_run_by_handler(&real))
         })
@@ -125,8 +125,10 @@ fn check_program(
         error!("the {key} of handler `{}`, {shown}, {what}", handler.name)
             .at(named.map_or(&handler.at, |path| &path.at))
     };
-    let shipped =
-        (found.as_ref().or(program.wired)).and_then(|real| Some((real, merged.tree().get(real)?)));
+    let shipped = found
+        .as_ref()
+        .or(program.wired)
+        .and_then(|real| Some((real, merged.tree().get(real)?)));
     if let Some((real, node)) =
         shipped.filter(|(_, node)| node.is_directory() || node.content().is_some())
     {

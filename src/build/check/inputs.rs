@@ -8,7 +8,10 @@ use crate::support::error::{Result, error};
 
 fn kinds<'a>(subject: &Subject<'a>) -> impl Iterator<Item = (&'a Source, &'a SourceKind)> {
     let arch = subject.base.arch;
-    (subject.recipe.sources.iter())
+    subject
+        .recipe
+        .sources
+        .iter()
         .filter_map(move |source| Some((source, &source.definitions.get(&arch)?.kind)))
 }
 
@@ -27,7 +30,7 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
         if let Err(cause) = std::fs::metadata(&path.resolved) {
             let finding = disk::failure("read", &path.resolved, cause).at(&path.at);
             findings.add(
-                finding.hint("a relative path starts at the folder of the file that names it"),
+                finding.hint("a relative path starts at the directory of the file that names it"),
             );
         }
     }

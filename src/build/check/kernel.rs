@@ -30,7 +30,10 @@ pub fn unmountable_image(subject: &Subject<'_>, findings: &mut Findings) -> Resu
     }
 
     let image = format!("{:?} with {:?}", settings.format, settings.compression).to_lowercase();
-    let kernels = (base.root.as_deref()).and_then(|root| findings.attempt(kernel_configs(root)));
+    let kernels = base
+        .root
+        .as_deref()
+        .and_then(|root| findings.attempt(kernel_configs(root)));
     if let Some(kernels) = kernels.filter(|kernels| !kernels.is_empty()) {
         for option in kernel_options(settings) {
             if kernels.iter().all(|config| config.get(option).is_none()) {
@@ -60,15 +63,17 @@ pub fn unmountable_image(subject: &Subject<'_>, findings: &mut Findings) -> Resu
 }
 
 fn is_at_least(base: &Base, first: u32) -> bool {
-    let own = (base.release.as_deref())
+    let own = base
+        .release
+        .as_deref()
         .and_then(|release| release.split('.').next()?.parse::<u32>().ok());
     own.is_some_and(|own| own >= first)
 }
 
 /// The configuration of each kernel in a root file system. It has the same syntax as os-release.
 fn kernel_configs(root: &dyn View) -> Result<Vec<OsRelease>> {
-    let list = |folder| -> Result<Vec<ImagePath>> {
-        match root.locate(&ImagePath::fixed(folder))? {
+    let list = |directory| -> Result<Vec<ImagePath>> {
+        match root.locate(&ImagePath::fixed(directory))? {
             (real, Entry::Directory) => root
                 .names(&real)?
                 .iter()
@@ -79,8 +84,8 @@ fn kernel_configs(root: &dyn View) -> Result<Vec<OsRelease>> {
     };
     let mut paths = list("/boot")?;
     paths.retain(|path| path.name().starts_with("config-"));
-    for folder in list("/usr/lib/modules")? {
-        paths.push(folder.join("config")?);
+    for directory in list("/usr/lib/modules")? {
+        paths.push(directory.join("config")?);
     }
     let mut configs = Vec::new();
     for path in paths {

@@ -1,4 +1,4 @@
-//! The folders in which the dynamic loader looks.
+//! The directories in which the dynamic loader looks.
 
 use std::collections::BTreeSet;
 
@@ -19,16 +19,16 @@ pub struct LibraryPath {
 
 impl LibraryPath {
     pub fn of(base: &Base) -> Self {
-        let multiarch = multiarch_folder(base);
-        let under_roots = |folder: &str| {
-            let paths = [format!("/{folder}"), format!("/usr/{folder}")];
+        let multiarch = multiarch_directory(base);
+        let under_roots = |directory: &str| {
+            let paths = [format!("/{directory}"), format!("/usr/{directory}")];
             paths
                 .into_iter()
                 .filter_map(|path| path.parse::<ImagePath>().ok())
         };
-        let holds_libc = |folder: &&str| {
-            let libc = format!("{folder}/libc.so.6");
-            (base.root.as_ref()).is_some_and(|root| {
+        let holds_libc = |directory: &&str| {
+            let libc = format!("{directory}/libc.so.6");
+            base.root.as_ref().is_some_and(|root| {
                 under_roots(&libc).any(|path| matches!(root.locate(&path), Ok((_, Entry::File))))
             })
         };
@@ -40,7 +40,7 @@ impl LibraryPath {
         } else {
             base.profile.id.as_ref().map(|_| base.apt.is_some())
         };
-        let (folders, usual) = match is_multiarch {
+        let (directories, usual) = match is_multiarch {
             Some(true) => (vec![&*multiarch, "lib"], "/usr/lib"),
             Some(false) => (vec!["lib64"], "/usr/lib64"),
             None => (
@@ -57,12 +57,12 @@ impl LibraryPath {
         Self {
             cached,
             usual,
-            built_in: folders.into_iter().flat_map(under_roots).collect(),
+            built_in: directories.into_iter().flat_map(under_roots).collect(),
         }
     }
 }
 
-fn multiarch_folder(base: &Base) -> String {
+fn multiarch_directory(base: &Base) -> String {
     format!("lib/{}-linux-gnu", base.arch.kernel_name())
 }
 
@@ -71,7 +71,7 @@ fn read_conf(
     root: &dyn View,
     file: &ImagePath,
     seen: &mut BTreeSet<ImagePath>,
-    folders: &mut Vec<ImagePath>,
+    directories: &mut Vec<ImagePath>,
 ) {
     let Ok((real, _)) = root.locate(file) else {
         return;
@@ -86,10 +86,10 @@ fn read_conf(
             for included in
                 words.flat_map(|pattern| matching(root, file, pattern).unwrap_or_default())
             {
-                read_conf(root, &included, seen, folders);
+                read_conf(root, &included, seen, directories);
             }
         } else if line.starts_with('/') {
-            folders.extend(line.parse::<ImagePath>());
+            directories.extend(line.parse::<ImagePath>());
         }
     }
 }
@@ -114,7 +114,7 @@ pub fn expand(list: Option<&str>, owner: &ImagePath, merged: &Merged<'_>) -> Vec
     let mut paths = Vec::new();
     for item in list.unwrap_or_default().split(':') {
         let item = fill(item, "PLATFORM", merged.base.arch.kernel_name());
-        for lib in [multiarch_folder(merged.base).as_str(), "lib64", "lib"] {
+        for lib in [multiarch_directory(merged.base).as_str(), "lib64", "lib"] {
             let item = fill(&fill(&item, "LIB", lib), "ORIGIN", origin.as_str());
             if item.starts_with('/') {
                 paths.extend(follow(&origin, &item, |path| merged.entry(path)));

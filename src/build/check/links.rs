@@ -4,11 +4,11 @@ use super::merged::is_inert;
 use super::outcome::{Severity, Unchecked};
 use super::{Findings, Merged, hints};
 use crate::image::tree::view::follow;
-use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, Node, View};
+use crate::image::tree::{Entry, ImagePath, Kind, LinkTarget, TreeNode, View};
 use crate::support::error::{Error, Result, error};
 
 /// A running node has files in these that no root file system shows.
-const CHANGING_FOLDERS: [&str; 8] = [
+const CHANGING_DIRECTORIES: [&str; 8] = [
     "/boot", "/dev", "/etc", "/proc", "/run", "/sys", "/tmp", "/var",
 ];
 
@@ -62,7 +62,7 @@ fn end_of(merged: &Merged<'_>, link: &ImagePath, target: &LinkTarget) -> End {
     let directory = link.parent().unwrap_or_else(ImagePath::root);
     let mut unknown = None;
     let end = follow(&directory, target.as_str(), |step| {
-        if let Some(own) = CHANGING_FOLDERS.iter().find(|own| step.is_within(own)) {
+        if let Some(own) = CHANGING_DIRECTORIES.iter().find(|own| step.is_within(own)) {
             unknown = Some(format!("{link} leads into the node's own {own}").into());
             return Ok(Entry::Absent);
         }
@@ -88,11 +88,14 @@ fn end_of(merged: &Merged<'_>, link: &ImagePath, target: &LinkTarget) -> End {
 }
 
 /// The link's own source had its target, which the recipe leaves out or moves away from it.
-fn dropped_target(merged: &Merged<'_>, link: &ImagePath, node: &Node) -> Option<Error> {
+fn dropped_target(merged: &Merged<'_>, link: &ImagePath, node: &TreeNode) -> Option<Error> {
     let holdings = merged.holdings_of(&node.origin)?;
-    let target = (holdings.link_targets.get(link)).filter(|target| holdings.has(target))?;
+    let target = holdings
+        .link_targets
+        .get(link)
+        .filter(|target| holdings.has(target))?;
     // A package's files in /etc and /var are the node's to provide.
-    let is_the_nodes = CHANGING_FOLDERS.iter().any(|own| target.is_within(own));
+    let is_the_nodes = CHANGING_DIRECTORIES.iter().any(|own| target.is_within(own));
     if is_the_nodes && merged.is_package(&node.origin) && !link.is_command() {
         return None;
     }
@@ -111,7 +114,7 @@ fn dropped_target(merged: &Merged<'_>, link: &ImagePath, node: &Node) -> Option<
 fn in_own_directory(
     merged: &Merged<'_>,
     link: &ImagePath,
-    node: &Node,
+    node: &TreeNode,
     end: &ImagePath,
 ) -> Option<Error> {
     let directory = end.parent()?;

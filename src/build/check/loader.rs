@@ -60,14 +60,17 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     fn link_all(merged: &'a Merged<'a>) -> Linkage {
         let is_dynamic =
-            |file: &&ElfFile| (file.elf.as_ref()).is_ok_and(|elf| !elf.needed.is_empty());
+            |file: &&ElfFile| file.elf.as_ref().is_ok_and(|elf| !elf.needed.is_empty());
         let mut linkage = Linkage::default();
         let unread = merged.elves.iter().find_map(|file| file.elf.as_ref().err());
         linkage.skipped = unread.map(Unchecked::from);
         if !merged.elves.iter().any(|file| is_dynamic(&file)) {
             return linkage;
         }
-        let libraries = (merged.tree().iter()).filter(|(path, _)| path.name().contains(".so"));
+        let libraries = merged
+            .tree()
+            .iter()
+            .filter(|(path, _)| path.name().contains(".so"));
         let mut loader = Self {
             merged,
             system: LibraryPath::of(merged.base),
@@ -108,7 +111,7 @@ impl<'a> Loader<'a> {
         let mut queue = VecDeque::from([(Object { path, elf }, Vec::new())]);
         while let Some((object, inherited)) = queue.pop_front() {
             let own = |list: &Option<String>| expand(list.as_deref(), &object.path, self.merged);
-            let (folders, handed_on) = match object.elf.runpath {
+            let (directories, handed_on) = match object.elf.runpath {
                 Some(_) => (own(&object.elf.runpath), inherited),
                 None => {
                     let all = [own(&object.elf.rpath), inherited].concat();
@@ -121,7 +124,7 @@ impl<'a> Loader<'a> {
                 if is_built_in || loaded.contains_key(name) {
                     continue;
                 }
-                let library = self.search(name, &object, &folders, is_plugin);
+                let library = self.search(name, &object, &directories, is_plugin);
                 if let Some(library) = &library
                     && self.merged.tree().get(&library.path).is_some()
                 {
@@ -142,31 +145,32 @@ impl<'a> Loader<'a> {
         &mut self,
         name: &str,
         needer: &Object,
-        own_folders: &[ImagePath],
+        own_directories: &[ImagePath],
         is_plugin: bool,
     ) -> Option<Object> {
-        let within = |folders: &[ImagePath]| -> Vec<_> {
-            folders
+        let within = |directories: &[ImagePath]| -> Vec<_> {
+            directories
                 .iter()
                 .filter_map(|directory| directory.join(name).ok())
                 .collect()
         };
         let (tree, system) = (self.merged.tree(), &self.system);
-        let (own, cached, built_in) = match name.contains('/') {
-            true => (
+        let (own, cached, built_in) = if name.contains('/') {
+            (
                 expand(Some(name), &needer.path, self.merged),
                 vec![],
                 vec![],
-            ),
-            false => (
-                within(own_folders),
+            )
+        } else {
+            (
+                within(own_directories),
                 within(&system.cached),
                 within(&system.built_in),
-            ),
+            )
         };
         // The loader's cache was made from the base alone.
         let (listed, unlisted): (Vec<_>, Vec<_>) = cached.into_iter().partition(|path| {
-            (self.merged.base.root.as_ref()).is_some_and(|root| {
+            self.merged.base.root.as_ref().is_some_and(|root| {
                 root.locate(path)
                     .is_ok_and(|(_, entry)| entry == Entry::File)
             })
@@ -174,22 +178,24 @@ impl<'a> Loader<'a> {
         if let Some(found) = self.open_first([own, listed, built_in].concat()) {
             return Some(found);
         }
-        let elsewhere = (self.open_first(unlisted))
+        let elsewhere = self
+            .open_first(unlisted)
             .or_else(|| self.open_first(self.shipped.get(name).cloned()));
         // Whatever opens a plug-in may have loaded the library already.
         if is_plugin && elsewhere.is_some() {
             return elsewhere;
         }
-        let (path, folder) = (&needer.path, &self.system.usual);
-        let elsewhere =
-            (elsewhere.map(|found| found.path)).or_else(|| self.shipped.get(name).cloned());
+        let (path, directory) = (&needer.path, &self.system.usual);
+        let elsewhere = elsewhere
+            .map(|found| found.path)
+            .or_else(|| self.shipped.get(name).cloned());
         let finding = match (elsewhere, self.merged.blind_spot()) {
             (Some(found), _) => error!(
                 "{path} needs {name}, and the loader would not use {found}: \
                  a merge does not add it to the node's ld.so.cache"
             )
             .hint(format!(
-                "put it in {folder} with `files`, in a build for this architecture"
+                "put it in {directory} with `files`, in a build for this architecture"
             )),
             (None, None) => error!("{path} needs {name}, which neither the image nor the base has")
                 .hint("add a source that has the library, or use a static build"),
@@ -201,7 +207,7 @@ impl<'a> Loader<'a> {
                     self.linkage.skipped.get_or_insert(why);
                     return None;
                 };
-                fault.context(format!("{path} needs {name} in {folder}"))
+                fault.context(format!("{path} needs {name} in {directory}"))
             }
         };
         let origin = tree.get(path).map(|node| &node.origin);
@@ -217,12 +223,18 @@ impl<'a> Loader<'a> {
     fn add_missing(&mut self, needer: &Object, name: &str, severity: Severity, finding: Error) {
         let finding = self.blame(needer, finding);
         let key = (needer.path.clone(), name.to_owned());
-        (self.linkage.libraries.entry(key)).or_insert((severity, finding));
+        self.linkage
+            .libraries
+            .entry(key)
+            .or_insert((severity, finding));
     }
 
     fn compare_versions(&mut self, needer: &Object, name: &str, library: &Object) {
         let defined = &library.elf.defined_versions;
-        let lacking: Vec<_> = (needer.elf.needed_versions.iter())
+        let lacking: Vec<_> = needer
+            .elf
+            .needed_versions
+            .iter()
             .filter(|(file, version)| file == name && !defined.contains(version))
             .map(|(_, version)| version)
             .collect();

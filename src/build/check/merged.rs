@@ -6,16 +6,16 @@ use std::sync::OnceLock;
 use super::elf::Elf;
 use super::linkage::Linkage;
 use super::outcome::Unchecked;
-use super::{Findings, Image, Subject};
+use super::{CheckedImage, Findings, Subject};
 use crate::image::tree::view::{ReadSeek, follow};
-use crate::image::tree::{Entry, Holdings, ImagePath, Node, Origin, Tree, View};
+use crate::image::tree::{Entry, Holdings, ImagePath, Origin, Tree, TreeNode, View};
 use crate::recipe::{Recipe, SourceKind};
 use crate::support::error::{Error, Result, error};
 use crate::target::Base;
 pub use crate::wiring::is_inert;
 
 /// The directories that hold commands, in the order of a service's `PATH`.
-pub const COMMAND_FOLDERS: [&str; 6] = [
+pub const COMMAND_DIRECTORIES: [&str; 6] = [
     "/usr/local/sbin",
     "/usr/local/bin",
     "/usr/sbin",
@@ -27,7 +27,7 @@ pub const COMMAND_FOLDERS: [&str; 6] = [
 pub struct Merged<'a> {
     pub recipe: &'a Recipe,
     pub base: &'a Base,
-    pub image: Image<'a>,
+    pub image: CheckedImage<'a>,
     /// Every ELF file in the image, in order.
     pub elves: Vec<ElfFile<'a>>,
     /// The first check that needs the linkage computes it.
@@ -38,12 +38,12 @@ pub struct Merged<'a> {
 
 pub struct ElfFile<'a> {
     pub path: &'a ImagePath,
-    pub node: &'a Node,
+    pub node: &'a TreeNode,
     pub elf: Result<Elf>,
 }
 
 impl<'a> Merged<'a> {
-    pub fn new(subject: &Subject<'a>, image: Image<'a>) -> Self {
+    pub fn new(subject: &Subject<'a>, image: CheckedImage<'a>) -> Self {
         let elves = image.tree.iter().filter_map(|(path, node)| {
             let content = node.content()?;
             (content.magic() == *b"\x7fELF" && !is_inert(path)).then(|| ElfFile {
@@ -99,8 +99,8 @@ impl<'a> Merged<'a> {
 
     /// The file that a service would run for a bare name.
     pub fn command(&self, name: &str) -> Result<Option<ImagePath>> {
-        let in_folder = |folder| self.file(&ImagePath::fixed(folder).join(name)?);
-        let mut found = COMMAND_FOLDERS.into_iter().map(in_folder);
+        let in_directory = |directory| self.file(&ImagePath::fixed(directory).join(name)?);
+        let mut found = COMMAND_DIRECTORIES.into_iter().map(in_directory);
         found.find_map(Result::transpose).transpose()
     }
 
@@ -186,8 +186,9 @@ impl<'a> Merged<'a> {
             return false;
         };
         let sources = self.image.manifest.sources.iter();
-        let mut inputs =
-            (sources.filter(|source| source.name == *name)).flat_map(|source| &source.inputs);
+        let mut inputs = sources
+            .filter(|source| source.name == *name)
+            .flat_map(|source| &source.inputs);
         matches!(self.source_kind(origin), Some(SourceKind::Apt(_)))
             || inputs
                 .any(|input| input.address.ends_with(".deb") || input.address.ends_with(".rpm"))
@@ -208,7 +209,10 @@ impl<'a> Merged<'a> {
 
     /// Whether the file at `real` is some handler's shim or binary.
     pub fn is_run_by_handler(&self, real: &ImagePath) -> bool {
-        (self.image.manifest.handlers.iter())
+        self.image
+            .manifest
+            .handlers
+            .iter()
             .flat_map(|handler| handler.shim.iter().chain(&handler.binary))
             .any(|path| {
                 self.file(path)

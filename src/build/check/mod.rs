@@ -32,6 +32,6 @@ mod versions;
 
 pub use outcome::{Findings, Outcome, Status, merge, verdict, warnings};
 pub use run::run;
-pub use subject::{Image, Subject};
+pub use subject::{CheckedImage, Subject};
 
 use merged::Merged;

@@ -135,7 +135,11 @@ impl Outcome {
             (finding.error.to_string(), at.map(ToString::to_string))
         };
         for finding in other.findings {
-            if !(self.findings.iter()).any(|own| shown(own) == shown(&finding)) {
+            if !self
+                .findings
+                .iter()
+                .any(|own| shown(own) == shown(&finding))
+            {
                 self.findings.push(finding);
             }
         }
@@ -162,7 +166,11 @@ pub fn merge(runs: Vec<Vec<Outcome>>) -> Vec<Outcome> {
 
 /// One error that carries every fault that is not waived.
 pub fn verdict(outcomes: &[Outcome]) -> Result<()> {
-    let failed = || (outcomes.iter()).filter(|outcome| outcome.status == Status::Failed);
+    let failed = || {
+        outcomes
+            .iter()
+            .filter(|outcome| outcome.status == Status::Failed)
+    };
     let names: Vec<_> = failed().map(|outcome| outcome.check).collect();
     let error = match names.len() {
         0 => return Ok(()),

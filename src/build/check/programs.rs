@@ -7,7 +7,7 @@ use super::merged::{ElfFile, is_inert};
 use super::outcome::Severity;
 use super::{Findings, Merged, hints};
 use crate::image::archive::Codec;
-use crate::image::tree::{Content, ImagePath, Mode, Node, Origin};
+use crate::image::tree::{Content, ImagePath, Mode, Origin, TreeNode};
 use crate::support::error::{Error, Result, error};
 
 pub fn not_a_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
@@ -51,7 +51,7 @@ pub fn not_a_program(merged: &Merged<'_>, findings: &mut Findings) -> Result<()>
     Ok(())
 }
 
-fn starts_with(node: &Node, text: &str) -> bool {
+fn starts_with(node: &TreeNode, text: &str) -> bool {
     let block = node.content().and_then(|content| content.block(0).ok());
     block.is_some_and(|block| block.starts_with(text.as_bytes()))
 }
@@ -83,7 +83,7 @@ pub fn wrong_architecture(merged: &Merged<'_>, findings: &mut Findings) -> Resul
 /// BPF objects, firmware and the boot code of guests are ELF files too.
 fn runs_on_the_node(merged: &Merged<'_>, file: &ElfFile<'_>, elf: &Elf) -> bool {
     let name = file.path.name();
-    let lies_in = |folder| file.path.parts().any(|part| part == folder);
+    let lies_in = |directory| file.path.parts().any(|part| part == directory);
     let is_data = elf.machine == object::elf::EM_BPF.0
         || lies_in("firmware")
         || lies_in("share") && elf.arch().is_none();
@@ -100,9 +100,9 @@ pub fn missing_interpreter(merged: &Merged<'_>, findings: &mut Findings) -> Resu
             && let Some(loader) = &elf.interpreter
             && let Some(fault) = cannot_run(merged, loader, findings)
         {
-            let finding = (fault
-                .context(format!("{} needs the dynamic loader {loader}", file.path)))
-            .replace_hint("use a build for the base's C library, or a static one");
+            let finding = fault
+                .context(format!("{} needs the dynamic loader {loader}", file.path))
+                .replace_hint("use a build for the base's C library, or a static one");
             findings.add_for(file.path, merged.blame(&file.node.origin, finding));
         }
     }
@@ -130,7 +130,7 @@ fn first_line(content: &Content) -> Result<String> {
 fn check_script(
     merged: &Merged<'_>,
     path: &ImagePath,
-    node: &Node,
+    node: &TreeNode,
     line: &str,
     findings: &mut Findings,
 ) {
@@ -149,12 +149,12 @@ fn check_script(
         // Every node with systemd has `sh`, even where `rootfs` holds only a part of the node.
         None | Some("/bin/sh" | "sh") => return,
         Some(program) => match cannot_run(merged, program, findings) {
-            Some(fault) => (fault
-                .context(format!("the script {path} needs {program}, and cannot run")))
-            .hint(format!(
-                "add a source that has the interpreter, or {}",
-                hints::exclude(path)
-            )),
+            Some(fault) => fault
+                .context(format!("the script {path} needs {program}, and cannot run"))
+                .hint(format!(
+                    "add a source that has the interpreter, or {}",
+                    hints::exclude(path)
+                )),
             None => return,
         },
     };
@@ -177,7 +177,9 @@ fn cannot_run(merged: &Merged<'_>, program: &str, findings: &mut Findings) -> Op
         return (!node.mode.is_executable()).then_some(fault);
     }
     let Some(why) = merged.blind_spot() else {
-        return (found.is_none()).then(|| error!("neither the image nor the base has it"));
+        return found
+            .is_none()
+            .then(|| error!("neither the image nor the base has it"));
     };
     let name = program.rsplit('/').next().unwrap_or(program);
     let is_usual = found.is_some() || name.starts_with("ld-linux") || name == "bash";

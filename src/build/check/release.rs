@@ -46,10 +46,13 @@ pub fn extension_release(subject: &Subject<'_>, findings: &mut Findings) -> Resu
     let Some(image) = image.filter(|_| base.profile.packaging == Packaging::Sysext) else {
         return Ok(());
     };
-    let folder = ImagePath::fixed("/usr/lib/extension-release.d");
-    let path = folder.join(&format!("extension-release.{}", recipe.name))?;
+    let directory = ImagePath::fixed("/usr/lib/extension-release.d");
+    let path = directory.join(&format!("extension-release.{}", recipe.name))?;
     // A profile's nodes are known only by the fields that were derived from it.
-    let host = (base.os_release.clone()).unwrap_or_else(|| OsRelease(base.matches.clone()));
+    let host = base
+        .os_release
+        .clone()
+        .unwrap_or_else(|| OsRelease(base.matches.clone()));
     let fault = match image.tree.read_text(&path, 1 << 20)? {
         None => format!("it has no {path}"),
         Some(text) => match host.accepts(&OsRelease::parse(&text), base.arch, base.systemd) {
@@ -58,7 +61,7 @@ pub fn extension_release(subject: &Subject<'_>, findings: &mut Findings) -> Resu
         },
     };
     let finding = error!("the base would not merge the image: {fault}").at(at);
-    findings.add(finding.hint("let no source replace that file, or the folders above it"));
+    findings.add(finding.hint("let no source replace that file, or the directories above it"));
     Ok(())
 }
 
@@ -74,7 +77,7 @@ fn is_release_of(written: &str, own: &OsRelease, base: &Base) -> bool {
     let covers = |name: &str, actual: &str| {
         name.eq_ignore_ascii_case(actual) || actual.starts_with(&format!("{name}."))
     };
-    (names.into_iter().flatten()).any(|name| {
+    names.into_iter().flatten().any(|name| {
         actual
             .into_iter()
             .flatten()

@@ -46,7 +46,10 @@ fn waivers_of(check: &str, recipe: &Recipe, merged: Option<&Merged<'_>>) -> Vec<
 
 fn refuse_unknown_waivers(recipe: &Recipe) -> Result<()> {
     let names = || CHECKS.iter().map(|check| check.name);
-    let unknown = (recipe.allow.iter()).filter(|waiver| !names().any(|name| name == waiver.check));
+    let unknown = recipe
+        .allow
+        .iter()
+        .filter(|waiver| !names().any(|name| name == waiver.check));
     let mut faults: Vec<Error> = unknown
         .map(|waiver| {
             let hint = match text::nearest(&waiver.check, names()) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::merged::is_inert;
 use super::{Findings, Merged, hints};
-use crate::image::tree::{Content, Entry, ImagePath, Kind, Node, Origin, View};
+use crate::image::tree::{Content, Entry, ImagePath, Kind, Origin, TreeNode, View};
 use crate::recipe::{AptSource, SourceKind};
 use crate::support::digest::Checksum;
 use crate::support::error::{Error, Located, Result, error};
@@ -17,20 +17,20 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
     let mut owners = Owners::default();
     let mut replaced = BTreeMap::new();
     // A directory that the base lacks, so that nothing in it needs a look.
-    let mut new_folder: Option<&ImagePath> = None;
+    let mut new_directory: Option<&ImagePath> = None;
     for (path, node) in merged.tree().iter().skip(1) {
-        if new_folder.is_some_and(|folder| path.is_within(folder)) {
+        if new_directory.is_some_and(|directory| path.is_within(directory)) {
             continue;
         }
-        let is_on_a_folder =
+        let is_on_a_directory =
             || node.content().is_some() && base.has_directory(path).unwrap_or(false);
         let hidden = match findings.attempt(base.entry(path)) {
-            Some(Entry::Absent) if base.root.is_none() && is_on_a_folder() => Entry::Directory,
+            Some(Entry::Absent) if base.root.is_none() && is_on_a_directory() => Entry::Directory,
             Some(entry) => entry,
             None => continue,
         };
         if node.is_directory() && hidden != Entry::Directory && base.root.is_some() {
-            new_folder = Some(path);
+            new_directory = Some(path);
         }
         if hides_nothing(merged, path, node, &hidden) {
             continue;
@@ -57,13 +57,15 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
             package.value
         );
         findings.warn(
-            (finding.at(&package.at)).hint("to use the base's, take the package out of `apt`"),
+            finding
+                .at(&package.at)
+                .hint("to use the base's, take the package out of `apt`"),
         );
     }
     Ok(())
 }
 
-fn hides_nothing(merged: &Merged<'_>, path: &ImagePath, node: &Node, hidden: &Entry) -> bool {
+fn hides_nothing(merged: &Merged<'_>, path: &ImagePath, node: &TreeNode, hidden: &Entry) -> bool {
     let base = merged.base;
     match (&node.kind, hidden) {
         (_, Entry::Absent) | (Kind::Directory, Entry::Directory) => true,
@@ -71,12 +73,14 @@ fn hides_nothing(merged: &Merged<'_>, path: &ImagePath, node: &Node, hidden: &En
         (Kind::Directory, _) | (_, Entry::Directory) => false,
         // The base is of another architecture, or a node on which an earlier build is merged.
         _ if base.root_is_foreign || node.origin == Origin::Wiring => true,
-        (Kind::File(content), _) => (base.root.as_ref())
+        (Kind::File(content), _) => base
+            .root
+            .as_ref()
             .is_some_and(|root| *hidden == Entry::File && has_content(&**root, path, content)),
         (Kind::Symlink(own), Entry::Symlink(target)) => {
             let end = |target: &str| {
-                let folder = path.parent()?;
-                crate::image::tree::view::follow(&folder, target, |step| merged.entry(step)).ok()
+                let directory = path.parent()?;
+                crate::image::tree::view::follow(&directory, target, |step| merged.entry(step)).ok()
             };
             own == target || end(own.as_str()).is_some_and(|own| Some(own) == end(target.as_str()))
         }
@@ -97,7 +101,7 @@ fn has_content(root: &dyn View, path: &ImagePath, content: &Content) -> bool {
     compare().unwrap_or(false)
 }
 
-fn describe(path: &ImagePath, node: &Node, hidden: &Entry) -> Error {
+fn describe(path: &ImagePath, node: &TreeNode, hidden: &Entry) -> Error {
     let origin = &node.origin;
     let finding = match hidden {
         Entry::Symlink(target) => error!("{path} of {origin} hides the base's link to {target}"),
@@ -107,7 +111,7 @@ fn describe(path: &ImagePath, node: &Node, hidden: &Entry) -> Error {
         }
     };
     finding.hint(match (node.content(), hidden) {
-        (Some(_), Entry::Directory) => "to put a file into a folder, end its `to` with `/`",
+        (Some(_), Entry::Directory) => "to put a file into a directory, end its `to` with `/`",
         _ => "put it elsewhere with `files`, or leave it out with `exclude`",
     })
 }
@@ -133,7 +137,8 @@ impl Owners {
         source.packages.iter().find(|written| {
             let name = AptSource::name_in(written);
             let files = self.0.entry(name.to_owned()).or_insert_with(|| {
-                let lists = (siblings(&**root, name).into_iter())
+                let lists = siblings(&**root, name)
+                    .into_iter()
                     .flat_map(|name| [format!("{name}:{}", merged.base.arch), name]);
                 let lists = lists.filter_map(|list| installed_files(&**root, &list));
                 lists.flatten().collect()
@@ -148,7 +153,8 @@ fn siblings(root: &dyn View, name: &str) -> Vec<String> {
     let status = root.read(&ImagePath::fixed("/var/lib/dpkg/status"), 256 << 20);
     let status = status.ok().flatten().unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
-    let sources: BTreeMap<_, _> = (status.split("\n\n"))
+    let sources: BTreeMap<_, _> = status
+        .split("\n\n")
         .filter_map(|stanza| {
             let field = |key| {
                 let value = stanza.lines().find_map(|line| line.strip_prefix(key))?;

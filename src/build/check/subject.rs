@@ -12,11 +12,11 @@ pub struct Subject<'a> {
     pub recipe: &'a Recipe,
     pub base: &'a Base,
     /// The image is `None` before anything is downloaded.
-    pub image: Option<Image<'a>>,
+    pub image: Option<CheckedImage<'a>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Image<'a> {
+pub struct CheckedImage<'a> {
     /// The tree includes the files of the wiring.
     pub tree: &'a Tree,
     pub strays: &'a [Stray],
@@ -25,9 +25,12 @@ pub struct Image<'a> {
     pub manifest: &'a Manifest,
 }
 
-impl<'a> Image<'a> {
+impl<'a> CheckedImage<'a> {
     /// What the wiring has found for one of the recipe's handlers.
     pub(super) fn wired(&self, handler: &Handler) -> Option<&'a manifest::Handler> {
-        (self.manifest.handlers.iter()).find(|wired| wired.name == handler.name)
+        self.manifest
+            .handlers
+            .iter()
+            .find(|wired| wired.name == handler.name)
     }
 }

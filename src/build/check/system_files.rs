@@ -70,7 +70,7 @@ fn patterns(table: &[(&str, &'static str)]) -> Vec<(PathPattern, &'static str)> 
 }
 
 pub fn shadows_system_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    // Talos has no such files in its extensions' folders, and indexes their kernel modules itself.
+    // Talos has no such files in its extensions' directories, and indexes their kernel modules itself.
     if merged.base.profile.packaging == Packaging::Talos {
         return Ok(());
     }

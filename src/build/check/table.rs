@@ -281,7 +281,7 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "missing-library",
         severity: Error,
-        description: "The dynamic loader would not find a library in `RPATH`, `RUNPATH`, its own folders \
+        description: "The dynamic loader would not find a library in `RPATH`, `RUNPATH`, its own directories \
             or the base's `ld.so.cache`. A merge does not run `ldconfig`, so `/usr/local/lib` \
             does not count. A package's plug-in is a warning.",
         run: Run::Image(loader::missing_library),
@@ -303,7 +303,7 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "missing-sidecars",
         severity: Error,
-        description: "The image lacks programs of the `gvisor-bin` folder beside runsc. From release \
+        description: "The image lacks programs of the `gvisor-bin` directory beside runsc. From release \
             20260831.0 on, no sandbox starts without them.",
         run: Run::Image(gvisor::missing_sidecars),
     },

@@ -39,7 +39,7 @@ fn refuse_the_hosts_own(recipe: &Recipe, owns_registries: bool, findings: &mut F
         let is_any = |endings: &[&str]| endings.iter().any(|ending| setting.is(ending));
         let (what, hint) = if is_any(&["cni bin_dir", "cni bin_dirs"]) {
             (
-                "the folder of CNI plug-ins",
+                "the directory of CNI plug-ins",
                 "remove the key: a second value can stop CRI",
             )
         } else if owns_registries
@@ -66,8 +66,10 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
     let mut refuse = |why: &str, key: &str, at| {
         findings.add(error!("Talos {why}").at(at).hint(format!("remove `{key}`")));
     };
-    if let Some(named) =
-        (base.kubernetes.as_ref()).filter(|named| named.value != Kubernetes::Kubeadm)
+    if let Some(named) = base
+        .kubernetes
+        .as_ref()
+        .filter(|named| named.value != Kubernetes::Kubeadm)
     {
         refuse(
             "is a Kubernetes distribution of its own",
@@ -75,8 +77,10 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
             &named.at,
         );
     }
-    if let Some(named) =
-        (base.runtime.as_ref()).filter(|named| named.value == ContainerRuntime::CriO)
+    if let Some(named) = base
+        .runtime
+        .as_ref()
+        .filter(|named| named.value == ContainerRuntime::CriO)
     {
         refuse("runs containerd alone", "runtime", &named.at);
     }
@@ -92,14 +96,20 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
         .iter()
         .filter_map(runtime::own_driver)
         .collect();
-    for driver in (own_drivers.iter()).filter(|driver| driver.value == CgroupDriver::Systemd) {
+    for driver in own_drivers
+        .iter()
+        .filter(|driver| driver.value == CgroupDriver::Systemd)
+    {
         refuse(NO_DRIVER, "systemd-cgroup` or `SystemdCgroup", &driver.at);
     }
 }
 
 fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
-    if let Some(named) =
-        (recipe.base.kubernetes.as_ref()).filter(|named| named.value == Kubernetes::Kops)
+    if let Some(named) = recipe
+        .base
+        .kubernetes
+        .as_ref()
+        .filter(|named| named.value == Kubernetes::Kops)
     {
         let finding = error!("kops runs containerd alone").at(&named.at);
         findings.add(finding.hint("remove `runtime`"));
@@ -114,7 +124,9 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
     }
     for handler in &recipe.handlers {
         let options = &handler.options;
-        let keys = (handler.containerd.iter())
+        let keys = handler
+            .containerd
+            .iter()
             .filter(|(key, _)| !crio::KNOWN_KEYS.contains(&key.as_str()));
         let other_options = options.iter().filter(|(key, _)| {
             handler.kind != HandlerKind::Gvisor && !crio::KNOWN_OPTIONS.contains(&key.as_str())
@@ -125,8 +137,11 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
         }
         if let HandlerKind::Other(runtime_type) = &handler.kind {
             let path = handler.containerd.get("runtime_path");
-            let named =
-                (handler.shim.as_ref().map(|shim| shim.as_str())).or_else(|| path?.as_str());
+            let named = handler
+                .shim
+                .as_ref()
+                .map(|shim| shim.as_str())
+                .or_else(|| path?.as_str());
             let shim = named.map_or_else(|| shim_name(runtime_type), str::to_owned);
             if !shim.ends_with("-v2") {
                 let finding = error!("CRI-O ignores {shim}, since its name does not end in `-v2`");
@@ -150,17 +165,21 @@ fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
 }
 
 pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    let Some(folders) = &merged.base.profile.folders else {
+    let Some(directories) = &merged.base.profile.directories else {
         return Ok(());
     };
-    let is_taken = |path: &ImagePath| folders.iter().any(|taken| path.is_within(taken.as_str()));
+    let is_taken = |path: &ImagePath| {
+        directories
+            .iter()
+            .any(|taken| path.is_within(taken.as_str()))
+    };
     for (path, node) in merged.tree().iter() {
         if !node.is_directory() && !is_taken(path) {
             let (origin, distro) = (&node.origin, &merged.base.distro);
             let finding = error!("{distro} does not take {path} of {origin}").hint(format!(
                 "{}, or put it with `files` under one of {}",
                 hints::exclude(path),
-                text::list(folders)
+                text::list(directories)
             ));
             findings.add_for(path, merged.blame(origin, finding));
         }

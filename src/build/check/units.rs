@@ -5,7 +5,7 @@ use crate::image::tree::{ImagePath, Mode, View};
 use crate::support::error::{Error, Result, error};
 use crate::support::text;
 
-const UNIT_FOLDERS: [&str; 2] = ["/usr/local/lib/systemd/system", "/usr/lib/systemd/system"];
+const UNIT_DIRECTORIES: [&str; 2] = ["/usr/local/lib/systemd/system", "/usr/lib/systemd/system"];
 const MAX_UNIT_SIZE: u64 = 1 << 20;
 const COMMAND_KEYS: [&str; 4] = [
     "ExecCondition",
@@ -16,10 +16,10 @@ const COMMAND_KEYS: [&str; 4] = [
 
 fn shipped_units<'a>(merged: &Merged<'a>) -> Vec<&'a ImagePath> {
     let mut units = Vec::new();
-    for folder in UNIT_FOLDERS.map(ImagePath::fixed) {
+    for directory in UNIT_DIRECTORIES.map(ImagePath::fixed) {
         let files = merged
             .tree()
-            .children(&folder)
+            .children(&directory)
             .filter(|(_, node)| !node.is_directory());
         units.extend(files.map(|(path, _)| path));
     }
@@ -28,7 +28,9 @@ fn shipped_units<'a>(merged: &Merged<'a>) -> Vec<&'a ImagePath> {
 
 /// The unit's own file, or else its template's.
 fn file_of<'a>(unit: &str, shipped: &[&'a ImagePath]) -> Option<&'a ImagePath> {
-    let template = (unit.split_once('@').zip(unit.rsplit_once('.')))
+    let template = unit
+        .split_once('@')
+        .zip(unit.rsplit_once('.'))
         .map(|((prefix, _), (_, suffix))| format!("{prefix}@.{suffix}"));
     let named = |name: &str| shipped.iter().copied().find(|path| path.name() == name);
     named(unit).or_else(|| named(&template?))

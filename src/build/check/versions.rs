@@ -45,9 +45,13 @@ pub fn gvisor_release(subject: &Subject<'_>, handler: &Handler) -> Option<Dotted
 
 pub fn gvisor_advisory(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     let recipe = subject.recipe;
-    let of_sources = (recipe.sources.iter())
+    let of_sources = recipe
+        .sources
+        .iter()
         .filter_map(|source| Some((source_release(subject, source)?, &source.at)));
-    let of_handlers = (recipe.handlers.iter())
+    let of_handlers = recipe
+        .handlers
+        .iter()
         .filter_map(|handler| Some((gvisor_release(subject, handler)?, &handler.at)));
     let mut seen = Vec::new();
     for (release, at) in of_sources.chain(of_handlers) {

@@ -10,7 +10,7 @@ use crate::support::progress::Progress;
 use crate::target::Base;
 
 /// One architecture's finished, checked tree.
-pub struct Image {
+pub struct FinishedImage {
     pub base: Base,
     pub tree: Tree,
     /// The manifest that the tree carries.
@@ -24,7 +24,7 @@ pub struct Build<'a> {
     /// The manifest over all architectures, with the artifacts that earlier outputs made.
     pub manifest: &'a Manifest,
     /// The images, in order of architecture.
-    pub images: &'a [Image],
+    pub images: &'a [FinishedImage],
     pub verity_signer: Option<&'a VeritySigner>,
     pub store: &'a Store,
     pub progress: &'a dyn Progress,

@@ -12,7 +12,7 @@ use crate::extension::staging::Staging;
 use crate::support::error::Result;
 use crate::support::names::{LABEL_DOMAIN, LabelKey, Quantity, Taint};
 
-pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
     let manifest = build.manifest;
     let labels: Vec<_> = manifest
         .labels
@@ -20,7 +20,7 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     let write = |kind: ArtifactKind, path: &str, text: String| -> Result<Artifact> {
-        let checksum = folder.write(path, text.as_bytes())?;
+        let checksum = directory.write(path, text.as_bytes())?;
         Ok(Artifact::new(kind, path, None, checksum))
     };
     Ok(vec![

@@ -13,6 +13,6 @@ pub mod sbom;
 mod sysext;
 
 use context::created;
-pub use context::{Build, Image};
+pub use context::{Build, FinishedImage};
 pub use rounds::write_all;
 pub use sysext::SysextSettings;

@@ -7,7 +7,7 @@ use oci_spec::image::{
     ConfigBuilder, HistoryBuilder, ImageConfigurationBuilder, MediaType, Os, RootFsBuilder,
 };
 
-use super::{Build, Image, created, reuse};
+use super::{Build, FinishedImage, created, reuse};
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::binding;
 use crate::extension::file_names::in_layout;
@@ -26,13 +26,13 @@ use crate::support::text;
 /// Each layer under way holds a window of blocks, so this bounds the memory.
 const LAYERS_AT_ONCE: usize = 4;
 
-pub fn write_images(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+pub fn write_images(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
     let Some(output) = &build.recipe.outputs.oci else {
         return Ok(Vec::new());
     };
     let writer = Writer {
         build,
-        folder,
+        directory,
         encoding: encoding(output)?,
         created: created(build.manifest)?,
     };
@@ -43,7 +43,7 @@ pub fn write_images(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>>
 /// Writes the index over the manifest's images, if it has any, and tags it.
 pub fn write_index(
     manifest: &Manifest,
-    folder: &Staging,
+    directory: &Staging,
     binding: Sha256,
 ) -> Result<Vec<Artifact>> {
     let mut images = Vec::new();
@@ -60,10 +60,10 @@ pub fn write_index(
     annotations.insert(binding::ANNOTATION.to_owned(), format!("sha256:{binding}"));
     let index = Document::index(images, Some(annotations))?;
     let tags = Document::layout_index(oci::tag(manifest.version.as_ref()), index.descriptor()?)?;
-    folder.write(&in_layout(oci::MARKER_FILE), oci::MARKER)?;
+    directory.write(&in_layout(oci::MARKER_FILE), oci::MARKER)?;
     let path = in_layout(oci::INDEX_FILE);
-    let checksum = folder.write(&path, &tags.bytes)?;
-    let (index_path, index) = write_blob(folder, &index)?;
+    let checksum = directory.write(&path, &tags.bytes)?;
+    let (index_path, index) = write_blob(directory, &index)?;
     Ok(vec![
         Artifact::new(ArtifactKind::OciIndex, index_path, None, index),
         Artifact::new(ArtifactKind::OciLayout, path, None, checksum),
@@ -74,9 +74,9 @@ fn blob_name(digest: Sha256) -> String {
     in_layout(&oci::blob_path(digest))
 }
 
-fn write_blob(folder: &Staging, document: &Document) -> Result<(String, Checksum)> {
+fn write_blob(directory: &Staging, document: &Document) -> Result<(String, Checksum)> {
     let name = blob_name(Sha256::of(&document.bytes));
-    let checksum = folder.write(&name, &document.bytes)?;
+    let checksum = directory.write(&name, &document.bytes)?;
     Ok((name, checksum))
 }
 
@@ -98,7 +98,7 @@ fn encoding(output: &OciOutput) -> Result<Encoding> {
 
 struct Writer<'a> {
     build: Build<'a>,
-    folder: &'a Staging,
+    directory: &'a Staging,
     encoding: Encoding,
     created: String,
 }
@@ -112,16 +112,16 @@ struct WrittenLayer {
 
 impl Writer<'_> {
     /// Writes one architecture's layers, config and manifest.
-    fn image(&self, image: &Image) -> Result<Artifact> {
+    fn image(&self, image: &FinishedImage) -> Result<Artifact> {
         let layers = self.layers(image)?;
         let config = self.config(image, &layers)?;
-        write_blob(self.folder, &config)?;
+        write_blob(self.directory, &config)?;
         let describe =
             |layer: &WrittenLayer| oci::descriptor(oci::layer_type(self.encoding), layer.blob);
         let layers = layers.iter().map(describe).collect::<Result<_>>()?;
         let annotations = annotations(self.build.manifest)?;
         let manifest = Document::manifest(config.descriptor()?, layers, annotations)?;
-        let (path, checksum) = write_blob(self.folder, &manifest)?;
+        let (path, checksum) = write_blob(self.directory, &manifest)?;
         Ok(Artifact::new(
             ArtifactKind::OciManifest,
             path,
@@ -130,7 +130,7 @@ impl Writer<'_> {
         ))
     }
 
-    fn layers(&self, image: &Image) -> Result<Vec<WrittenLayer>> {
+    fn layers(&self, image: &FinishedImage) -> Result<Vec<WrittenLayer>> {
         let Build {
             recipe,
             manifest,
@@ -173,7 +173,7 @@ impl Writer<'_> {
         let blob = || {
             let inputs = format!("layer {:?} {fingerprint}", self.encoding);
             let write = || self.blob(layer, number, task);
-            reuse::or_write(self.build.store, self.folder, &inputs, blob_name, write)
+            reuse::or_write(self.build.store, self.directory, &inputs, blob_name, write)
         };
         if self.encoding == Encoding::Plain {
             return blob().map(|blob| (blob, blob.sha256));
@@ -189,12 +189,12 @@ impl Writer<'_> {
     }
 
     fn blob(&self, layer: &Layer<'_>, number: usize, task: &dyn Task) -> Result<Checksum> {
-        let folder = self.folder;
+        let directory = self.directory;
         let unnamed = in_layout(&format!("layer-{number}"));
         let checksum = layer
-            .write(self.encoding, folder.create(&unnamed)?, task)
-            .map_err(|cause| folder.write_failure(&unnamed, cause))?;
-        folder.rename(&unnamed, &blob_name(checksum.sha256))?;
+            .write(self.encoding, directory.create(&unnamed)?, task)
+            .map_err(|cause| directory.write_failure(&unnamed, cause))?;
+        directory.rename(&unnamed, &blob_name(checksum.sha256))?;
         Ok(checksum)
     }
 
@@ -211,7 +211,7 @@ impl Writer<'_> {
         Ok(diff_id)
     }
 
-    fn config(&self, image: &Image, layers: &[WrittenLayer]) -> Result<Document> {
+    fn config(&self, image: &FinishedImage, layers: &[WrittenLayer]) -> Result<Document> {
         let step = |layer: &WrittenLayer| {
             HistoryBuilder::default()
                 .created(&self.created)

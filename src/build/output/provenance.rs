@@ -17,8 +17,8 @@ const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
 const BUILD_TYPE: &str = "urn:nodegraft:build:v1";
 const BUILDER: &str = "urn:nodegraft:builder";
 
-pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
-    let checksum = folder.write(
+pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
+    let checksum = directory.write(
         file_names::PROVENANCE,
         &to_pretty_json(&statement(build.manifest))?,
     )?;
@@ -62,7 +62,7 @@ fn statement(manifest: &Manifest) -> Value {
 }
 
 fn dependencies(manifest: &Manifest) -> Vec<Value> {
-    let image = |pinned| purl::Image::of(pinned).map(|image| (image.purl(), image.digest));
+    let image = |pinned| purl::PinnedImage::of(pinned).map(|image| (image.purl(), image.digest));
     let mut all = BTreeSet::from_iter(image(&manifest.base.image).map(|base| ("base.image", base)));
     for source in &manifest.sources {
         let inputs = source

@@ -11,7 +11,7 @@ use crate::support::error::Result;
 /// `inputs` must name all that decides the bytes. Either way the file is recorded, as `name(its digest)`.
 pub fn or_write(
     store: &Store,
-    folder: &Staging,
+    directory: &Staging,
     inputs: &str,
     name: impl Fn(Sha256) -> String,
     write: impl FnOnce() -> Result<Checksum>,
@@ -20,14 +20,14 @@ pub fn or_write(
     let known = question
         .as_ref()
         .and_then(|question| store.recall(question));
-    let checksum = match known.and_then(|sha256| folder.take_over(&name(sha256), sha256)) {
+    let checksum = match known.and_then(|sha256| directory.take_over(&name(sha256), sha256)) {
         Some(checksum) => checksum,
         None => write()?,
     };
     if let Some(question) = question.filter(|_| known != Some(checksum.sha256)) {
         store.remember(&question, checksum.sha256)?;
     }
-    folder.record(&name(checksum.sha256), checksum)
+    directory.record(&name(checksum.sha256), checksum)
 }
 
 /// Two binaries of one version may hold different compressors, so a version would not do.

@@ -28,53 +28,55 @@ const ROUNDS: &[&[Writer]] = &[
 /// Small text files that name the image index's digest. Each is written twice: see [`binding`].
 const AFTER_INDEX: &[Writer] = &[provenance::write];
 
-/// Fills the folder, and returns its manifest.
-pub fn write_all(build: Build<'_>, folder: &Staging) -> Result<Manifest> {
+/// Fills the directory, and returns its manifest.
+pub fn write_all(build: Build<'_>, directory: &Staging) -> Result<Manifest> {
     let mut manifest = build.manifest.clone();
     for round in ROUNDS {
         let build = Build {
             manifest: &manifest,
             ..build
         };
-        let made = parallel::map(*round, parallel::jobs(), |write| write(build, folder))?;
+        let made = parallel::map(*round, parallel::jobs(), |write| write(build, directory))?;
         manifest.artifacts.extend(made.into_iter().flatten());
     }
     let build = Build {
         manifest: &manifest,
         ..build
     };
-    let mut manifest = write_last(build, folder, Sha256([0; 32]))?;
+    let mut manifest = write_last(build, directory, Sha256([0; 32]))?;
     let draft = manifest
         .artifacts_of(ArtifactKind::OciIndex)
         .next()
         .cloned();
     if let Some(draft) = draft {
-        let files = folder.files()?.clone();
-        let binding = binding::digest(&manifest, &files, &|name| folder.read(name))?;
-        folder.files()?.remove(&draft.path);
-        disk::remove(&folder.path(&draft.path))?;
-        manifest = write_last(build, folder, binding)?;
+        let files = directory.files()?.clone();
+        let binding = binding::digest(&manifest, &files, &|name| directory.read(name))?;
+        directory.files()?.remove(&draft.path);
+        disk::remove(&directory.path(&draft.path))?;
+        manifest = write_last(build, directory, binding)?;
     }
-    let sums: String = (folder.files()?.iter())
+    let sums: String = directory
+        .files()?
+        .iter()
         .map(|(name, checksum)| sums_line(name, checksum.sha256))
         .collect();
-    folder.write(SUMS_FILE, sums.as_bytes())?;
+    directory.write(SUMS_FILE, sums.as_bytes())?;
     Ok(manifest)
 }
 
 /// Writes the image index, the files that name it, and the manifest.
-fn write_last(build: Build<'_>, folder: &Staging, binding: Sha256) -> Result<Manifest> {
+fn write_last(build: Build<'_>, directory: &Staging, binding: Sha256) -> Result<Manifest> {
     let mut manifest = build.manifest.clone();
-    let index = oci::write_index(&manifest, folder, binding)?;
+    let index = oci::write_index(&manifest, directory, binding)?;
     manifest.artifacts.extend(index);
     for write in AFTER_INDEX {
         let build = Build {
             manifest: &manifest,
             ..build
         };
-        let made = write(build, folder)?;
+        let made = write(build, directory)?;
         manifest.artifacts.extend(made);
     }
-    folder.write(manifest::FILE_NAME, &manifest.to_json()?)?;
+    directory.write(manifest::FILE_NAME, &manifest.to_json()?)?;
     Ok(manifest)
 }

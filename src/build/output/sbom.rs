@@ -20,7 +20,7 @@ use crate::support::error::Result;
 const DOCUMENT_ID: &str = "SPDXRef-DOCUMENT";
 const UNKNOWN: &str = "NOASSERTION";
 
-pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
     let manifest = build.manifest;
     let mut graph = Graph::default();
     let version = manifest.version.as_deref();
@@ -34,7 +34,7 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let root = graph.add(DOCUMENT_ID, "DESCRIBES", extension);
     for source in &manifest.sources {
         // An image's inputs are its layers.
-        let parent = match purl::Image::of(&source.image) {
+        let parent = match purl::PinnedImage::of(&source.image) {
             Some(image) => graph.add(&root, "CONTAINS", Package::of_image(&image)),
             None => root.clone(),
         };
@@ -42,13 +42,13 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
             graph.add(&parent, "CONTAINS", Package::of_input(source, input));
         }
     }
-    if let Some(base) = purl::Image::of(&manifest.base.image) {
+    if let Some(base) = purl::PinnedImage::of(&manifest.base.image) {
         graph.add(&root, "HAS_PREREQUISITE", Package::of_image(&base));
     }
     for image in build.images {
         graph.add_go_programs(&root, &image.tree);
     }
-    let checksum = folder.write(
+    let checksum = directory.write(
         file_names::SBOM,
         &to_pretty_json(&graph.document(manifest)?)?,
     )?;
@@ -83,7 +83,7 @@ impl<'a> Package<'a> {
         }
     }
 
-    fn of_image(image: &purl::Image<'a>) -> Self {
+    fn of_image(image: &purl::PinnedImage<'a>) -> Self {
         Self {
             name: image.repository,
             purpose: "CONTAINER",
@@ -155,7 +155,8 @@ impl Graph {
             fields.insert("SPDXID", id.clone().into());
             self.packages.push(fields);
         }
-        (self.relationships).insert((parent.to_owned(), relationship, id.clone()));
+        self.relationships
+            .insert((parent.to_owned(), relationship, id.clone()));
         id
     }
 
@@ -174,7 +175,9 @@ impl Graph {
             };
             let program = self.add(root, "CONTAINS", program);
             let toolchain = Package::of_module("stdlib", Some(&info.toolchain));
-            let modules = (info.modules.iter())
+            let modules = info
+                .modules
+                .iter()
                 .map(|module| Package::of_module(&module.path, module.version.as_deref()));
             for package in modules.chain([toolchain]) {
                 self.add(&program, "CONTAINS", package);

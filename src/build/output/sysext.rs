@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 
-use super::{Build, Image, reuse};
+use super::{Build, FinishedImage, reuse};
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::manifest::{Artifact, Verity};
 use crate::extension::staging::Staging;
@@ -68,7 +68,7 @@ enum Writer {
     Erofs(erofs::Compressor),
 }
 
-pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
+pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
     let Some(output) = &build.recipe.outputs.sysext else {
         if build.verity_signer.is_some() {
             let name = &build.manifest.name;
@@ -80,11 +80,11 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
     let mut artifacts = Vec::new();
     for image in build.images {
         let settings = SysextSettings::settle(output, &image.base.sysext_defaults())?;
-        artifacts.extend(write_image(build, settings, image, folder)?);
+        artifacts.extend(write_image(build, settings, image, directory)?);
     }
     if let Some(signer) = build.verity_signer {
         let name = format!("{}.verity.crt", build.manifest.name);
-        let checksum = folder.write(&name, signer.certificate_pem()?.as_bytes())?;
+        let checksum = directory.write(&name, signer.certificate_pem()?.as_bytes())?;
         artifacts.push(Artifact::new(
             ArtifactKind::VerityCertificate,
             name,
@@ -98,30 +98,30 @@ pub fn write(build: Build<'_>, folder: &Staging) -> Result<Vec<Artifact>> {
 fn write_image(
     build: Build<'_>,
     settings: SysextSettings,
-    image: &Image,
-    folder: &Staging,
+    image: &FinishedImage,
+    directory: &Staging,
 ) -> Result<Vec<Artifact>> {
     let arch = image.base.arch;
     let stem = format!("{arch}/{}", build.manifest.name);
     let name = format!("{stem}.raw");
-    let failure = |cause| folder.write_failure(&name, cause);
+    let failure = |cause| directory.write_failure(&name, cause);
     let has_verity = settings.verity || build.verity_signer.is_some();
     let fill = |start| {
-        let mut file = folder.create(&name)?;
+        let mut file = directory.create(&name)?;
         file.seek(SeekFrom::Start(start)).map_err(failure)?;
         write_file_system(build, settings.writer()?, image, &name, &file).map_err(failure)?;
         Ok::<_, Error>(file)
     };
     // What comes first in an image is known last, so it cannot be hashed on its way out.
-    let hash = || Checksum::of_file(&folder.path(&name));
+    let hash = || Checksum::of_file(&directory.path(&name));
     let (checksum, verity) = if has_verity {
         let verity = protect(build, image, &name, &fill(verity::DATA_START)?, failure)?;
-        (folder.record(&name, hash()?)?, Some(verity))
+        (directory.record(&name, hash()?)?, Some(verity))
     } else {
         let tree = format::fingerprint(image.tree.iter(), build.manifest.epoch);
         let inputs = format!("sysext {settings:?} {tree}");
         let write = || fill(0).and_then(|_| hash());
-        let checksum = reuse::or_write(build.store, folder, &inputs, |_| name.clone(), write)?;
+        let checksum = reuse::or_write(build.store, directory, &inputs, |_| name.clone(), write)?;
         (checksum, None)
     };
     let mut artifacts = vec![Artifact {
@@ -130,11 +130,11 @@ fn write_image(
     }];
     if let Some(copy) = &image.base.profile.sysext_copy {
         let second = format!("{stem}{}", copy.suffix);
-        let (from, to) = (folder.path(&name), folder.path(&second));
+        let (from, to) = (directory.path(&name), directory.path(&second));
         fs::hard_link(&from, &to)
             .or_else(|_| fs::copy(&from, &to).map(drop))
-            .map_err(|cause| folder.write_failure(&second, cause))?;
-        folder.record(&second, checksum)?;
+            .map_err(|cause| directory.write_failure(&second, cause))?;
+        directory.record(&second, checksum)?;
         artifacts.push(Artifact::new(
             copy.kind.as_str(),
             second,
@@ -145,7 +145,7 @@ fn write_image(
     if let Some(Verity { root_hash, .. }) = verity {
         // systemd looks for this name beside the image.
         let name = format!("{stem}.roothash");
-        let checksum = folder.write(&name, format!("{root_hash}\n").as_bytes())?;
+        let checksum = directory.write(&name, format!("{root_hash}\n").as_bytes())?;
         artifacts.push(Artifact::new(
             ArtifactKind::RootHash,
             name,
@@ -159,7 +159,7 @@ fn write_image(
 fn write_file_system(
     build: Build<'_>,
     writer: Writer,
-    image: &Image,
+    image: &FinishedImage,
     name: &str,
     file: &File,
 ) -> io::Result<()> {
@@ -176,7 +176,7 @@ fn write_file_system(
 /// Builds the disk image around the file system.
 fn protect(
     build: Build<'_>,
-    image: &Image,
+    image: &FinishedImage,
     name: &str,
     file: &File,
     failure: impl Fn(io::Error) -> Error + Copy,
@@ -187,7 +187,9 @@ fn protect(
     let root_hash = hashed.root_hash;
     let signature = build.verity_signer.map(|signer| signer.sign(root_hash));
     let signature = signature.transpose()?;
-    (hashed.finish(image.base.arch, signature.as_ref())).map_err(failure)?;
+    hashed
+        .finish(image.base.arch, signature.as_ref())
+        .map_err(failure)?;
     Ok(Verity {
         root_hash,
         certificate: signature.and_then(|signature| signature.certificate),

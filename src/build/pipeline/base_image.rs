@@ -53,7 +53,7 @@ pub fn load(
         let pinned = resolution
             .pinned(source, unknown.arch)
             .ok_or_else(|| error!("it is not locked"))?;
-        let entries = source::entries(&pinned, plan.setting(unknown, session))?;
+        let entries = source::entries(&pinned, plan.source_context(unknown, session))?;
         let root = PreparedSource {
             shape: Shape::Archive,
             entries,

@@ -1,10 +1,10 @@
-//! From a plan to an output folder.
+//! From a plan to an output directory.
 
 use std::path::{Path, PathBuf};
 
 use super::{LockPolicy, Locks, Plan, Session, pools};
 use crate::build::check::Outcome;
-use crate::build::output::{self, Build, Image};
+use crate::build::output::{self, Build, FinishedImage};
 use crate::extension::manifest::Manifest;
 use crate::extension::signatures;
 use crate::extension::staging::Staging;
@@ -27,7 +27,8 @@ pub struct BuildOptions<'a> {
 
 #[derive(serde::Serialize)]
 pub struct Built {
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub directory: PathBuf,
     pub manifest: Manifest,
     pub checks: Vec<Outcome>,
 }
@@ -47,11 +48,11 @@ pub fn build(
 ) -> Result<BuiltPools> {
     let progress = session.progress;
     pools::require_sound(&plans, progress)?;
-    let folders: Vec<_> = plans
+    let directories: Vec<_> = plans
         .iter()
         .map(|plan| options.output.join(&*plan.recipe.name))
         .collect();
-    pools::refuse_foreign_classes(options.output, &folders)?;
+    pools::refuse_foreign_classes(options.output, &directories)?;
     let mut locks = Locks::new(options.lock.clone());
     let (mut stagings, mut builds) = (Vec::new(), Vec::new());
     for (number, mut plan) in plans.into_iter().enumerate() {
@@ -60,13 +61,13 @@ pub fn build(
         let (images, checks) = plan.assemble(&resolution, options.epoch, session)?;
         // Another run may use the output directory until there is something to write.
         if stagings.is_empty() {
-            stagings = Staging::begin_all(&folders, progress)?;
+            stagings = Staging::begin_all(&directories, progress)?;
         }
-        let folder = folders[number].clone();
-        progress.note(&format!("writing {}", folder.display()));
+        let directory = directories[number].clone();
+        progress.note(&format!("writing {}", directory.display()));
         let manifest = write_pool(&plan, &images, &stagings[number], options, session)?;
         builds.push(Built {
-            folder,
+            directory,
             manifest,
             checks,
         });
@@ -74,7 +75,7 @@ pub fn build(
     if options.strict {
         require_no_warning(progress)?;
     }
-    pools::refuse_foreign_classes(options.output, &folders)?;
+    pools::refuse_foreign_classes(options.output, &directories)?;
     let manifests = builds.iter().map(|built| &built.manifest).collect();
     let (runtimeclasses, file) =
         pools::prepare_classes(manifests, options.output, progress)?.unzip();
@@ -87,7 +88,7 @@ pub fn build(
 
 fn write_pool(
     plan: &Plan,
-    images: &[Image],
+    images: &[FinishedImage],
     staging: &Staging,
     options: &BuildOptions<'_>,
     session: Session<'_>,

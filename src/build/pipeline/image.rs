@@ -4,7 +4,7 @@ use super::{Plan, Resolution, Session};
 use crate::build::apt::tie;
 use crate::build::check::{self, Outcome, Subject};
 use crate::build::credentials;
-use crate::build::output::Image;
+use crate::build::output::FinishedImage;
 use crate::build::source::{self, Assembly};
 use crate::extension::manifest::{self, Handler, Manifest};
 use crate::image::tree::{Origin, Tree};
@@ -21,7 +21,7 @@ impl Plan {
         resolution: &Resolution,
         epoch: u32,
         session: Session<'_>,
-    ) -> Result<(Vec<Image>, Vec<Outcome>)> {
+    ) -> Result<(Vec<FinishedImage>, Vec<Outcome>)> {
         let assemble = |base| assemble(self, base, resolution, epoch, session);
         let (images, outcomes): (Vec<_>, Vec<_>) =
             self.wanted_bases().map(assemble).collect::<Result<_>>()?;
@@ -37,7 +37,7 @@ fn assemble(
     resolution: &Resolution,
     epoch: u32,
     session: Session<'_>,
-) -> Result<(Image, Vec<Outcome>)> {
+) -> Result<(FinishedImage, Vec<Outcome>)> {
     let recipe = &plan.recipe;
     let Assembly {
         mut tree,
@@ -47,7 +47,7 @@ fn assemble(
         sources,
     } = source::assemble(
         &plan.pinned_sources(resolution, base.arch),
-        plan.setting(base, session),
+        plan.source_context(base, session),
     )?;
     let tied = tie::narrowed(base, &sources)?;
     if let Some(Base {
@@ -74,7 +74,7 @@ fn assemble(
     if has_credentials {
         close_wiring_with_credentials(&mut tree)?;
     }
-    let image = Some(check::Image {
+    let image = Some(check::CheckedImage {
         tree: &tree,
         strays: &strays,
         holdings: &holdings,
@@ -95,7 +95,7 @@ fn assemble(
         tree = wiring::talos::package(&tree, base, &manifest)?;
     }
     Ok((
-        Image {
+        FinishedImage {
             base: base.clone(),
             tree,
             manifest,

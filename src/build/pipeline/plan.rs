@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Resolution, Session};
 use crate::build::check::{self, Outcome, Subject};
-use crate::build::source::{Pinned, Setting};
+use crate::build::source::{Pinned, SourceContext};
 use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
@@ -85,7 +85,7 @@ impl Plan {
             .filter(|base| self.wanted.contains(&base.arch))
     }
 
-    pub fn setting<'a>(&'a self, base: &'a Base, session: Session<'a>) -> Setting<'a> {
+    pub fn source_context<'a>(&'a self, base: &'a Base, session: Session<'a>) -> SourceContext<'a> {
         let Session {
             store,
             fetcher,
@@ -93,7 +93,7 @@ impl Plan {
             shared_cache,
             progress,
         } = session;
-        Setting {
+        SourceContext {
             recipe: &self.recipe,
             arch: base.arch,
             base,

@@ -37,7 +37,7 @@ fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
                     .chain(recipe.files.first());
                 let files = text::list(files.map(|file| file.display()));
                 return Err(error!("two pools share the name `{}`: {files}", recipe.name)
-                    .hint("give each recipe its own `name`, or build them one at a time into different folders"));
+                    .hint("give each recipe its own `name`, or build them one at a time into different directories"));
             }
             for handler in &recipe.handlers {
                 for other in &earlier.handlers {
@@ -104,13 +104,13 @@ fn compare(
 }
 
 /// Refuses to go on if the pools' RuntimeClasses would replace a user's file.
-/// `folders` are the pools' directories in `output`.
-pub fn refuse_foreign_classes(output: &Path, folders: &[PathBuf]) -> Result<()> {
+/// `directories` are the pools' directories in `output`.
+pub fn refuse_foreign_classes(output: &Path, directories: &[PathBuf]) -> Result<()> {
     let path = output.join(CLUSTER_CLASSES);
-    if folders.len() < 2
+    if directories.len() < 2
         || !path.exists()
         || own::is_cluster_classes(&path)
-        || is_unmarked_classes(&path, folders)
+        || is_unmarked_classes(&path, directories)
     {
         return Ok(());
     }
@@ -122,11 +122,11 @@ pub fn refuse_foreign_classes(output: &Path, folders: &[PathBuf]) -> Result<()> 
 }
 
 /// Version 0.1.0 did not mark the file, which is then known by matching the outputs beside it.
-fn is_unmarked_classes(path: &Path, folders: &[PathBuf]) -> bool {
-    let read = |folder: &PathBuf| {
-        Manifest::parse(&std::fs::read(folder.join(manifest::FILE_NAME)).ok()?).ok()
+fn is_unmarked_classes(path: &Path, directories: &[PathBuf]) -> bool {
+    let read = |directory: &PathBuf| {
+        Manifest::parse(&std::fs::read(directory.join(manifest::FILE_NAME)).ok()?).ok()
     };
-    let earlier: Vec<_> = folders.iter().filter_map(read).collect();
+    let earlier: Vec<_> = directories.iter().filter_map(read).collect();
     let Ok(classes) = classes_of(earlier.iter().collect()) else {
         return false;
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{LockPolicy, Locks, Pins, Plan, Resolution, Session, Update, base_image};
 use crate::build::lock::{Key, Lock, Pin};
-use crate::build::source::{self, Remote, Setting};
+use crate::build::source::{self, Remote, SourceContext};
 use crate::recipe::{BaseKind, Source};
 use crate::remote::net;
 use crate::support::digest::Sha256;
@@ -17,7 +17,7 @@ use crate::support::{parallel, text};
 struct Slot<'a> {
     key: Key,
     remote: &'a dyn Remote,
-    setting: Setting<'a>,
+    context: SourceContext<'a>,
     is_wanted: bool,
     pin: Option<Pin>,
 }
@@ -127,7 +127,7 @@ impl Resolver<'_> {
     fn take_pins_of_schema_1(&self, source: &Source, slots: &mut [Slot<'_>]) -> Result<()> {
         let mut is_unconfirmed = false;
         for slot in slots.iter_mut().filter(|slot| slot.pin.is_none()) {
-            let Some(definition) = slot.remote.definition_in_schema_1(slot.setting)? else {
+            let Some(definition) = slot.remote.definition_in_schema_1(slot.context)? else {
                 continue;
             };
             let key = Key {
@@ -141,7 +141,7 @@ impl Resolver<'_> {
             if key.definition == slot.key.definition {
                 // The entry stays as it is, so that the file does.
                 (slot.key, slot.pin) = (key, Some(pin));
-            } else if !slot.remote.contradicts(&pin, slot.setting) {
+            } else if !slot.remote.contradicts(&pin, slot.context) {
                 slot.pin = Some(pin);
                 is_unconfirmed = true;
             }
@@ -222,8 +222,8 @@ fn slots<'a>(
         else {
             continue;
         };
-        let setting = plan.setting(base, session);
-        let definition = Sha256::of(remote.definition(setting).at(&source.at)?.to_string());
+        let context = plan.source_context(base, session);
+        let definition = Sha256::of(remote.definition(context).at(&source.at)?.to_string());
         let key = Key {
             source: source.name.clone(),
             arch: base.arch,
@@ -234,7 +234,7 @@ fn slots<'a>(
         slots.push(Slot {
             key,
             remote,
-            setting,
+            context,
             is_wanted,
             pin,
         });
@@ -272,10 +272,10 @@ impl Slot<'_> {
         let Key {
             source: name, arch, ..
         } = &self.key;
-        self.setting
+        self.context
             .progress
             .note(&format!("resolving {name} for {arch}"));
-        let pin = self.remote.resolve(self.setting);
+        let pin = self.remote.resolve(self.context);
         match pin
             .context(|| format!("cannot resolve source `{name}` for {arch}"))
             .at(&source.at)
@@ -289,7 +289,7 @@ impl Slot<'_> {
                 let hint = format!(
                     "{arch} is not being built, so it stays unlocked; `nodegraft lock` adds it"
                 );
-                self.setting.progress.warn(&error.replace_hint(hint));
+                self.context.progress.warn(&error.replace_hint(hint));
             }
         }
         Ok(())

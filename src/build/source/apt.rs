@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use url::Url;
 
-use super::remote::{Remote, Setting};
+use super::remote::{Remote, SourceContext};
 use crate::build::apt::{
     CONFLICT_CHECK, Client, Demand, Fallback, Installed, Keyring, Plan, Relation, Repository,
     Selected,
@@ -21,11 +21,11 @@ use repositories::{base_system, repositories};
 
 impl Remote for AptSource {
     /// A repository counts by its path: another host with the same path is a mirror.
-    fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value> {
+    fn definition(&self, context: SourceContext<'_>) -> Result<serde_json::Value> {
         let mut urls = Vec::new();
         if let Some(repository) = &self.repository {
             urls.push(repository.url.clone());
-        } else if let Some(system) = base_system(setting) {
+        } else if let Some(system) = base_system(context) {
             let addresses = system
                 .third_parties
                 .into_iter()
@@ -42,7 +42,7 @@ impl Remote for AptSource {
             .as_ref()
             .and_then(|repository| repository.keyring.as_ref());
         Ok(json!({
-            "selection": selection(self, setting)?,
+            "selection": selection(self, context)?,
             "paths": paths,
             "keyring": keyring.map(keyring_digest).transpose()?,
             "without": self.without,
@@ -50,26 +50,29 @@ impl Remote for AptSource {
         }))
     }
 
-    fn definition_in_schema_1(&self, setting: Setting<'_>) -> Result<Option<serde_json::Value>> {
+    fn definition_in_schema_1(
+        &self,
+        context: SourceContext<'_>,
+    ) -> Result<Option<serde_json::Value>> {
         let has_newer_keys = !self.without.is_empty() || !self.security_updates;
         (!has_newer_keys)
-            .then(|| selection(self, setting))
+            .then(|| selection(self, context))
             .transpose()
     }
 
-    fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {
-        let (repositories, fallback) = repositories(self, setting)?;
-        let profile = setting.base.apt.as_ref();
-        let containerd = setting.recipe.base.containerd.as_ref();
+    fn resolve(&self, context: SourceContext<'_>) -> Result<Pin> {
+        let (repositories, fallback) = repositories(self, context)?;
+        let profile = context.base.apt.as_ref();
+        let containerd = context.recipe.base.containerd.as_ref();
         let plan = Plan {
             repositories,
             fallback,
             security_updates: self.security_updates,
             codename: profile.and_then(|profile| profile.codename.as_deref()),
-            installed: installed(setting)?,
+            installed: installed(context)?,
             containerd: containerd.map(|version| version.as_str()),
         };
-        let mut selected = client(setting).select(&plan, &demand(self, setting)?)?;
+        let mut selected = client(context).select(&plan, &demand(self, context)?)?;
         let version = selected.first().map(|first| first.package.version.clone());
         selected.sort_by(|a, b| a.package.name.cmp(&b.package.name));
         let files = selected.into_iter().map(pinned).collect();
@@ -80,8 +83,8 @@ impl Remote for AptSource {
         })
     }
 
-    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
-        let (first, fallback) = repositories(self, setting)?;
+    fn fetch(&self, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob> {
+        let (first, fallback) = repositories(self, context)?;
         let (distribution, mut third_parties) = match fallback {
             Fallback::Distribution(more) => ([first, more].concat(), Vec::new()),
             Fallback::ThirdParties(more, _) => (first, more),
@@ -102,24 +105,25 @@ impl Remote for AptSource {
         if places.is_empty() {
             places.extend(&distribution);
         }
-        let mut requests: Vec<_> = (places.iter())
+        let mut requests: Vec<_> = places
+            .iter()
             .flat_map(|place| place.requests(&file.address))
             .collect();
         let mut seen = BTreeSet::new();
         requests.retain(|request| seen.insert(request.url.clone()));
-        setting.download(file, &requests)
+        context.download(file, &requests)
     }
 }
 
-fn demand(source: &AptSource, setting: Setting<'_>) -> Result<Demand> {
+fn demand(source: &AptSource, context: SourceContext<'_>) -> Result<Demand> {
     let mut wanted = Vec::new();
     for Located { value, at } in &source.packages {
         wanted.push(Located {
-            value: Relation::requested(value, setting.arch).at(at)?,
+            value: Relation::requested(value, context.arch).at(at)?,
             at: at.clone(),
         });
     }
-    let mut waivers = setting.recipe.allow.iter();
+    let mut waivers = context.recipe.allow.iter();
     Ok(Demand {
         wanted,
         without: source.without.clone(),
@@ -129,7 +133,7 @@ fn demand(source: &AptSource, setting: Setting<'_>) -> Result<Demand> {
 
 /// The packages, the suites and what the base has. Locks of schema 1 hold the digest of this value,
 /// so it must stay as it is. What a profile borrows from the building machine is left out.
-fn selection(source: &AptSource, setting: Setting<'_>) -> Result<serde_json::Value> {
+fn selection(source: &AptSource, context: SourceContext<'_>) -> Result<serde_json::Value> {
     let mut suites = BTreeSet::new();
     let mut add = |suite: &str, components: &[String]| {
         suites.extend(components.iter().map(|item| format!("{suite}/{item}")));
@@ -143,20 +147,20 @@ fn selection(source: &AptSource, setting: Setting<'_>) -> Result<serde_json::Val
         if repository.components.is_empty() {
             add(repository.url.path(), &[]);
         }
-    } else if let Some(system) = base_system(setting) {
+    } else if let Some(system) = base_system(context) {
         let listed = system.distribution.iter().chain(&system.third_parties);
         listed.for_each(|item| add(&item.suite, &item.components));
     }
-    let profile = setting
+    let profile = context
         .base
         .apt
         .as_ref()
-        .filter(|_| setting.base.root.is_none());
+        .filter(|_| context.base.root.is_none());
     Ok(json!({
         "apt": source.packages.iter().map(|item| &item.value).collect::<Vec<_>>(),
         "suites": suites,
         "profile": profile.map(|item| json!([item.id, item.codename, item.components])),
-        "installed": installed(setting)?.map(|item| item.digest()),
+        "installed": installed(context)?.map(|item| item.digest()),
     }))
 }
 
@@ -164,12 +168,12 @@ pub(super) fn keyring_digest(file: &LocalPath) -> Result<Sha256> {
     Ok(Keyring::read(&file.resolved).at(&file.at)?.digest())
 }
 
-pub(super) fn client(setting: Setting<'_>) -> Client<'_> {
+pub(super) fn client(context: SourceContext<'_>) -> Client<'_> {
     Client {
-        arch: setting.arch,
-        fetcher: setting.fetcher,
-        store: setting.store,
-        progress: setting.progress,
+        arch: context.arch,
+        fetcher: context.fetcher,
+        store: context.store,
+        progress: context.progress,
     }
 }
 
@@ -181,9 +185,9 @@ pub(super) fn pinned(selected: Selected) -> PinnedFile {
     }
 }
 
-fn installed(setting: Setting<'_>) -> Result<Option<Installed>> {
-    let Some(root) = &setting.base.root else {
+fn installed(context: SourceContext<'_>) -> Result<Option<Installed>> {
+    let Some(root) = &context.base.root else {
         return Ok(None);
     };
-    Installed::read(&**root, setting.arch).context(|| "cannot tell which packages the base has")
+    Installed::read(&**root, context.arch).context(|| "cannot tell which packages the base has")
 }

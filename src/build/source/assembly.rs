@@ -6,7 +6,7 @@ use super::payload::{Part, Payload};
 use super::pinned::Pinned;
 use super::place::Placer;
 use super::select::Selector;
-use super::{Setting, bulk, read, rules};
+use super::{SourceContext, bulk, read, rules};
 use crate::build::apt::dpkg::{Installation, Unpacked};
 use crate::extension::manifest;
 use crate::image::store::PreparedEntry;
@@ -26,25 +26,25 @@ pub struct Assembly {
 /// What a source holds, under its own names.
 pub fn entries(
     source: &Pinned<'_>,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<BTreeMap<ImagePath, PreparedEntry>> {
-    let payloads = read::read_all(std::slice::from_ref(source), setting)?;
+    let payloads = read::read_all(std::slice::from_ref(source), context)?;
     let parts = payloads.into_iter().flat_map(|payload| payload.parts);
     Ok(parts.flat_map(|part| part.entries).collect())
 }
 
-pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly> {
-    let mut payloads = read::read_all(sources, setting)?;
+pub fn assemble(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<Assembly> {
+    let mut payloads = read::read_all(sources, context)?;
     let mut assembly = Assembly {
         tree: Tree::new(),
         strays: Vec::new(),
         holdings: Vec::new(),
-        debs: install_debs(sources, &mut payloads, setting)?,
+        debs: install_debs(sources, &mut payloads, context)?,
         sources: Vec::new(),
     };
     for (pinned, payload) in sources.iter().zip(payloads) {
         assembly
-            .add(pinned, payload, setting)
+            .add(pinned, payload, context)
             .context(|| format!("cannot place source `{}`", pinned.source.name))
             .at(&pinned.source.at)?;
     }
@@ -55,7 +55,7 @@ pub fn assemble(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Assembly
 fn install_debs(
     sources: &[Pinned<'_>],
     payloads: &mut [Payload],
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<Installation> {
     let mut debs = Vec::new();
     for (pinned, payload) in sources.iter().zip(payloads) {
@@ -71,7 +71,7 @@ fn install_debs(
             }
         }
     }
-    Installation::install(debs, setting.base)
+    Installation::install(debs, context.base)
 }
 
 impl Assembly {
@@ -79,24 +79,24 @@ impl Assembly {
         &mut self,
         pinned: &Pinned<'_>,
         mut payload: Payload,
-        setting: Setting<'_>,
+        context: SourceContext<'_>,
     ) -> Result<()> {
         let (name, definition) = (&pinned.source.name, pinned.definition);
         let selector = Selector::new(definition)?;
-        let limits = setting.store.limits;
-        let mut placer = Placer::new(&mut self.tree, setting.base, name, definition, limits)?;
+        let limits = context.store.limits;
+        let mut placer = Placer::new(&mut self.tree, context.base, name, definition, limits)?;
         for part in &mut payload.parts {
             part.exclude(&selector);
             bulk::leave_out_history(part, Some((&definition.files, &selector)));
             placer.admit(part)?;
         }
-        rules::apply(definition, &selector, &payload, &mut placer, setting)?;
+        rules::apply(definition, &selector, &payload, &mut placer, context)?;
         if !placer.sensitive.secrets.is_empty() {
             for input in &payload.inputs {
-                setting.store.keep_private(input.sha256)?;
+                context.store.keep_private(input.sha256)?;
             }
         }
-        let version = version_of(pinned, &payload, setting);
+        let version = version_of(pinned, &payload, context);
         placer.left_out.sort();
         placer.left_out.dedup();
         self.strays.append(&mut placer.strays);
@@ -123,14 +123,18 @@ impl Assembly {
 
 /// The version that a source resolved to or states. Failing that, a source whose address holds the
 /// recipe's version has that version.
-fn version_of(pinned: &Pinned<'_>, payload: &Payload, setting: Setting<'_>) -> Option<String> {
+fn version_of(
+    pinned: &Pinned<'_>,
+    payload: &Payload,
+    context: SourceContext<'_>,
+) -> Option<String> {
     let is_in_an_address = |version: &&str| {
         let mut inputs = payload.inputs.iter();
         inputs.any(|input| has_version(&input.address, version))
     };
     let resolved = pinned.pin.and_then(|pin| pin.version.as_deref());
     let stated = pinned.definition.version.as_deref();
-    let shared = setting.recipe.version.as_deref().filter(is_in_an_address);
+    let shared = context.recipe.version.as_deref().filter(is_in_an_address);
     resolved.or(stated).or(shared).map(str::to_owned)
 }
 

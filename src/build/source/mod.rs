@@ -26,4 +26,4 @@ mod url;
 
 pub use assembly::{Assembly, assemble, entries};
 pub use pinned::{Pinned, fetch, remote_of};
-pub use remote::{Remote, Setting};
+pub use remote::{Remote, SourceContext};

@@ -1,11 +1,11 @@
-//! The `path` source: a folder, an archive or a plain file of the building machine.
+//! The `path` source: a directory, an archive or a plain file of the building machine.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::payload::Part;
 use super::select::Selector;
-use super::{Setting, bulk, reading};
+use super::{SourceContext, bulk, reading};
 use crate::image::archive::{self, Choice, Reading};
 use crate::image::store::{PreparedKind, Shape};
 use crate::image::tree::{ImagePath, Mode};
@@ -17,7 +17,7 @@ use crate::support::error::{Context, Result, error};
 pub fn read(
     source: &PathSource,
     definition: &SourceDefinition,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<(Checksum, Part)> {
     let (path, name) = (&source.path.resolved, source.path.name());
     let metadata = std::fs::metadata(path)
@@ -27,16 +27,16 @@ pub fn read(
         Some(Original::File) => Mode::FILE,
         Some(Original::Executable) => Mode::EXECUTABLE,
         None if !metadata.is_dir() => archive::plain_mode(&metadata),
-        None | Some(Original::Folder) => {
-            let part = read_folder(source, definition, setting)?;
+        None | Some(Original::Directory) => {
+            let part = read_directory(source, definition, context)?;
             return Ok((part.checksum(), part));
         }
     };
     let (checksum, prepared) = archive::read_local(
         path,
         reading::of_source(definition, name),
-        setting.store,
-        setting.progress,
+        context.store,
+        context.progress,
     )?;
     if let Some(digest) = source.digest {
         digest::check(disk::open(path)?, checksum, digest)
@@ -60,29 +60,29 @@ pub fn read(
     Ok((checksum, part))
 }
 
-fn read_folder(
+fn read_directory(
     source: &PathSource,
     definition: &SourceDefinition,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<Part> {
     let (path, name) = (&source.path.resolved, source.path.name());
     if source.digest.is_some() {
         return Err(error!(
-            "{} is a folder, which cannot be pinned with a digest",
+            "{} is a directory, which cannot be pinned with a digest",
             path.display()
         )
         .hint("remove the digest, or name an archive"));
     }
     if source.path.original.is_some() {
         let (_, prepared) =
-            archive::read_local(path, Reading::Tar, setting.store, setting.progress)?;
+            archive::read_local(path, Reading::Tar, context.store, context.progress)?;
         return Part::new(prepared, name, None);
     }
-    let mut chooser = Chooser::new(definition, setting)?;
+    let mut chooser = Chooser::new(definition, context)?;
     let mut choose =
         |path: &ImagePath, place: &Path, is_directory| chooser.choose(path, place, is_directory);
     let (prepared, private) =
-        archive::read_folder(path, &mut choose, setting.store, setting.progress)?;
+        archive::read_directory(path, &mut choose, context.store, context.progress)?;
     Ok(Part {
         passed_over: chooser.passed_over,
         private,
@@ -101,11 +101,11 @@ struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    fn new(definition: &'a SourceDefinition, setting: Setting<'a>) -> Result<Self> {
+    fn new(definition: &'a SourceDefinition, context: SourceContext<'a>) -> Result<Self> {
         Ok(Self {
             definition,
             selector: Selector::new(definition)?,
-            own_paths: setting.own_paths,
+            own_paths: context.own_paths,
             entered: Vec::new(),
             passed_over: Vec::new(),
         })

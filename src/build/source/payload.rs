@@ -24,7 +24,7 @@ pub struct Part {
     pub entries: BTreeMap<ImagePath, PreparedEntry>,
     /// A deb's `control` file and maintainer scripts, which are never placed.
     pub control: BTreeMap<ImagePath, PreparedEntry>,
-    /// What the input also has: its excluded entries, and those of a folder that no rule takes.
+    /// What the input also has: its excluded entries, and those of a directory that no rule takes.
     pub passed_over: Vec<ImagePath>,
     /// The local files and directories that other users may not read. Their entries do not show it.
     pub private: BTreeSet<ImagePath>,
@@ -117,7 +117,7 @@ impl Part {
     }
 }
 
-/// Whether the entry is one that macOS leaves in folders and archives.
+/// Whether the entry is one that macOS leaves in directories and archives.
 fn is_litter(path: &ImagePath, entry: &PreparedEntry) -> bool {
     const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
     path.name() == ".DS_Store"

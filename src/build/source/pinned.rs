@@ -1,6 +1,6 @@
 //! A source together with its pin, and how the pinned files are fetched.
 
-use super::remote::{Remote, Setting};
+use super::remote::{Remote, SourceContext};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::store::Blob;
 use crate::recipe::{Source, SourceDefinition, SourceKind};
@@ -25,12 +25,12 @@ pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
 }
 
 /// Gets a pinned file from the store, from the shared cache, or else from where it was found.
-pub fn fetch(remote: &dyn Remote, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
+pub fn fetch(remote: &dyn Remote, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob> {
     const GONE: &str = "upstream no longer has the locked file: take it from a shared cache (`--cache-registry`), \
         a bundle (`build --bundle`) or a `--mirror`, or move on with `nodegraft lock --update`";
-    let blob = match setting.cached(file.sha256)? {
+    let blob = match context.cached(file.sha256)? {
         Some(blob) => blob,
-        None => remote.fetch(file, setting).map_err(|error| {
+        None => remote.fetch(file, context).map_err(|error| {
             if error.is_not_found() {
                 error.replace_hint(GONE)
             } else {
@@ -38,7 +38,7 @@ pub fn fetch(remote: &dyn Remote, file: &PinnedFile, setting: Setting<'_>) -> Re
             }
         })?,
     };
-    if let Some(cache) = setting.shared_cache {
+    if let Some(cache) = context.shared_cache {
         cache.put(&blob);
     }
     Ok(blob)

@@ -7,15 +7,15 @@ use super::payload::Part;
 use crate::image::store::{Limits, PreparedEntry, PreparedKind};
 use crate::image::tree::view::{DirectoryResolver, follow};
 use crate::image::tree::{
-    Content, Entry, ImagePath, Kind, LinkTarget, Mode, Node, Origin, Secret, Sensitive, Stray,
-    StrayReason, Tree, View,
+    Content, Entry, ImagePath, Kind, LinkTarget, Mode, Origin, Secret, Sensitive, Stray,
+    StrayReason, Tree, TreeNode, View,
 };
 use crate::recipe::SourceDefinition;
 use crate::support::error::{Result, error};
 use crate::support::names::SourceName;
 use crate::target::Base;
 
-/// The top-level folders that are links into /usr on every system that merges extensions.
+/// The top-level directories that are links into /usr on every system that merges extensions.
 const MOVED: [&str; 7] = [
     "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/libexec",
 ];
@@ -117,7 +117,7 @@ impl<'a> Placer<'a> {
     pub fn place(&mut self, asked: &ImagePath, entry: &PreparedEntry, wish: Wish) -> Result<()> {
         let is_directory = matches!(entry.kind, PreparedKind::Directory);
         let path = if is_directory {
-            self.folder(asked)?
+            self.directory(asked)?
         } else {
             self.leaf(asked)?
         };
@@ -179,7 +179,7 @@ impl<'a> Placer<'a> {
         }
         let is_directory = matches!(entry.kind, PreparedKind::Directory);
         let path = if is_directory {
-            self.folder(asked)?
+            self.directory(asked)?
         } else {
             self.leaf(asked)?
         };
@@ -218,7 +218,8 @@ impl<'a> Placer<'a> {
 
     /// Gives directories their `modes`, and refuses an item there that has matched nothing.
     pub fn finish(&mut self) -> Result<()> {
-        let is_directory = |path: &ImagePath| self.tree.get(path).is_some_and(Node::is_directory);
+        let is_directory =
+            |path: &ImagePath| self.tree.get(path).is_some_and(TreeNode::is_directory);
         for named in self.filter.directory_modes(is_directory)? {
             let (path, mode) = &named.value;
             // A merged directory takes its mode from the image, for the node's files in it too.
@@ -234,10 +235,10 @@ impl<'a> Placer<'a> {
         Ok(())
     }
 
-    /// Where a folder leads on the node.
-    fn folder(&mut self, folder: &ImagePath) -> Result<ImagePath> {
+    /// Where a directory leads on the node.
+    fn directory(&mut self, directory: &ImagePath) -> Result<ImagePath> {
         let entry = |path: &ImagePath| entry_on_node(self.tree, self.base, path);
-        self.directories.resolve(folder, entry)
+        self.directories.resolve(directory, entry)
     }
 
     /// Where a path lies on the node. A link in its last part is not followed.
@@ -245,7 +246,7 @@ impl<'a> Placer<'a> {
         let Some(parent) = path.parent() else {
             return Ok(path.clone());
         };
-        let directory = self.folder(&parent)?;
+        let directory = self.directory(&parent)?;
         let real = if directory == parent {
             path.clone()
         } else {
@@ -269,14 +270,14 @@ impl<'a> Placer<'a> {
         let Ok(meant) = self.leaf(&written) else {
             return Ok(Some(target.clone()));
         };
-        let is_same_folder = match self.base.entry(path)? {
+        let is_same_directory = match self.base.entry(path)? {
             Entry::Symlink(_) if self.tree.get(path).is_none() => self
-                .folder(path)
+                .directory(path)
                 .ok()
-                .is_some_and(|real| self.folder(&meant).ok() == Some(real)),
+                .is_some_and(|real| self.directory(&meant).ok() == Some(real)),
             _ => false,
         };
-        if is_same_folder || (meant == *path && written != *asked) {
+        if is_same_directory || (meant == *path && written != *asked) {
             return Ok(None);
         }
         let reached = self.leaf(&as_written(path, target)?);
@@ -300,8 +301,8 @@ fn entry_on_node(tree: &Tree, base: &Base, path: &ImagePath) -> Result<Entry> {
 
 /// The path that a link's target spells, with no other link followed.
 fn as_written(link: &ImagePath, target: &LinkTarget) -> Result<ImagePath> {
-    let folder = link.parent().unwrap_or_else(ImagePath::root);
-    follow(&folder, target.as_str(), |_| Ok(Entry::Absent))
+    let directory = link.parent().unwrap_or_else(ImagePath::root);
+    follow(&directory, target.as_str(), |_| Ok(Entry::Absent))
 }
 
 /// Why a sysext cannot hold anything at `path`.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::payload::{Part, Payload};
 use super::pinned::{Pinned, fetch, remote_of};
-use super::{Remote, Setting, gvisor, image, path, reading};
+use super::{Remote, SourceContext, gvisor, image, path, reading};
 use crate::build::lock::PinnedFile;
 use crate::extension::manifest::Input;
 use crate::image::archive;
@@ -36,7 +36,7 @@ impl Job<'_> {
 }
 
 /// One payload for each source, in order.
-pub fn read_all(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Vec<Payload>> {
+pub fn read_all(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<Vec<Payload>> {
     let mut jobs = Vec::new();
     for (source_index, pinned) in sources.iter().enumerate() {
         for (part_index, job) in jobs_of(pinned)?.into_iter().enumerate() {
@@ -47,7 +47,7 @@ pub fn read_all(sources: &[Pinned<'_>], setting: Setting<'_>) -> Result<Vec<Payl
     jobs.sort_by_cached_key(|(_, _, job)| Reverse(job.size()));
     let decoders = Gate::new(DECODERS.min(parallel::jobs()));
     let mut done = parallel::map(jobs, net::CONNECTIONS, |(order, pinned, job)| {
-        let input_and_part = read(&job, pinned.definition, &decoders, setting)
+        let input_and_part = read(&job, pinned.definition, &decoders, context)
             .context(|| format!("cannot read source `{}`", pinned.source.name))
             .at(&pinned.source.at)?;
         Ok((order, input_and_part))
@@ -84,15 +84,15 @@ fn read(
     job: &Job<'_>,
     definition: &SourceDefinition,
     decoders: &Gate,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<(Input, Part)> {
     let (address, package, (checksum, part)) = match *job {
         Job::Local(source) => {
-            let read = decoders.pass(|| path::read(source, definition, setting))?;
+            let read = decoders.pass(|| path::read(source, definition, context))?;
             (source.path.written.clone(), None, read)
         }
         Job::Remote(remote, file) => {
-            let part = read_remote(remote, file, definition, decoders, setting)?;
+            let part = read_remote(remote, file, definition, decoders, context)?;
             (
                 file.address.clone(),
                 file.package.clone(),
@@ -100,7 +100,7 @@ fn read(
             )
         }
     };
-    let (arch, size, sha256) = (setting.arch, checksum.size, checksum.sha256);
+    let (arch, size, sha256) = (context.arch, checksum.size, checksum.sha256);
     Ok((
         Input {
             arch,
@@ -118,21 +118,21 @@ fn read_remote(
     file: &PinnedFile,
     definition: &SourceDefinition,
     decoders: &Gate,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<Part> {
     // A machine that has the prepared source already still fills a shared cache that lacks the file.
-    let shared_cache = setting.shared_cache;
+    let shared_cache = context.shared_cache;
     if shared_cache.is_some_and(|cache| !cache.has(file.sha256)) {
-        fetch(remote, file, setting)?;
+        fetch(remote, file, context)?;
     }
-    let (store, name) = (setting.store, file.name());
+    let (store, name) = (context.store, file.name());
     store.mark_blob_used(file.sha256);
     let reading = reading::of_pinned(file, definition);
     let prepared = store.prepared(reading.key(file.sha256)).or_else(|_| {
-        let blob = fetch(remote, file, setting)?;
+        let blob = fetch(remote, file, context)?;
         decoders.pass(|| {
             let label = format!("reading {name}");
-            let task = setting.progress.task(&label, Some(file.size));
+            let task = context.progress.task(&label, Some(file.size));
             archive::read_verified(disk::open(&blob.path)?, file.sha256, reading, task, store)
                 .context(|| format!("cannot read {}", file.address))
         })

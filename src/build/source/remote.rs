@@ -17,7 +17,7 @@ use crate::target::Base;
 
 /// All that a source may consult while it is resolved or read for one architecture.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct SourceContext<'a> {
     pub recipe: &'a Recipe,
     pub arch: Arch,
     pub base: &'a Base,
@@ -30,7 +30,7 @@ pub struct Setting<'a> {
     pub progress: &'a dyn Progress,
 }
 
-impl Setting<'_> {
+impl SourceContext<'_> {
     /// Downloads a file into the store, verifies it against `digest` if there is one, and pins it.
     pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
         let blob = match digest {
@@ -101,20 +101,23 @@ impl Setting<'_> {
 pub trait Remote: Sync {
     /// All that resolving depends on, found without the network: the lock is stale when this changes.
     /// It holds no mirror, login or local path, and the lock keeps only its digest.
-    fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value>;
+    fn definition(&self, context: SourceContext<'_>) -> Result<serde_json::Value>;
 
     /// What a lock of schema 1 took for the definition. `None` if no such lock can hold for this source.
-    fn definition_in_schema_1(&self, setting: Setting<'_>) -> Result<Option<serde_json::Value>> {
-        self.definition(setting).map(Some)
+    fn definition_in_schema_1(
+        &self,
+        context: SourceContext<'_>,
+    ) -> Result<Option<serde_json::Value>> {
+        self.definition(context).map(Some)
     }
 
     /// Whether a pin that was found by [`Self::definition_in_schema_1`] is known to be for something else.
-    fn contradicts(&self, _pin: &Pin, _setting: Setting<'_>) -> bool {
+    fn contradicts(&self, _pin: &Pin, _setting: SourceContext<'_>) -> bool {
         false
     }
 
-    fn resolve(&self, setting: Setting<'_>) -> Result<Pin>;
+    fn resolve(&self, context: SourceContext<'_>) -> Result<Pin>;
 
     /// Fetches a pinned file that the store lacks, without reading any index.
-    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob>;
+    fn fetch(&self, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob>;
 }

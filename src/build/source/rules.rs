@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::payload::{Part, Payload};
 use super::place::{Access, Placer, Wish};
 use super::select::Selector;
-use super::{Setting, advice, bulk, reading, replace};
+use super::{SourceContext, advice, bulk, reading, replace};
 use crate::image::archive;
 use crate::image::store::{PreparedEntry, PreparedKind, Shape};
 use crate::image::tree::{Content, ImagePath, Mode};
@@ -36,7 +36,7 @@ struct SourceFiles<'a> {
     definition: &'a SourceDefinition,
     selector: &'a Selector,
     payload: &'a Payload,
-    setting: Setting<'a>,
+    context: SourceContext<'a>,
 }
 
 pub fn apply(
@@ -44,7 +44,7 @@ pub fn apply(
     selector: &Selector,
     payload: &Payload,
     placer: &mut Placer<'_>,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<()> {
     if definition.lands_whole() {
         for part in &payload.parts {
@@ -58,7 +58,7 @@ pub fn apply(
         definition,
         selector,
         payload,
-        setting,
+        context,
     };
     for (rule, selection) in definition.files.iter().zip(source.select()) {
         let placed = match &rule.what {
@@ -105,7 +105,7 @@ impl<'a> SourceFiles<'a> {
                 for (index, mut matched) in self.selector.rules_taking(path) {
                     let rule = &rules[index];
                     // With no `from`, a `to` that is no directory names the source's only file.
-                    if matched.is_empty() && !rule.into_folder && has_one_file {
+                    if matched.is_empty() && !rule.into_directory && has_one_file {
                         if matches!(entry.kind, PreparedKind::Directory) {
                             continue;
                         }
@@ -135,13 +135,13 @@ impl<'a> SourceFiles<'a> {
         if taken.is_empty() {
             return Err(advice::no_match(from, self.payload));
         }
-        if !rule.into_folder && !unpack && (matches.len() > 1 || matches.contains("")) {
+        if !rule.into_directory && !unpack && (matches.len() > 1 || matches.contains("")) {
             let names = match matches.len() {
                 1 => advice::sample(self.payload),
                 _ => text::list(matches.iter().take(5)),
             };
             return Err(error!("several files would become {}: {names}", rule.to)
-                .hint("end `to` with `/` to make it a folder, or choose one file with `from`"));
+                .hint("end `to` with `/` to make it a directory, or choose one file with `from`"));
         }
         let replaced = self.replace(rule, taken)?;
         for (index, taken) in taken.iter().enumerate() {
@@ -170,7 +170,7 @@ impl<'a> SourceFiles<'a> {
             .iter()
             .map(|taken| (taken.path, taken.entry))
             .collect();
-        let replaced = replace::apply(&entries, &rule.replace, self.setting.store)?;
+        let replaced = replace::apply(&entries, &rule.replace, self.context.store)?;
         if replaced.is_empty() {
             let texts = text::list(rule.replace.keys().map(|old| format!("`{old}`")));
             return Err(error!("no text file or link of this entry holds {texts}")
@@ -187,9 +187,9 @@ impl<'a> SourceFiles<'a> {
         content: &Content,
         placer: &mut Placer<'_>,
     ) -> Result<()> {
-        let Setting {
+        let SourceContext {
             store, progress, ..
-        } = self.setting;
+        } = self.context;
         let (name, sha256) = (outer.path.name(), content.sha256());
         let reading = reading::of_inner_archive(self.definition);
         let prepared = store.prepared(reading.key(sha256)).or_else(|_| {
@@ -206,7 +206,7 @@ impl<'a> SourceFiles<'a> {
         }
         placer.admit(&part)?;
         match part.entries.first_key_value() {
-            Some((path, only)) if part.shape == Shape::Plain && !rule.into_folder => {
+            Some((path, only)) if part.shape == Shape::Plain && !rule.into_directory => {
                 let entry = with_mode(only, rule.mode, part.shape, &rule.to);
                 placer.place(&rule.to, &entry, Wish::Exact)?;
                 Taken::whole(path, only, &part).guard(&rule.to, rule.mode, true, placer)
@@ -227,7 +227,7 @@ fn tail_of<'p>(
     let names_its_match =
         matches!(&rule.what, FileOrigin::Source { from: Some(from), .. } if !from.ends_with('/'));
     let is_matched_file = matched == path.relative() && entry.content().is_some();
-    let keeps_the_name = rule.into_folder && (names_its_match || is_matched_file);
+    let keeps_the_name = rule.into_directory && (names_its_match || is_matched_file);
     let start = if keeps_the_name {
         matched.rfind('/').unwrap_or(0)
     } else {
@@ -284,19 +284,19 @@ impl<'a> Taken<'a> {
 
 fn place_under(
     part: &Part,
-    folder: &ImagePath,
+    directory: &ImagePath,
     mode: Option<Mode>,
     placer: &mut Placer<'_>,
 ) -> Result<()> {
     let wish = match part.shape {
-        Shape::Package if folder.is_root() => Wish::IfPossible,
+        Shape::Package if directory.is_root() => Wish::IfPossible,
         _ => Wish::Bulk,
     };
     part.entries.iter().try_for_each(|(path, entry)| {
-        let to = if folder.is_root() {
+        let to = if directory.is_root() {
             path.clone()
         } else {
-            folder.join(path.relative())?
+            directory.join(path.relative())?
         };
         placer.place_from(path, &to, &with_mode(entry, mode, part.shape, &to), wish)?;
         Taken::whole(path, entry, part).guard(&to, mode, false, placer)

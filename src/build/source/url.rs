@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::{Remote, Setting, sums};
+use super::{Remote, SourceContext, sums};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::store::Blob;
 use crate::recipe::UrlSource;
@@ -11,7 +11,7 @@ use crate::support::error::Result;
 
 impl Remote for UrlSource {
     /// A query may choose the file. Only where the recipe has the digest can it be a mere token.
-    fn definition(&self, _: Setting<'_>) -> Result<serde_json::Value> {
+    fn definition(&self, _: SourceContext<'_>) -> Result<serde_json::Value> {
         let address = match self.digest {
             Some(_) => net::public,
             None => net::without_login,
@@ -19,14 +19,14 @@ impl Remote for UrlSource {
         Ok(describe(self, address))
     }
 
-    fn definition_in_schema_1(&self, _: Setting<'_>) -> Result<Option<serde_json::Value>> {
+    fn definition_in_schema_1(&self, _: SourceContext<'_>) -> Result<Option<serde_json::Value>> {
         Ok(Some(describe(self, net::without_named_secrets)))
     }
 
     /// Schema 1 left out parameters such as `key`. Where one holds a version, only upstream can tell
     /// whether the pin is for that version.
-    fn contradicts(&self, pin: &Pin, setting: Setting<'_>) -> bool {
-        let recipe = setting.recipe;
+    fn contradicts(&self, pin: &Pin, context: SourceContext<'_>) -> bool {
+        let recipe = context.recipe;
         let definitions = recipe
             .sources
             .iter()
@@ -41,16 +41,16 @@ impl Remote for UrlSource {
         let digests = |pin: &Pin| Vec::from_iter(pin.files.iter().map(|file| file.sha256));
         hides_version
             && self
-                .resolve(setting)
+                .resolve(context)
                 .is_ok_and(|now| digests(&now) != digests(pin))
     }
 
-    fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {
+    fn resolve(&self, context: SourceContext<'_>) -> Result<Pin> {
         let digest = match (self.digest, &self.checksums) {
-            (None, Some(checksums)) => Some(sums::fetch(setting.fetcher, checksums, &self.url)?),
+            (None, Some(checksums)) => Some(sums::fetch(context.fetcher, checksums, &self.url)?),
             (digest, _) => digest,
         };
-        let files = vec![setting.pin(&self.url, digest)?];
+        let files = vec![context.pin(&self.url, digest)?];
         Ok(Pin {
             files,
             ..Pin::default()
@@ -58,8 +58,8 @@ impl Remote for UrlSource {
     }
 
     /// The recipe's address has the credentials that the lock's lacks.
-    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
-        setting.download(file, &[self.url.clone().into()])
+    fn fetch(&self, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob> {
+        context.download(file, &[self.url.clone().into()])
     }
 }
 

@@ -11,7 +11,7 @@ pub fn local(delivery: &Delivery<'_>) -> Vec<GeneratedFile> {
         return Vec::new();
     }
     let usage = "#   podman build --build-arg BASE=IMAGE --file install/Containerfile .
-# Run it in the folder that holds oci/. For Docker, push that image and name it in OVERLAY.";
+# Run it in the directory that holds oci/. For Docker, push that image and name it in OVERLAY.";
     vec![GeneratedFile::new(
         NAME,
         None,

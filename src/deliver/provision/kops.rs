@@ -38,7 +38,7 @@ pub fn published(delivery: &Delivery<'_>, site: &Site) -> Result<Vec<GeneratedFi
     delivery.for_each_sysext(|sysext| {
         let purpose = delivery.purpose(sysext);
         let mut script = Script::new(&purpose);
-        let (data, program) = (delivery.manifest.data_folder()?, delivery.program_path());
+        let (data, program) = (delivery.manifest.data_directory()?, delivery.program_path());
         script.line(&format!("if [ ! -d {data} ] || [ ! -f {program} ]; then"));
         fetch::download(&mut script, delivery, site, sysext)?;
         fetch::keep_installer(&mut script, delivery);

@@ -87,7 +87,7 @@ impl FromStr for BaseUrl {
 
     fn from_str(text: &str) -> Result<Self> {
         const FORM: &str = "write `https://HOST/PATH` or `s3://BUCKET/PATH`";
-        const OPEN: &str = "every node's user data would show it: serve the folder without a login, or from `s3://` with the nodes' own role";
+        const OPEN: &str = "every node's user data would show it: serve the directory without a login, or from `s3://` with the nodes' own role";
         const LITERAL: &str =
             "write the address itself: nothing expands a variable in it, here or on a node";
         if text.contains(['{', '}', '<', '>', '`']) || text.contains("$(") {

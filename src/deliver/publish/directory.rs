@@ -25,7 +25,7 @@ impl PublishedDirectory {
     pub fn open(root: &Path, progress: &dyn Progress) -> Result<Self> {
         disk::create_dir_all(root)?;
         let waiting = || progress.note(&format!("waiting for another run on {}", root.display()));
-        let lock = disk::lock_folder(root, waiting)?;
+        let lock = disk::lock_directory(root, waiting)?;
         let was_repaired = staging::recover(root, progress)?;
         Ok(Self {
             root: root.to_owned(),

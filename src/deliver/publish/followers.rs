@@ -120,10 +120,10 @@ fn check_versions(
             };
             if let Some(obstacle) = obstacle {
                 return Err(error!(
-                    "this folder serves updates, and nodes with {name} {older} would take {newer}, which is not for them: {obstacle}"
+                    "this directory serves updates, and nodes with {name} {older} would take {newer}, which is not for them: {obstacle}"
                 )
                 .hint(format!(
-                    "publish it to another folder, or under another `name`; if no node is left that {older} is for, delete the files of {other_version} first"
+                    "publish it to another directory, or under another `name`; if no node is left that {older} is for, delete the files of {other_version} first"
                 )));
             }
         }
@@ -144,7 +144,7 @@ impl NodeDemands {
     /// `extension` may be the manifest of any version of the image's extension.
     fn read(path: &Path, extension: &Manifest) -> Result<Self> {
         let raw = Raw::open(path)?;
-        let manifest_path = extension.data_folder()?.join(manifest::FILE_NAME)?;
+        let manifest_path = extension.data_directory()?.join(manifest::FILE_NAME)?;
         let bytes = raw.view().read(&manifest_path, MANIFEST_LIMIT)?;
         let bytes = bytes.ok_or_else(|| error!("it has no manifest"))?;
         let signature = raw.verity().and_then(|verity| verity.signature.as_ref());

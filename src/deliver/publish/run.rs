@@ -187,14 +187,14 @@ fn update_policy(options: &Options) -> Result<UpdatePolicy> {
     }
     if !options.url.is_https() {
         return Err(error!("`--unsigned-updates` needs an `https://` address, since nothing else would vouch for an update")
-            .hint("sign the folder with `--gpg-key FILE`, or serve it over HTTPS"));
+            .hint("sign the directory with `--gpg-key FILE`, or serve it over HTTPS"));
     }
     Ok(UpdatePolicy::Unsigned)
 }
 
 /// Verifying the output also shows that each artifact is a file within it.
 fn verified_manifest(source: &Path) -> Result<Manifest> {
-    let manifest = audit::check_folder(source, None, None)?.manifest;
+    let manifest = audit::check_directory(source, None, None)?.manifest;
     manifest.ok_or_else(|| error!("{} has no manifest", source.display()))
 }
 
@@ -206,10 +206,10 @@ fn refuse_nesting(source: &Path, destination: &Path) -> Result<()> {
     let source = source.canonicalize()?;
     if existing_part.is_some_and(|path| path.starts_with(source)) {
         return Err(error!(
-            "{} is within the output folder, which the next build replaces",
+            "{} is within the output directory, which the next build replaces",
             destination.display()
         )
-        .hint("name a folder of its own"));
+        .hint("name a directory of its own"));
     }
     Ok(())
 }
@@ -247,7 +247,7 @@ fn containerd_instructions(
     if !delivery.publishes(FileKind::Eks) {
         return Ok(instructions);
     }
-    let path = delivery.manifest.data_folder()?.join("containerd.2")?;
+    let path = delivery.manifest.data_directory()?.join("containerd.2")?;
     for sysext in &delivery.sysexts {
         let raw = Raw::open(&source.join(&sysext.artifact.path))?;
         if let Some(bytes) = raw.view().read(&path, 16 << 20)? {

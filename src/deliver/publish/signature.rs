@@ -43,7 +43,7 @@ pub fn verify_listing(directory: &mut PublishedDirectory, key: Option<&SecretKey
         directory.path(SUMS_FILE).display()
     );
     Err(cause.context(message).replace_hint(format!(
-        "if the folder's files are the ones that you published, as when the key is new, delete {SIGNATURE_FILE} and try again"
+        "if the directory's files are the ones that you published, as when the key is new, delete {SIGNATURE_FILE} and try again"
     )))
 }
 

@@ -85,7 +85,7 @@ pub fn foreign_file(path: &Path) -> Error {
         "{} would be replaced, and `publish` did not write it",
         path.display()
     )
-    .hint("move that file away, or publish to another folder")
+    .hint("move that file away, or publish to another directory")
 }
 
 /// Returns the digest of the file at `path`, if there is one.

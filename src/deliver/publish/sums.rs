@@ -32,7 +32,7 @@ pub fn read(directory: &Path) -> Result<Listing> {
     let path = directory.join(SUMS_FILE);
     parse(&read_file(&path)?.unwrap_or_default())
         .context(|| format!("cannot add to {}", path.display()))
-        .hint("name an empty folder, or one that `publish` has written")
+        .hint("name an empty directory, or one that `publish` has written")
 }
 
 pub fn to_bytes(listing: &Listing) -> Vec<u8> {

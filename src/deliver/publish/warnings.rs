@@ -16,7 +16,7 @@ pub fn report(
     if holds_secrets {
         progress.warn(
             &error!("{title} holds a file for root alone, such as a registry's password, which anyone who fetches the image can read")
-                .hint("serve the folder to your nodes only"),
+                .hint("serve the directory to your nodes only"),
         );
     }
     if let Some(warning) = verity_warning(delivery) {
@@ -61,7 +61,7 @@ fn verity_warning(delivery: &Delivery<'_>) -> Option<Error> {
 }
 
 fn update_warning(delivery: &Delivery<'_>, site: &Site) -> Option<Error> {
-    const SIGN: &str = "to have nodes update themselves, sign the folder with `--gpg-key FILE`";
+    const SIGN: &str = "to have nodes update themselves, sign the directory with `--gpg-key FILE`";
     let title = delivery.title();
     let obstacle = delivery.update_obstacle(site);
     let reason = match obstacle {

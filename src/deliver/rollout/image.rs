@@ -38,7 +38,7 @@ struct PlatformImage {
 
 impl PodImage {
     /// Reads each sysext once for its digest, and keeps none in memory.
-    pub fn of(folder: &Path, manifest: &Manifest) -> Result<Option<Self>> {
+    pub fn of(directory: &Path, manifest: &Manifest) -> Result<Option<Self>> {
         let sysexts: Vec<_> = manifest
             .artifacts_of(ArtifactKind::Sysext)
             .filter_map(|sysext| Some((sysext.arch()?, sysext)))
@@ -50,7 +50,7 @@ impl PodImage {
             return Ok(None);
         }
         let platforms = parallel::map(sysexts, parallel::jobs(), |(arch, sysext)| {
-            let layer = Layer::new(folder, manifest, installer, sysext)?;
+            let layer = Layer::new(directory, manifest, installer, sysext)?;
             PlatformImage::new(arch, layer, manifest)
         })?;
         let mut entries = Vec::new();

@@ -27,7 +27,7 @@ const PROGRAM: [&str; 6] = [
     include_str!("../../../overlays/rollout/main.sh"),
 ];
 
-const FOLDERS: [&str; 4] = ["etc/", "host/", "nodegraft/", "run/"];
+const DIRECTORIES: [&str; 4] = ["etc/", "host/", "nodegraft/", "run/"];
 /// Each link leads to the same path below `/host`, where the pod has the node's root.
 const LINKS: [&str; 7] = [
     "bin",
@@ -49,17 +49,17 @@ pub struct Layer {
 
 impl Layer {
     pub fn new(
-        folder: &Path,
+        directory: &Path,
         manifest: &Manifest,
         installer: &Artifact,
         sysext: &Artifact,
     ) -> Result<Self> {
-        let installer = folder.join(&installer.path);
+        let installer = directory.join(&installer.path);
         Ok(Self {
             rollout: script(manifest)?,
             installer: fs::read(&installer)
                 .map_err(|cause| disk::failure("read", &installer, cause))?,
-            sysext: folder.join(&sysext.path),
+            sysext: directory.join(&sysext.path),
             expected: Checksum {
                 size: sysext.size,
                 sha256: sysext.sha256,
@@ -84,7 +84,7 @@ impl Layer {
     fn write_tar(&self, sysext: impl Read, out: impl Write) -> io::Result<Checksum> {
         let mut tar = Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, out)));
         let header = |kind, size| header(kind, size, self.time);
-        for name in FOLDERS {
+        for name in DIRECTORIES {
             tar.append_data(&mut header(EntryType::Directory, 0), name, io::empty())?;
         }
         for name in LINKS {
@@ -127,7 +127,7 @@ fn script(manifest: &Manifest) -> Result<String> {
     let mut text = "#!/bin/sh\n# Runs in the DaemonSet's pod. Written by nodegraft.\n\n".to_owned();
     for (variable, value) in [
         ("name", &*manifest.name),
-        ("data", manifest.data_folder()?.as_str()),
+        ("data", manifest.data_directory()?.as_str()),
         ("label_domain", LABEL_DOMAIN),
         ("labels", &labels.join(" ")),
     ] {

@@ -39,12 +39,12 @@ pub struct Rollout<'a> {
 impl<'a> Rollout<'a> {
     /// Returns `None` for an output whose nodes take no sysext through `install.sh`.
     pub fn of(
-        folder: &Path,
+        directory: &Path,
         manifest: &'a Manifest,
         repository: &Reference,
         options: &'a Options,
     ) -> Result<Option<Self>> {
-        let image = PodImage::of(folder, manifest);
+        let image = PodImage::of(directory, manifest);
         let Some(image) = image.context(|| "cannot make the DaemonSet's image")? else {
             return Ok(None);
         };

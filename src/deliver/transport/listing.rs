@@ -44,7 +44,7 @@ pub fn plain_name(name: &str) -> Result<String> {
     if !is_plain || name.contains(char::is_control) {
         let shown: String = name.escape_debug().take(200).collect();
         return Err(error!(
-            "it lists `{shown}`, which is not a plain path inside the folder"
+            "it lists `{shown}`, which is not a plain path inside the directory"
         ));
     }
     Ok(name.to_owned())
@@ -92,7 +92,7 @@ pub fn fetch_manifest(repository: &Repository<'_>, files: &ListedFiles) -> Resul
 }
 
 pub fn not_an_output() -> Error {
-    error!("no output folder of nodegraft is attached to it").hint(
+    error!("no output directory of nodegraft is attached to it").hint(
         "name what `nodegraft push` printed; to copy that between registries, use `oras cp -r`, or `pull` and `push`",
     )
 }

@@ -40,7 +40,7 @@ pub struct Origin {
 }
 
 pub struct Pulled {
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     pub manifest: Manifest,
     pub origin: Origin,
 }
@@ -62,8 +62,8 @@ pub fn pull(
     let size = sizes.fold(0, u64::saturating_add);
     let limits = registry.limits();
     limits.admit(files.len(), size).context(cannot_fetch)?;
-    let folder = output.join(&*remote.manifest.name);
-    let staging = Staging::begin(&folder, progress)?;
+    let directory = output.join(&*remote.manifest.name);
+    let staging = Staging::begin(&directory, progress)?;
     for found in &remote.image.manifests {
         staging.write(&overlay::blob_file(found.sha256), &found.document.bytes)?;
     }
@@ -78,7 +78,7 @@ pub fn pull(
     approve(&staging.path(""), &origin)?;
     staging.commit()?;
     Ok(Pulled {
-        folder,
+        directory,
         manifest: remote.manifest,
         origin,
     })

@@ -36,7 +36,8 @@ pub struct Pushed {
     /// The digest of what the tag names.
     pub digest: Digest,
     /// The artifact that holds the files.
-    pub folder: Reference,
+    #[serde(rename = "folder")]
+    pub directory: Reference,
     /// The artifacts that hold one sysext each.
     pub sysexts: BTreeMap<Arch, Reference>,
     /// The images that `kairos-agent` installs.
@@ -213,7 +214,7 @@ impl<'a> LocalOutput<'a> {
         Ok(Pushed {
             reference: reference.clone(),
             digest: Digest::Sha256(Sha256::of(&top.bytes)),
-            folder: by_digest(&listing),
+            directory: by_digest(&listing),
             sysexts,
             kairos,
             attachments: self.attachments.len(),
@@ -282,10 +283,10 @@ fn sysext_artifact(
     })
 }
 
-/// Lists the paths of the files below `folder`, each with `prefix` before it.
-fn file_names(folder: &Path, prefix: &str) -> Result<Vec<String>> {
+/// Lists the paths of the files below `directory`, each with `prefix` before it.
+fn file_names(directory: &Path, prefix: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for path in disk::list(folder)? {
+    for path in disk::list(directory)? {
         let name = format!("{prefix}{}", path.file_name().unwrap_or_default().display());
         if path.is_dir() && !path.is_symlink() {
             names.extend(file_names(&path, &format!("{name}/"))?);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::subject::{OutputFolder, Subject};
+use super::subject::{OutputDirectory, Subject};
 use crate::extension::artifact::ArtifactKind;
 use crate::image::archive;
 use crate::image::format::{self, oci};
@@ -57,9 +57,9 @@ impl Listing {
         let visit = &mut |member: Member<'_>| listing.add(member, keep);
         match subject {
             Subject::Sysext(sysext) => format::walk(&sysext.path, visit)?,
-            Subject::Folder(folder) => {
+            Subject::Directory(directory) => {
                 let arch = arch.ok_or_else(|| error!("the manifest names no architecture"))?;
-                walk_folder(folder, arch, visit)?;
+                walk_directory(directory, arch, visit)?;
             }
         }
         Ok(listing)
@@ -115,18 +115,22 @@ pub fn list(subject: &Subject) -> Result<Vec<ListedFile>> {
     Ok(all)
 }
 
-/// Walks the sysext, or the OCI image of a folder that has none. Both hold the same tree.
-fn walk_folder(folder: &OutputFolder, arch: Arch, visit: &mut Visitor<'_>) -> Result<()> {
-    if let Some(sysext) = folder.manifest.sysext(arch) {
-        return format::walk(&folder.file(&sysext.path)?, visit);
+/// Walks the sysext, or the OCI image of a directory that has none. Both hold the same tree.
+fn walk_directory(directory: &OutputDirectory, arch: Arch, visit: &mut Visitor<'_>) -> Result<()> {
+    if let Some(sysext) = directory.manifest.sysext(arch) {
+        return format::walk(&directory.file(&sysext.path)?, visit);
     }
-    let Some(index) = folder.manifest.artifacts_of(ArtifactKind::OciLayout).next() else {
-        let artifacts = folder.manifest.artifacts.iter();
+    let Some(index) = directory
+        .manifest
+        .artifacts_of(ArtifactKind::OciLayout)
+        .next()
+    else {
+        let artifacts = directory.manifest.artifacts.iter();
         let kinds = text::list(artifacts.map(|artifact| artifact.kind.name()));
-        let path = folder.path.display();
+        let path = directory.path.display();
         return Err(error!("{path} has no image for {arch}, only: {kinds}"));
     };
-    let index = folder.file(&index.path)?;
+    let index = directory.file(&index.path)?;
     for layer in oci::Layout(disk::parent(&index)).layers(arch)? {
         archive::decompress(disk::open(&layer)?)
             .map_err(Into::into)

@@ -64,11 +64,12 @@ pub struct VerityFacts {
 
 pub fn inspect(subject: &Subject, with_files: bool) -> Result<Inspection<'_>> {
     let (identity, accepted_by, sysext) = match subject {
-        Subject::Folder(folder) => {
-            let manifest = &folder.manifest;
-            let accepted_by = match manifest.has_artifact(ArtifactKind::Sysext) {
-                true => accepted_by(&OsRelease(manifest.base.matches.clone())),
-                false => "image builders, since it has no sysext".to_owned(),
+        Subject::Directory(directory) => {
+            let manifest = &directory.manifest;
+            let accepted_by = if manifest.has_artifact(ArtifactKind::Sysext) {
+                accepted_by(&OsRelease(manifest.base.matches.clone()))
+            } else {
+                "image builders, since it has no sysext".to_owned()
             };
             (Identity::Manifest(manifest), accepted_by, None)
         }

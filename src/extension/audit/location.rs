@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::scratch::Scratch;
-use super::subject::{OutputFolder, Subject, Sysext};
+use super::subject::{OutputDirectory, Subject, Sysext};
 use super::verify::{self, Depth, Fetched, Verified};
 use crate::extension::manifest;
 use crate::extension::sums::SUMS_FILE;
@@ -16,7 +16,7 @@ use crate::support::error::{Context, Result, error};
 
 /// Where a [`Subject`] is, before it is opened or verified.
 pub enum SubjectLocation {
-    Folder(PathBuf),
+    Directory(PathBuf),
     RawFile(PathBuf),
     Download(Download),
 }
@@ -24,7 +24,7 @@ pub enum SubjectLocation {
 /// An output directory from a registry, which is removed with `scratch`.
 pub struct Download {
     pub scratch: Scratch,
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     pub is_whole: bool,
     pub fetched: Fetched,
 }
@@ -41,14 +41,14 @@ impl SubjectLocation {
     pub fn local(path: &Path) -> Result<Self> {
         let metadata = fs::metadata(path)
             .map_err(|cause| disk::failure("read", path, cause))
-            .hint("name an output folder, such as `output/NAME`, a `.raw` file, or HOST/REPOSITORY:TAG")?;
+            .hint("name an output directory, such as `output/NAME`, a `.raw` file, or HOST/REPOSITORY:TAG")?;
         if metadata.is_dir() {
-            Ok(Self::Folder(path.to_owned()))
+            Ok(Self::Directory(path.to_owned()))
         } else if !metadata.is_file() {
             let path = path.display();
-            Err(error!("{path} is neither a folder nor a regular file"))
+            Err(error!("{path} is neither a directory nor a regular file"))
         } else if path.ends_with(manifest::FILE_NAME) {
-            Ok(Self::Folder(disk::parent(path).to_owned()))
+            Ok(Self::Directory(disk::parent(path).to_owned()))
         } else {
             Ok(Self::RawFile(path.to_owned()))
         }
@@ -64,11 +64,11 @@ impl SubjectLocation {
 
     fn open_unchecked(self) -> Result<Subject> {
         Ok(match self {
-            Self::Folder(path) => Subject::Folder(OutputFolder::open(&path)?),
+            Self::Directory(path) => Subject::Directory(OutputDirectory::open(&path)?),
             Self::RawFile(path) => Subject::Sysext(Sysext::open(&path)?),
-            Self::Download(download) => Subject::Folder(OutputFolder {
+            Self::Download(download) => Subject::Directory(OutputDirectory {
                 _scratch: Some(download.scratch),
-                ..OutputFolder::open(&download.folder)?
+                ..OutputDirectory::open(&download.directory)?
             }),
         })
     }
@@ -80,7 +80,7 @@ impl SubjectLocation {
         let mut subject = self.open_unchecked()?;
         match &mut subject {
             // The files may have changed since they were verified, so the verified manifest is used.
-            Subject::Folder(folder) => folder.manifest = signed,
+            Subject::Directory(directory) => directory.manifest = signed,
             Subject::Sysext(sysext) => {
                 let name = enclosing(&sysext.path).map(|(_, name)| name);
                 let mut artifacts = signed.artifacts.iter();
@@ -98,17 +98,17 @@ impl SubjectLocation {
     /// An image that is in its output directory is verified with all of that directory.
     pub fn verify(&self, key: Option<&PublicKey>, depth: Depth) -> Result<Verified> {
         match self {
-            Self::Folder(path) => verify::verify_folder(path, None, key, depth),
+            Self::Directory(path) => verify::verify_directory(path, None, key, depth),
             Self::Download(download) => {
                 let depth = if download.is_whole {
                     depth
                 } else {
                     Depth::Part
                 };
-                verify::verify_folder(&download.folder, Some(&download.fetched), key, depth)
+                verify::verify_directory(&download.directory, Some(&download.fetched), key, depth)
             }
             Self::RawFile(path) => match enclosing(path) {
-                Some((folder, _)) => verify::verify_folder(&folder, None, key, depth),
+                Some((directory, _)) => verify::verify_directory(&directory, None, key, depth),
                 None => verify::verify_lone_image(path, key),
             },
         }
@@ -119,11 +119,11 @@ impl SubjectLocation {
 fn enclosing(image: &Path) -> Option<(PathBuf, String)> {
     let image = fs::canonicalize(image).ok()?;
     let arch: Arch = image.parent()?.file_name()?.to_str()?.parse().ok()?;
-    let folder = image
+    let directory = image
         .parent()
         .filter(|parent| parent.ends_with(arch.name()))?
         .parent()?;
-    let name = image.strip_prefix(folder).ok()?.to_str()?.to_owned();
-    let has = |file| folder.join(file).is_file();
-    (has(manifest::FILE_NAME) || has(SUMS_FILE)).then(|| (folder.to_owned(), name))
+    let name = image.strip_prefix(directory).ok()?.to_str()?.to_owned();
+    let has = |file| directory.join(file).is_file();
+    (has(manifest::FILE_NAME) || has(SUMS_FILE)).then(|| (directory.to_owned(), name))
 }

@@ -10,7 +10,7 @@ use crate::support::error::Result;
 
 /// A temporary directory, in the cache if there is one.
 pub struct Scratch {
-    folder: TempDir,
+    directory: TempDir,
     /// The cache's temporary files are swept when nobody has it open, so this keeps it open.
     _store: Option<Store>,
 }
@@ -19,15 +19,15 @@ impl Scratch {
     pub fn new(store: Option<Store>) -> Result<Self> {
         let parent = store
             .as_ref()
-            .map_or_else(std::env::temp_dir, Store::scratch_folder);
+            .map_or_else(std::env::temp_dir, Store::scratch_directory);
         Ok(Self {
-            folder: TempDir::new_in(&parent)
+            directory: TempDir::new_in(&parent)
                 .map_err(|cause| disk::failure("write", &parent, cause))?,
             _store: store,
         })
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 }

@@ -14,17 +14,17 @@ use crate::support::disk;
 use crate::support::error::{Context, Error, Result, error, optional};
 use crate::support::text;
 
-const RELEASE_FOLDER: &str = "/usr/lib/extension-release.d";
+const RELEASE_DIRECTORY: &str = "/usr/lib/extension-release.d";
 const RELEASE_PREFIX: &str = "extension-release.";
 const RELEASE_LIMIT: u64 = 1 << 20;
 const MANIFEST_LIMIT: u64 = 64 << 20;
 
 pub enum Subject {
-    Folder(OutputFolder),
+    Directory(OutputDirectory),
     Sysext(Sysext),
 }
 
-pub struct OutputFolder {
+pub struct OutputDirectory {
     pub path: PathBuf,
     pub manifest: Manifest,
     /// A fetched directory is removed when this is dropped.
@@ -47,14 +47,14 @@ impl Subject {
     /// `None` if nodegraft did not build it.
     pub fn manifest(&self) -> Option<&Manifest> {
         match self {
-            Self::Folder(folder) => Some(&folder.manifest),
+            Self::Directory(directory) => Some(&directory.manifest),
             Self::Sysext(sysext) => sysext.manifest.as_ref(),
         }
     }
 
     pub fn has_verity_signature(&self) -> bool {
         match self {
-            Self::Folder(folder) => folder
+            Self::Directory(directory) => directory
                 .manifest
                 .has_artifact(ArtifactKind::VerityCertificate),
             Self::Sysext(sysext) => sysext
@@ -67,7 +67,7 @@ impl Subject {
     /// Returns each image's architecture. `None` is an image for every architecture, or one that nodegraft does not know.
     pub fn architectures(&self) -> Vec<Option<Arch>> {
         match self {
-            Self::Folder(folder) => folder
+            Self::Directory(directory) => directory
                 .manifest
                 .architectures
                 .iter()
@@ -82,7 +82,7 @@ impl Subject {
     }
 }
 
-impl OutputFolder {
+impl OutputDirectory {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let manifest_path = path.join(manifest::FILE_NAME);
         let file = optional(disk::open(&manifest_path))?.ok_or_else(|| not_an_output(path))?;
@@ -103,20 +103,24 @@ impl OutputFolder {
     }
 }
 
-/// Suggests the output folders just above and below `path`.
+/// Suggests the output directories just above and below `path`.
 pub(super) fn not_an_output(path: &Path) -> Error {
     let mut near = disk::list(path).unwrap_or_default();
     near.push(disk::parent(path).to_owned());
-    near.retain(|folder| folder.join(manifest::FILE_NAME).is_file());
-    let hint = match near.is_empty() {
-        true => "name a folder that `nodegraft build` made, or a `.raw` file".to_owned(),
-        false => format!(
+    near.retain(|directory| directory.join(manifest::FILE_NAME).is_file());
+    let hint = if near.is_empty() {
+        "name a directory that `nodegraft build` made, or a `.raw` file".to_owned()
+    } else {
+        format!(
             "try {}",
-            text::list(near.iter().map(|folder| format!("`{}`", folder.display())))
-        ),
+            text::list(
+                near.iter()
+                    .map(|directory| format!("`{}`", directory.display()))
+            )
+        )
     };
     let (path, name) = (path.display(), manifest::FILE_NAME);
-    error!("{path} is not an output folder: it has no {name}").hint(hint)
+    error!("{path} is not an output directory: it has no {name}").hint(hint)
 }
 
 impl Sysext {
@@ -138,12 +142,12 @@ impl Sysext {
 
 /// Reads the extension-release file that is named like the image, or else the first.
 fn release(view: &dyn View, image: &Path) -> Result<(String, OsRelease)> {
-    let files = view.list(&ImagePath::fixed(RELEASE_FOLDER))?;
+    let files = view.list(&ImagePath::fixed(RELEASE_DIRECTORY))?;
     let named = files
         .iter()
         .filter_map(|file| Some((file.name().strip_prefix(RELEASE_PREFIX)?, file)));
     let missing = || {
-        error!("it is not a system extension: it has no {RELEASE_FOLDER}/{RELEASE_PREFIX}NAME")
+        error!("it is not a system extension: it has no {RELEASE_DIRECTORY}/{RELEASE_PREFIX}NAME")
             .hint("do not install it: a node would then merge no extension at all")
     };
     let (name, file) = named

@@ -11,7 +11,7 @@ use flate2::{Compress, Crc, FlushCompress};
 use tar::{EntryType, Header};
 
 use crate::image::tree::content::compress_frame;
-use crate::image::tree::{BLOCK_SIZE, Content, ImagePath, Kind, Node, Origin, Tree};
+use crate::image::tree::{BLOCK_SIZE, Content, ImagePath, Kind, Origin, Tree, TreeNode};
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::parallel::Ordered;
 use crate::support::progress::Task;
@@ -35,7 +35,7 @@ pub enum Encoding {
 }
 
 pub struct Layer<'t> {
-    nodes: Vec<(&'t ImagePath, &'t Node)>,
+    nodes: Vec<(&'t ImagePath, &'t TreeNode)>,
     time: u32,
 }
 
@@ -44,7 +44,7 @@ impl<'t> Layer<'t> {
     /// the root. One pass over the tree finds them all.
     pub fn of_each_origin(tree: &'t Tree, time: u32) -> HashMap<&'t Origin, Self> {
         let mut layers = HashMap::new();
-        let mut ancestors: Vec<(&ImagePath, &Node)> = Vec::new();
+        let mut ancestors: Vec<(&ImagePath, &TreeNode)> = Vec::new();
         for (path, node) in tree.iter().filter(|(path, _)| !path.is_root()) {
             while ancestors
                 .last()
@@ -57,7 +57,7 @@ impl<'t> Layer<'t> {
                 time,
             });
             // The layer already lists every directory that its last node lies in.
-            let is_listed = |(above, _): &(&ImagePath, &Node)| {
+            let is_listed = |(above, _): &(&ImagePath, &TreeNode)| {
                 nodes.last().is_some_and(|(last, _)| last.is_within(above))
             };
             let first_unlisted = ancestors.iter().rposition(is_listed).map_or(0, |at| at + 1);

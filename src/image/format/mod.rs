@@ -1,4 +1,4 @@
-//! The file formats of images. They know a tree, and nothing of recipes or output folders.
+//! The file formats of images. They know a tree, and nothing of recipes or output directories.
 
 mod bytes;
 pub mod erofs;
@@ -17,13 +17,13 @@ use std::collections::HashMap;
 pub use raw::{Raw, has_private_file, walk};
 use sha2::Digest;
 
-use crate::image::tree::{ImagePath, InodeKey, Kind, Node, Tree};
+use crate::image::tree::{ImagePath, InodeKey, Kind, Tree, TreeNode};
 use crate::support::digest::Sha256;
 
 /// The files that have several names among `nodes`, and how many each has.
-fn hard_linked<'t>(nodes: impl Iterator<Item = &'t Node>) -> HashMap<InodeKey<'t>, u32> {
+fn hard_linked<'t>(nodes: impl Iterator<Item = &'t TreeNode>) -> HashMap<InodeKey<'t>, u32> {
     let mut names = HashMap::new();
-    for key in nodes.filter_map(Node::inode_key) {
+    for key in nodes.filter_map(TreeNode::inode_key) {
         *names.entry(key).or_default() += 1;
     }
     names.retain(|_, count| *count > 1);
@@ -47,7 +47,7 @@ pub fn seed(tree: &Tree) -> Sha256 {
 
 /// A digest that is equal for two lists of nodes only if their images are, for one `time`. It reads no file.
 pub fn fingerprint<'t>(
-    nodes: impl Iterator<Item = (&'t ImagePath, &'t Node)>,
+    nodes: impl Iterator<Item = (&'t ImagePath, &'t TreeNode)>,
     time: u32,
 ) -> Sha256 {
     let mut hasher = sha2::Sha256::new_with_prefix(time.to_le_bytes());

@@ -17,7 +17,7 @@ use crate::support::error::{Context, Result, error};
 use crate::support::names::Version;
 use crate::support::{disk, text};
 
-/// Marks a folder as a layout.
+/// Marks a directory as a layout.
 pub const MARKER_FILE: &str = "oci-layout";
 pub const MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 /// Lists a layout's tags.
@@ -127,7 +127,7 @@ impl Document {
     }
 }
 
-/// A layout in a folder of this machine.
+/// A layout in a directory of this machine.
 pub struct Layout<'a>(pub &'a Path);
 
 impl Layout<'_> {

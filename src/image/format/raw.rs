@@ -34,7 +34,7 @@ impl Raw {
         }
         let Some(disk) = gpt::Disk::read(&file, &whole)? else {
             return Err(error!("it is not a system extension's image")
-                .hint("name a `.raw` file, or a folder that `nodegraft build` made"));
+                .hint("name a `.raw` file, or a directory that `nodegraft build` made"));
         };
         let files = file_system(&disk.data.region)?.ok_or_else(|| {
             error!("its root partition holds neither squashfs nor EROFS")

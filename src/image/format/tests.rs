@@ -12,7 +12,7 @@ use super::verity::{self, Hashed, Signature};
 use super::{Raw, erofs, walk};
 use crate::image::tree::content::{Extent, Traits, compress_frame};
 use crate::image::tree::{
-    BLOCK_SIZE, Content, ImagePath, MemberKind, Mode, Node, Origin, Tree, Xattrs,
+    BLOCK_SIZE, Content, ImagePath, MemberKind, Mode, Origin, Tree, TreeNode, Xattrs,
 };
 use crate::support::arch::Arch;
 use crate::support::digest::{Checksum, Sha256};
@@ -24,7 +24,7 @@ const TIME: u32 = 1_700_000_000;
 fn add_file(tree: &mut Tree, path: &str, content: Content) {
     tree.insert(
         path.parse().unwrap(),
-        Node::file(content, Mode::FILE, Origin::Wiring),
+        TreeNode::file(content, Mode::FILE, Origin::Wiring),
     );
 }
 
@@ -48,7 +48,7 @@ fn sample() -> Tree {
         &format!("/usr/{}", "long".repeat(60)),
         Content::from_bytes("long"),
     );
-    let link = Node::symlink("../bin/first".parse().unwrap(), Origin::Wiring);
+    let link = TreeNode::symlink("../bin/first".parse().unwrap(), Origin::Wiring);
     tree.insert(ImagePath::fixed("/usr/lib/link"), link);
     tree.set_xattrs(|path, _| {
         let kind = if path.is_within("/usr/bin") {
@@ -227,7 +227,7 @@ fn a_fingerprint_follows_all_that_is_in_the_tar() {
         let mut tree = Tree::new();
         tree.insert(
             ImagePath::fixed(path),
-            Node::file(Content::from_bytes(text), mode, Origin::Wiring),
+            TreeNode::file(Content::from_bytes(text), mode, Origin::Wiring),
         );
         Layer::of_each_origin(&tree, time)[&Origin::Wiring].fingerprint()
     };
@@ -241,14 +241,14 @@ fn a_fingerprint_follows_all_that_is_in_the_tar() {
 
 #[test]
 fn a_trees_fingerprint_follows_all_that_is_in_the_image() {
-    let file = |text: &str, mode| Node::file(Content::from_bytes(text), mode, Origin::Wiring);
-    let link = |target: &str| Node::symlink(target.parse().unwrap(), Origin::Wiring);
+    let file = |text: &str, mode| TreeNode::file(Content::from_bytes(text), mode, Origin::Wiring);
+    let link = |target: &str| TreeNode::symlink(target.parse().unwrap(), Origin::Wiring);
     let first = file("x", Mode::FILE);
-    let labelled = |label: &str| Node {
+    let labelled = |label: &str| TreeNode {
         xattrs: Some(Arc::new([("security.selinux".into(), label.into())].into())),
         ..file("x", Mode::FILE)
     };
-    let fingerprint = |(path, second): (&'static str, Node)| {
+    let fingerprint = |(path, second): (&'static str, TreeNode)| {
         let mut tree = Tree::new();
         tree.insert(ImagePath::fixed("/a"), first.clone());
         tree.insert(ImagePath::fixed(path), second);
@@ -264,7 +264,7 @@ fn a_trees_fingerprint_follows_all_that_is_in_the_image() {
         ("/b", labelled("usr_t")),
         ("/b", link("a")),
         ("/b", link("c")),
-        ("/b", Node::directory(Origin::Wiring)),
+        ("/b", TreeNode::directory(Origin::Wiring)),
     ]
     .map(fingerprint);
     assert_eq!(cases[0], fingerprint(("/b", file("x", Mode::FILE))));

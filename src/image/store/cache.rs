@@ -64,10 +64,10 @@ pub struct Blob {
 
 impl Store {
     /// Opens or creates a cache, and clears what killed runs left in it.
-    pub fn open(folder: &Path, limits: Limits) -> Result<Self> {
-        let root = folder.join(LAYOUT);
+    pub fn open(directory: &Path, limits: Limits) -> Result<Self> {
+        let root = directory.join(LAYOUT);
         let create = |part| disk::create_dir_all(&root.join(part));
-        layout::claim(folder)
+        layout::claim(directory)
             .and_then(|()| PARTS.into_iter().try_for_each(create))
             .hint("name a writable directory with `--cache-dir`")?;
         let scratch = root.join(SCRATCH);
@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// Where temporary files go: on the cache's file system, and cleared after a crash.
-    pub fn scratch_folder(&self) -> PathBuf {
+    pub fn scratch_directory(&self) -> PathBuf {
         self.root.join(SCRATCH)
     }
 
@@ -107,7 +107,7 @@ impl Store {
     fn temporary_file(&self, readers: Readers) -> Result<NamedTempFile> {
         tempfile::Builder::new()
             .permissions(Permissions::from_mode(readers.file_mode()))
-            .tempfile_in(self.scratch_folder())
+            .tempfile_in(self.scratch_directory())
             .map_err(|cause| self.write_failure(cause))
     }
 
@@ -143,9 +143,10 @@ impl Store {
         }
         mark_used(&path);
         let checksum = Checksum::of_file(&path)?;
-        match checksum.sha256 == sha256 {
-            true => Ok(Blob { path, checksum }),
-            false => Err(damaged(&path)),
+        if checksum.sha256 == sha256 {
+            Ok(Blob { path, checksum })
+        } else {
+            Err(damaged(&path))
         }
     }
 

@@ -34,7 +34,7 @@ impl Store {
         let mut append = || -> io::Result<HeldData> {
             let shared = match &*slot {
                 Some(shared) => shared.clone(),
-                None => Arc::new(tempfile::tempfile_in(self.scratch_folder())?),
+                None => Arc::new(tempfile::tempfile_in(self.scratch_directory())?),
             };
             *slot = Some(shared.clone());
             let start = (&*shared).seek(SeekFrom::End(0))?;

@@ -20,10 +20,10 @@ const TAG_FILE: &str = "CACHEDIR.TAG";
 /// Backup programs know the first line, and pass over the directory. The second says whose it is.
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This is a cache of nodegraft.\n";
 
-/// Makes `folder` a cache, unless that would take over a user's files.
-pub fn claim(folder: &Path) -> Result<()> {
-    let root = folder.join(LAYOUT);
-    if is_tag(&folder.join(TAG_FILE)) || is_tag(&root.join(TAG_FILE)) {
+/// Makes `directory` a cache, unless that would take over a user's files.
+pub fn claim(directory: &Path) -> Result<()> {
+    let root = directory.join(LAYOUT);
+    if is_tag(&directory.join(TAG_FILE)) || is_tag(&root.join(TAG_FILE)) {
         return Ok(());
     }
     if root.exists() && !holds_only_entries(&root) {
@@ -33,8 +33,8 @@ pub fn claim(folder: &Path) -> Result<()> {
     }
     disk::create_dir_all(&root)?;
     // A tag beside a user's files would keep them out of backups.
-    let is_shared = disk::list(folder)?.iter().any(|path| *path != root);
-    let tagged = if is_shared { &root } else { folder };
+    let is_shared = disk::list(directory)?.iter().any(|path| *path != root);
+    let tagged = if is_shared { &root } else { directory };
     // A cache that cannot be tagged, such as a read-only one, is judged by its entries each time.
     let _ =
         File::create_new(tagged.join(TAG_FILE)).and_then(|mut tag| tag.write_all(TAG.as_bytes()));
@@ -81,8 +81,8 @@ fn name_of(path: &Path) -> &str {
 }
 
 fn holds_only_entries(root: &Path) -> bool {
-    let all = |folder: &Path, test: &dyn Fn(&Path) -> bool| {
-        disk::list(folder).is_ok_and(|paths| paths.iter().all(|path| test(path)))
+    let all = |directory: &Path, test: &dyn Fn(&Path) -> bool| {
+        disk::list(directory).is_ok_and(|paths| paths.iter().all(|path| test(path)))
     };
     all(root, &|part| match name_of(part) {
         TAG_FILE => fs::metadata(part).is_ok_and(|tag| tag.is_file()),

@@ -17,7 +17,7 @@ use super::handles::HeldData;
 use super::layout::{PREPARED, mark_used};
 use crate::image::tree::content::{Extent, Traits, compress_frame, is_hole};
 use crate::image::tree::{
-    BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Node, Origin, Tree,
+    BLOCK_SIZE, Content, ImagePath, LinkTarget, Member, MemberKind, Mode, Origin, Tree, TreeNode,
 };
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::disk;
@@ -53,7 +53,7 @@ impl PreparedKey {
 pub enum Shape {
     /// One file, which is the prepared source's only entry.
     Plain = 0,
-    /// A folder, a tar or a zip.
+    /// A directory, a tar or a zip.
     Archive = 1,
     /// A deb or an rpm.
     Package = 2,
@@ -92,13 +92,15 @@ impl PreparedEntry {
     }
 
     /// `None` for what no tree holds.
-    pub fn to_node(&self, origin: &Origin) -> Option<Node> {
+    pub fn to_node(&self, origin: &Origin) -> Option<TreeNode> {
         match &self.kind {
-            PreparedKind::Directory => Some(Node::directory(origin.clone())),
+            PreparedKind::Directory => Some(TreeNode::directory(origin.clone())),
             PreparedKind::File(content) => {
-                Some(Node::file(content.clone(), self.mode, origin.clone()))
+                Some(TreeNode::file(content.clone(), self.mode, origin.clone()))
             }
-            PreparedKind::Symlink(target) => Some(Node::symlink(target.clone(), origin.clone())),
+            PreparedKind::Symlink(target) => {
+                Some(TreeNode::symlink(target.clone(), origin.clone()))
+            }
             PreparedKind::LowerLink(_) | PreparedKind::Special => None,
         }
     }

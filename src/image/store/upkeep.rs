@@ -19,7 +19,8 @@ pub struct Usage {
 
 #[derive(Serialize)]
 pub struct Overview {
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub directory: PathBuf,
     pub size: u64,
     /// Verified files, as upstream serves them.
     pub downloads: Usage,
@@ -53,9 +54,9 @@ impl Store {
             usage(&self.entries(&[BLOBS])?),
             usage(&self.entries(&[PREPARED, MEMOS])?),
         );
-        let folder = disk::parent(&self.root).to_owned();
+        let directory = disk::parent(&self.root).to_owned();
         Ok(Overview {
-            folder,
+            directory,
             size: downloads.size + prepared.size,
             downloads,
             prepared,

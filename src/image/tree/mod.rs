@@ -91,7 +91,7 @@ pub type Xattrs = BTreeMap<String, Vec<u8>>;
 
 /// Every node belongs to root and has the build's time, so neither is kept here.
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct TreeNode {
     pub kind: Kind,
     pub mode: Mode,
     pub origin: Origin,
@@ -117,7 +117,7 @@ impl std::hash::Hash for InodeKey<'_> {
     }
 }
 
-impl Node {
+impl TreeNode {
     pub fn directory(origin: Origin) -> Self {
         Self::new(Kind::Directory, Mode::DIRECTORY, origin)
     }
@@ -221,30 +221,30 @@ impl Holdings {
 /// A tree always holds the root, and a directory for each node's parent.
 #[derive(Clone, Debug)]
 pub struct Tree {
-    nodes: BTreeMap<ImagePath, Node>,
+    nodes: BTreeMap<ImagePath, TreeNode>,
     conflicts: Vec<Conflict>,
 }
 
 impl Tree {
     pub fn new() -> Self {
         Self {
-            nodes: BTreeMap::from([(ImagePath::root(), Node::directory(Origin::Wiring))]),
+            nodes: BTreeMap::from([(ImagePath::root(), TreeNode::directory(Origin::Wiring))]),
             conflicts: Vec::new(),
         }
     }
 
     /// Adds `node` and its missing parents. An equal node that is there already stays;
     /// anything else in the way is replaced, and recorded as a [`Conflict`].
-    pub fn insert(&mut self, path: ImagePath, node: Node) {
-        let is_missing = |parent: &ImagePath| !self.get(parent).is_some_and(Node::is_directory);
+    pub fn insert(&mut self, path: ImagePath, node: TreeNode) {
+        let is_missing = |parent: &ImagePath| !self.get(parent).is_some_and(TreeNode::is_directory);
         let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
         for parent in missing.into_iter().rev() {
-            self.put(parent, Node::directory(node.origin.clone()));
+            self.put(parent, TreeNode::directory(node.origin.clone()));
         }
         self.put(path, node);
     }
 
-    fn put(&mut self, path: ImagePath, node: Node) {
+    fn put(&mut self, path: ImagePath, node: TreeNode) {
         let earlier = match self.nodes.entry(path.clone()) {
             btree_map::Entry::Occupied(place) => place.into_mut(),
             btree_map::Entry::Vacant(place) => {
@@ -290,17 +290,20 @@ impl Tree {
         &self.conflicts
     }
 
-    pub fn get(&self, path: &ImagePath) -> Option<&Node> {
+    pub fn get(&self, path: &ImagePath) -> Option<&TreeNode> {
         self.nodes.get(path)
     }
 
     /// Every node: the root first, and each directory just before what it holds.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&ImagePath, &Node)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&ImagePath, &TreeNode)> {
         self.nodes.iter()
     }
 
     /// Every node below `directory`, in order.
-    pub fn descendants(&self, directory: &ImagePath) -> impl Iterator<Item = (&ImagePath, &Node)> {
+    pub fn descendants(
+        &self,
+        directory: &ImagePath,
+    ) -> impl Iterator<Item = (&ImagePath, &TreeNode)> {
         let after = (
             std::ops::Bound::Excluded(directory),
             std::ops::Bound::Unbounded,
@@ -311,7 +314,7 @@ impl Tree {
     }
 
     /// What `directory` holds directly, in bytewise order of names.
-    pub fn children(&self, directory: &ImagePath) -> impl Iterator<Item = (&ImagePath, &Node)> {
+    pub fn children(&self, directory: &ImagePath) -> impl Iterator<Item = (&ImagePath, &TreeNode)> {
         let is_child = move |path: &ImagePath| {
             path.below(directory)
                 .is_some_and(|rest| !rest.contains('/'))
@@ -321,7 +324,10 @@ impl Tree {
     }
 
     /// Gives each node the extended attributes that `choose` returns for it.
-    pub fn set_xattrs(&mut self, mut choose: impl FnMut(&ImagePath, &Node) -> Option<Arc<Xattrs>>) {
+    pub fn set_xattrs(
+        &mut self,
+        mut choose: impl FnMut(&ImagePath, &TreeNode) -> Option<Arc<Xattrs>>,
+    ) {
         for (path, node) in &mut self.nodes {
             node.xattrs = choose(path, node);
         }

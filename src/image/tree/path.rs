@@ -15,7 +15,7 @@ pub const MAX_PATH: usize = 4095;
 
 /// An absolute path with no `.`, `..` or empty part, short enough for Linux.
 ///
-/// Paths sort part by part, so a folder is followed by all that it holds, in bytewise order of names.
+/// Paths sort part by part, so a directory is followed by all that it holds, in bytewise order of names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ImagePath(Arc<str>);
 
@@ -81,14 +81,14 @@ impl ImagePath {
         joined.map_err(|fault| invalid(&format!("{self}/{relative}"), &fault))
     }
 
-    /// What follows `folder`, without a leading `/`, if this path is `folder` or lies in it.
-    pub fn below(&self, folder: impl AsRef<str>) -> Option<&str> {
-        let folder = folder.as_ref();
-        let folder = folder.strip_suffix('/').unwrap_or(folder);
+    /// What follows `directory`, without a leading `/`, if this path is `directory` or lies in it.
+    pub fn below(&self, directory: impl AsRef<str>) -> Option<&str> {
+        let directory = directory.as_ref();
+        let directory = directory.strip_suffix('/').unwrap_or(directory);
         // One byte rules out most paths, which spares comparing the rest.
-        match self.0.as_bytes().get(folder.len()) {
-            None => (*self.0 == *folder).then_some(""),
-            Some(b'/') => self.0.strip_prefix(folder)?.get(1..),
+        match self.0.as_bytes().get(directory.len()) {
+            None => (*self.0 == *directory).then_some(""),
+            Some(b'/') => self.0.strip_prefix(directory)?.get(1..),
             Some(_) => None,
         }
     }
@@ -98,9 +98,9 @@ impl ImagePath {
         matches!(self.parts().nth_back(1), Some("bin" | "sbin"))
     }
 
-    /// Whether this path is `folder` or lies in it.
-    pub fn is_within(&self, folder: impl AsRef<str>) -> bool {
-        self.below(folder).is_some()
+    /// Whether this path is `directory` or lies in it.
+    pub fn is_within(&self, directory: impl AsRef<str>) -> bool {
+        self.below(directory).is_some()
     }
 }
 

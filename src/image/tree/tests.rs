@@ -42,8 +42,8 @@ proptest! {
         let (mut tree, mut model, mut losses) = (Tree::new(), Model::from([(vec![], None)]), 0);
         for (path, text) in steps {
             tree.insert(path_of(&path), match &text {
-                Some(text) => Node::file(Content::from_bytes(&**text), Mode::FILE, Origin::Wiring),
-                None => Node::directory(Origin::Wiring),
+                Some(text) => TreeNode::file(Content::from_bytes(&**text), Mode::FILE, Origin::Wiring),
+                None => TreeNode::directory(Origin::Wiring),
             });
             for depth in 1..path.len() {
                 losses += usize::from(put(&mut model, &path[..depth], None));
@@ -79,19 +79,19 @@ proptest! {
     fn links_lead_where_the_kernel_follows_them(
         links in prop::collection::btree_map("(a/)?(b/)?[xyz]", "([abxyz]|\\.\\.)(/([abxyz]|\\.\\.)){0,2}", 1..8),
     ) {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
         // So deep that no `..` reaches the root, where the two would rightly differ.
         let top = "top/".repeat(20);
         let mut tree = Tree::new();
         for directory in ["a/b", "b"].map(|name| format!("{top}{name}")) {
             fs::create_dir_all(root.join(&directory)).unwrap();
-            tree.insert(directory.parse().unwrap(), Node::directory(Origin::Wiring));
+            tree.insert(directory.parse().unwrap(), TreeNode::directory(Origin::Wiring));
         }
         for (name, target) in &links {
             let name = format!("{top}{name}");
             std::os::unix::fs::symlink(target, root.join(&name)).unwrap();
-            tree.insert(name.parse().unwrap(), Node::symlink(target.parse().unwrap(), Origin::Wiring));
+            tree.insert(name.parse().unwrap(), TreeNode::symlink(target.parse().unwrap(), Origin::Wiring));
         }
         for name in links.keys().map(|name| format!("{top}{name}")) {
             let ours = view::follow(&ImagePath::root(), &name, |path| tree.entry(path));

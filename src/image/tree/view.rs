@@ -157,7 +157,7 @@ impl DirectoryResolver {
     }
 }
 
-/// A root file system in a folder of this machine.
+/// A root file system in a directory of this machine.
 pub struct DirectoryView(pub PathBuf);
 
 impl View for DirectoryView {

@@ -21,23 +21,24 @@ pub struct Copied {
     pub image: Sha256,
     /// Each file and link, with the digest of its contents or its target.
     pub files: BTreeMap<ImagePath, Sha256>,
-    /// Every folder of its image, so that an empty one stays.
-    pub folders: BTreeSet<ImagePath>,
+    /// Every directory of its image, so that an empty one stays.
+    #[serde(rename = "folders")]
+    pub directories: BTreeSet<ImagePath>,
 }
 
 /// What the root has from earlier copies.
 pub struct Copies<'l> {
     pub extensions: &'l BTreeMap<String, Copied>,
-    /// The folders that those copies have created.
-    pub folders: &'l BTreeSet<ImagePath>,
+    /// The directories that those copies have created.
+    pub directories: &'l BTreeSet<ImagePath>,
 }
 
 /// An image's members, under the paths that they get in the root.
 #[derive(Default)]
 pub struct Plan {
-    pub folders: BTreeMap<ImagePath, Mode>,
+    pub directories: BTreeMap<ImagePath, Mode>,
     pub files: BTreeMap<ImagePath, Sha256>,
-    /// The last version has a file where this one has a folder, or the reverse.
+    /// The last version has a file where this one has a directory, or the reverse.
     pub needs_clearing: bool,
 }
 
@@ -46,18 +47,18 @@ fn is_merged_path(path: &ImagePath) -> bool {
 }
 
 impl Plan {
-    fn add_folder(&mut self, root: &Root, path: &ImagePath, mode: Mode) -> Result<()> {
+    fn add_directory(&mut self, root: &Root, path: &ImagePath, mode: Mode) -> Result<()> {
         match root.view().locate(path)? {
             (real, Entry::Directory | Entry::Absent) => {
-                let above = root.missing_folders(&real)?.into_iter();
-                for folder in above {
-                    self.folders.entry(folder).or_insert(Mode::DIRECTORY);
+                let above = root.missing_directories(&real)?.into_iter();
+                for directory in above {
+                    self.directories.entry(directory).or_insert(Mode::DIRECTORY);
                 }
-                self.folders.insert(real, mode);
+                self.directories.insert(real, mode);
             }
             _ => {
                 return Err(error!(
-                    "{path} is a folder in the image, and not in the root"
+                    "{path} is a directory in the image, and not in the root"
                 ));
             }
         }
@@ -82,17 +83,20 @@ impl Copies<'_> {
                     plan.needs_clearing = true;
                     return Ok(());
                 }
-                MemberKind::Directory => return plan.add_folder(root, &path, mode),
+                MemberKind::Directory => return plan.add_directory(root, &path, mode),
                 MemberKind::File(reader) => Checksum::of_reader(reader)?.sha256,
                 MemberKind::Symlink(target) => Sha256::of(target.as_str()),
-                MemberKind::HardLink(first) => (plan.files.get(&root.real(&first)?).copied())
+                MemberKind::HardLink(first) => plan
+                    .files
+                    .get(&root.real(&first)?)
+                    .copied()
                     .ok_or_else(|| error!("{path} is a hard link to no earlier file"))?,
                 MemberKind::Special => return Err(error!("{path} is a device, pipe or socket")),
             };
             if root.entry(&real)? == Entry::Directory {
-                if old.is_none() || !self.folders.contains(&real) {
+                if old.is_none() || !self.directories.contains(&real) {
                     return Err(error!(
-                        "{path} is a folder in the root, and not in the image"
+                        "{path} is a directory in the root, and not in the image"
                     ));
                 }
                 plan.needs_clearing = true;
@@ -103,12 +107,12 @@ impl Copies<'_> {
         })
         .context(|| format!("cannot copy `{name}` into the root"))?;
         match plan
-            .folders
+            .directories
             .keys()
             .find(|path| plan.files.contains_key(path))
         {
             Some(both) => Err(error!(
-                "the root's links make {both} both a file and a folder"
+                "the root's links make {both} both a file and a directory"
             )),
             None => Ok(plan),
         }
@@ -145,7 +149,10 @@ pub fn write_beside(
         MemberKind::HardLink(first) => root.hard_link(&incoming(&first)?, &waiting),
         MemberKind::File(reader) => {
             let place = root.file(&path)?;
-            (File::options().write(true).create_new(true).mode(0o600))
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
                 .open(root.file(&waiting)?)
                 .and_then(|mut file| {
                     io::copy(

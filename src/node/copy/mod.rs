@@ -28,8 +28,9 @@ const STAGED_IMAGE: &str = "/usr/.#nodegraft-image";
 pub struct Ledger {
     schema: u32,
     extensions: BTreeMap<String, Copied>,
-    /// The folders that the root did not have.
-    folders: BTreeSet<ImagePath>,
+    /// The directories that the root did not have.
+    #[serde(rename = "folders")]
+    directories: BTreeSet<ImagePath>,
     /// The root's own files that were replaced. Each is kept beside its place.
     originals: BTreeSet<ImagePath>,
     pending: Option<Pending>,
@@ -65,9 +66,10 @@ impl Ledger {
     /// Finishes or undoes what a killed run began.
     pub fn recover(&mut self, root: &Root) -> Result<()> {
         root.remove(&ImagePath::fixed(STAGED_IMAGE))?;
-        match self.pending.is_some() || self.extensions.is_empty() {
-            true => self.settle(root),
-            false => Ok(()),
+        if self.pending.is_some() || self.extensions.is_empty() {
+            self.settle(root)
+        } else {
+            Ok(())
         }
     }
 
@@ -92,11 +94,12 @@ impl Ledger {
     pub fn install(&mut self, root: &Root, candidate: &Candidate) -> Result<()> {
         check_writable(root)?;
         let staged = ImagePath::fixed(STAGED_IMAGE);
-        self.folders.extend(root.missing_folders(&staged)?);
-        root.create_folders_above(&staged)?;
+        self.directories.extend(root.missing_directories(&staged)?);
+        root.create_directories_above(&staged)?;
         let image = root.file(&staged)?;
-        let prepared =
-            (candidate.stage(&image)).and_then(|()| self.prepare(root, candidate, &image));
+        let prepared = candidate
+            .stage(&image)
+            .and_then(|()| self.prepare(root, candidate, &image));
         root.remove(&staged)?;
         prepared.and(self.settle(root))
     }
@@ -113,19 +116,21 @@ impl Ledger {
 
     fn save(&mut self, root: &Root) -> Result<()> {
         let file = ImagePath::fixed(LEDGER);
-        self.folders.extend(root.missing_folders(&file)?);
+        self.directories.extend(root.missing_directories(&file)?);
         root.write(&file, &to_pretty_json(self)?)
     }
 
     fn copies(&self) -> Copies<'_> {
         Copies {
             extensions: &self.extensions,
-            folders: &self.folders,
+            directories: &self.directories,
         }
     }
 
     fn is_ours(&self, path: &ImagePath) -> bool {
-        (self.extensions.values()).any(|copied| copied.files.contains_key(path))
+        self.extensions
+            .values()
+            .any(|copied| copied.files.contains_key(path))
     }
 
     fn prepare(&mut self, root: &Root, candidate: &Candidate, image: &Path) -> Result<()> {
@@ -140,17 +145,18 @@ impl Ledger {
             new: Some(Copied {
                 image: candidate.checksum.sha256,
                 files: plan.files,
-                folders: plan.folders.keys().cloned().collect(),
+                directories: plan.directories.keys().cloned().collect(),
             }),
             is_ready: false,
         };
-        plan.folders.retain(|folder, _| !root.has(folder.as_str()));
-        self.folders.extend(plan.folders.keys().cloned());
+        plan.directories
+            .retain(|directory, _| !root.has(directory.as_str()));
+        self.directories.extend(plan.directories.keys().cloned());
         self.pending = Some(pending.clone());
         self.save(root)?;
-        for (folder, mode) in &plan.folders {
-            if !root.has(folder.as_str()) {
-                root.create_folder(folder, mode.bits().into())?;
+        for (directory, mode) in &plan.directories {
+            if !root.has(directory.as_str()) {
+                root.create_directory(directory, mode.bits().into())?;
             }
         }
         format::walk(image, &mut |member| members::write_beside(root, member))?;
@@ -169,10 +175,14 @@ impl Ledger {
     /// Carries out a pending change that is ready, and drops one that is not.
     fn settle(&mut self, root: &Root) -> Result<()> {
         if let Some(pending) = self.pending.take() {
-            match pending.is_ready {
-                true => self.carry_out(root, pending)?,
-                false => (pending.new.iter().flat_map(|new| new.files.keys()))
-                    .try_for_each(|path| root.remove(&incoming(path)?))?,
+            if pending.is_ready {
+                self.carry_out(root, pending)?
+            } else {
+                pending
+                    .new
+                    .iter()
+                    .flat_map(|new| new.files.keys())
+                    .try_for_each(|path| root.remove(&incoming(path)?))?
             }
         }
         self.prune(root);
@@ -181,7 +191,7 @@ impl Ledger {
         }
         let ledger = ImagePath::fixed(LEDGER);
         root.remove(&ledger)?;
-        self.folders.extend(ledger.parent());
+        self.directories.extend(ledger.parent());
         self.prune(root);
         Ok(())
     }
@@ -211,23 +221,26 @@ impl Ledger {
         Ok(())
     }
 
-    /// Removes the empty folders that no extension's image has.
+    /// Removes the empty directories that no extension's image has.
     fn prune(&mut self, root: &Root) {
-        let folders = std::mem::take(&mut self.folders).into_iter().rev();
-        let is_used = |folder: &ImagePath| {
-            (self.extensions.values()).any(|copied| copied.folders.contains(folder))
+        let directories = std::mem::take(&mut self.directories).into_iter().rev();
+        let is_used = |directory: &ImagePath| {
+            self.extensions
+                .values()
+                .any(|copied| copied.directories.contains(directory))
         };
-        self.folders = folders
-            .filter(|folder| is_used(folder) || !root.prune(folder))
+        self.directories = directories
+            .filter(|directory| is_used(directory) || !root.prune(directory))
             .collect();
     }
 }
 
 fn check_writable(root: &Root) -> Result<()> {
-    match root.can_change(&ImagePath::fixed(LEDGER)) {
-        true => Ok(()),
-        false => Err(error!("cannot write to the root's /usr").hint(
+    if root.can_change(&ImagePath::fixed(LEDGER)) {
+        Ok(())
+    } else {
+        Err(error!("cannot write to the root's /usr").hint(
             "run this as root; while extensions are merged, `systemd-sysext unmerge` frees /usr",
-        )),
+        ))
     }
 }

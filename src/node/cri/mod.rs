@@ -76,11 +76,13 @@ impl Cri {
         let mut request = tonic::Request::new(question);
         request.set_timeout(timeout);
         let exchange = async {
-            (grpc.ready().await).map_err(|cause| Status::unavailable(cause.to_string()))?;
+            grpc.ready()
+                .await
+                .map_err(|cause| Status::unavailable(cause.to_string()))?;
             Ok(grpc.unary(request, path, Verbatim).await?.into_inner())
         };
         let too_late = format!("no answer in {} seconds", timeout.as_secs());
-        (self.executor)
+        self.executor
             .block_on(async { tokio::time::timeout(timeout, exchange).await })
             .unwrap_or_else(|_| Err(Status::deadline_exceeded(too_late)))
     }

@@ -62,7 +62,9 @@ impl Runtimes {
     /// That of the first runc handler with options, the default one first.
     fn cgroup_driver(&self) -> Option<CgroupDriver> {
         let default = self.runtimes.get(self.default_runtime_name.as_ref()?);
-        let options = (default.into_iter().chain(self.runtimes.values()))
+        let options = default
+            .into_iter()
+            .chain(self.runtimes.values())
             .filter(|table| table.runtime_type == RUNC_TYPE)
             .find_map(|table| table.options.as_ref());
         let is_systemd = options.and_then(|options| options.get("SystemdCgroup")?.as_bool());
@@ -79,7 +81,9 @@ impl Report {
         status: StatusResponse,
         runtime_config: Option<RuntimeConfigResponse>,
     ) -> Self {
-        let config: Config = (status.info.get("config"))
+        let config: Config = status
+            .info
+            .get("config")
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default();
         let reported = runtime_config.and_then(|answer| match answer.linux?.cgroup_driver {
@@ -89,7 +93,10 @@ impl Report {
         });
         let cgroup_driver = match reported {
             Some(driver) => Some((driver, DriverSource::RuntimeConfig)),
-            None => (config.containerd.cgroup_driver()).zip(Some(DriverSource::Configuration)),
+            None => config
+                .containerd
+                .cgroup_driver()
+                .zip(Some(DriverSource::Configuration)),
         };
 
         let mut handlers = BTreeMap::<_, Handler>::new();

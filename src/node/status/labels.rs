@@ -7,7 +7,7 @@ use crate::support::error::Result;
 use crate::support::names::{LABEL_DOMAIN, Labels};
 
 /// Node Feature Discovery reads labels from the files in this directory.
-const FEATURES_FOLDER: &str = "/etc/kubernetes/node-feature-discovery/features.d";
+const FEATURES_DIRECTORY: &str = "/etc/kubernetes/node-feature-discovery/features.d";
 
 /// The labels of the working handlers, and the recipe's own if `is_whole`.
 pub fn of_extension(
@@ -17,8 +17,12 @@ pub fn of_extension(
     can_virtualize: Option<bool>,
 ) -> Labels {
     let mut labels = manifest.labels.clone();
-    let is_handlers =
-        |key: &_| (manifest.handlers.iter()).any(|handler| handler.labels.contains_key(key));
+    let is_handlers = |key: &_| {
+        manifest
+            .handlers
+            .iter()
+            .any(|handler| handler.labels.contains_key(key))
+    };
     labels.retain(|key, _| is_whole && !is_handlers(key));
     let pairs = manifest.handlers.iter().zip(handlers);
     for (handler, status) in pairs.filter(|(_, status)| status.works == Some(true)) {
@@ -44,5 +48,5 @@ pub fn of_extension(
 
 /// Takes an extension's labels back from Node Feature Discovery.
 pub fn withdraw(root: &Root, extension: &str) -> Result<()> {
-    root.remove(&format!("{FEATURES_FOLDER}/nodegraft-{extension}").parse()?)
+    root.remove(&format!("{FEATURES_DIRECTORY}/nodegraft-{extension}").parse()?)
 }

@@ -118,9 +118,10 @@ impl Status {
             .iter()
             .filter(|extension| extension.nodegraft.is_some() || extension.is_unreadable);
         let findings: Vec<_> = ours.flat_map(ExtensionStatus::faults).collect();
-        match findings.is_empty() {
-            true => Ok(()),
-            false => Err(error!("not all that is installed can work").with_findings(findings)),
+        if findings.is_empty() {
+            Ok(())
+        } else {
+            Err(error!("not all that is installed can work").with_findings(findings))
         }
     }
 }
@@ -128,8 +129,9 @@ impl Status {
 impl ExtensionStatus {
     fn faults(&self) -> Vec<Error> {
         let own = self.problems.iter();
-        let mut faults: Vec<_> =
-            (own.map(|problem| error!("the extension `{}`: {problem}", self.name))).collect();
+        let mut faults: Vec<_> = own
+            .map(|problem| error!("the extension `{}`: {problem}", self.name))
+            .collect();
         for HandlerStatus { name, problems, .. } in &self.handlers {
             let own = problems
                 .iter()

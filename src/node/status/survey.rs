@@ -82,7 +82,8 @@ fn gather(root: &Root, node: NodeStatus, live: Option<&Live<'_>>) -> Result<Stat
     let mut installed = installed::all(root)?;
     installed
         .retain(|extension| extension.exists() || extension.is_merged || extension.fault.is_some());
-    let extensions = (installed.iter())
+    let extensions = installed
+        .iter()
         .map(|extension| describe(root, &node, live, extension))
         .collect::<Result<Vec<_>>>()?;
     let mut status = Status {
@@ -115,7 +116,8 @@ fn warnings(root: &Root, node: &NodeStatus, installed: &[Installed]) -> Result<V
                 .to_owned(),
         );
     }
-    if (installed.iter())
+    if installed
+        .iter()
         .any(|extension| extension.data().is_some() && extension.form() == Form::Image)
     {
         let problems = boot::problems(root, node.systemd)?.into_iter();
@@ -155,7 +157,9 @@ fn describe_runtime(live: &Live<'_>) -> RuntimeStatus {
         cgroup_driver,
         cgroup_driver_source,
         kubelet_cgroup_driver,
-        kubelet_differs: (cgroup_driver.zip(kubelet_cgroup_driver)).map(|(own, its)| own != its),
+        kubelet_differs: cgroup_driver
+            .zip(kubelet_cgroup_driver)
+            .map(|(own, its)| own != its),
         features: NodeFeatures {
             supplemental_groups_policy: features
                 .map(|features| features.supplemental_groups_policy),
@@ -176,13 +180,14 @@ fn describe(
     let stated = || release?.get("ARCHITECTURE")?.parse().ok();
     let arch = node.architecture.or_else(stated).unwrap_or(Arch::Amd64);
     let host = root.os_release()?;
-    let mismatch = (release.filter(|_| !merged))
+    let mismatch = release
+        .filter(|_| !merged)
         .and_then(|release| host.accepts(release, arch, node.systemd).err());
 
     let problem = match (&extension.mask, &extension.fault, &mismatch, live) {
         (_, _, _, Some(live)) if merged => problem_in_force(root, live, extension)?,
         _ if merged => None,
-        (Some(mask), ..) => Some(format!("the empty folder {mask} masks it")),
+        (Some(mask), ..) => Some(format!("the empty directory {mask} masks it")),
         (_, Some(fault), ..) => Some(format!("{fault}; a bad image keeps every extension from merging")),
         (_, _, Some(mismatch), _) => Some(format!("it is not for this node: {mismatch}")),
         _ if !node.has_sysext => Some("the node has no systemd-sysext to merge it".to_owned()),
@@ -190,7 +195,9 @@ fn describe(
         (.., None) => None,
     };
     let manifest = extension.manifest();
-    let handlers: Vec<_> = (manifest.iter().flat_map(|manifest| &manifest.handlers))
+    let handlers: Vec<_> = manifest
+        .iter()
+        .flat_map(|manifest| &manifest.handlers)
         .map(|handler| describe_handler(handler, &extension.name, problem.as_ref(), live))
         .collect();
     let is_whole = live.is_some()
@@ -291,7 +298,9 @@ fn handler_problems(handler: &Handler, live: &Live<'_>) -> Vec<String> {
         Err(error) => Some(error.to_string()),
         Ok(report) => match report.handlers.get(&*handler.name) {
             None => Some(format!("{} does not list it", report.name)),
-            Some(listed) => (listed.runtime_type.as_ref())
+            Some(listed) => listed
+                .runtime_type
+                .as_ref()
                 .filter(|found| **found != handler.runtime_type)
                 .map(|found| format!("{} lists it with the type {found}", report.name)),
         },

@@ -4,7 +4,7 @@ use super::placeholders::Placeholders;
 use crate::image::tree::{ImagePath, Mode, PathPattern};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{Exclusion, FileOrigin, FileRule};
-use crate::recipe::node::{Entry, Node, Value};
+use crate::recipe::node::{Entry, Value, YamlNode};
 use crate::support::error::{Context, Located, Result, error};
 
 const CONFLICTS: [(&str, &str); 8] = [
@@ -19,7 +19,7 @@ const CONFLICTS: [(&str, &str); 8] = [
 ];
 
 pub fn rule(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<Located<FileRule>> {
@@ -31,37 +31,38 @@ pub fn rule(
     }
     let what = findings.keep(origin(table, placeholders));
     let mode = findings.field(table, "mode", mode);
-    let (to, into_folder) = match table.get("to") {
+    let (to, into_directory) = match table.get("to") {
         Some(node) => findings.keep(destination(table, node, placeholders).at(&node.at))?,
-        None if table.get("unpack").is_some_and(Node::is_true) => (ImagePath::root(), true),
+        None if table.get("unpack").is_some_and(YamlNode::is_true) => (ImagePath::root(), true),
         None => {
             let error = error!("this entry of `files` lacks the key `to`").at(&table.at);
-            findings.add(error.hint("add `to`, the path in the image; a folder's ends in `/`"));
+            findings.add(error.hint("add `to`, the path in the image; a directory's ends in `/`"));
             return None;
         }
     };
     if let Some(entry) = table.entry("replace")
-        && table.get("unpack").is_some_and(Node::is_true)
+        && table.get("unpack").is_some_and(YamlNode::is_true)
     {
         let error = error!("`replace` does not go with `unpack: true`").at(&entry.key_at);
         findings.add(error.hint("remove one of the two"));
     }
     let pairs = table
         .get("replace")
-        .and_then(Node::map)
+        .and_then(YamlNode::map)
         .into_iter()
         .flatten();
     for (old, entry) in pairs.filter(|(_, entry)| matches!(entry.node.value, Value::Blank)) {
         let error = error!("`{old}` has no value").at(&entry.key_at);
         findings.add(error.hint("give the text that takes its place; `\"\"` deletes it"));
     }
-    let replace = (table.entries_of("replace"))
+    let replace = table
+        .entries_of("replace")
         .map(|(old, new)| (old.to_owned(), new.node.text().to_owned()))
         .collect();
     let rule = FileRule {
         what: what?,
         to,
-        into_folder,
+        into_directory,
         mode,
         replace,
     };
@@ -69,35 +70,39 @@ pub fn rule(
     Some(shown.locate(rule))
 }
 
-/// The path, and whether it is a folder.
-fn destination(rule: &Node, to: &Node, placeholders: &Placeholders) -> Result<(ImagePath, bool)> {
+/// The path, and whether it is a directory.
+fn destination(
+    rule: &YamlNode,
+    to: &YamlNode,
+    placeholders: &Placeholders,
+) -> Result<(ImagePath, bool)> {
     let text = placeholders.fill(to)?;
     if text.is_empty() {
         return Err(error!("`to` is empty").hint("give a path in the image"));
     }
     let path: ImagePath = text.parse()?;
-    let is_folder = names_folder(&text) || path.is_root();
-    if is_folder && makes_file(rule) {
+    let is_directory = names_directory(&text) || path.is_root();
+    if is_directory && makes_file(rule) {
         return Err(
-            error!("`{text}` is a folder, but the new file needs a name")
+            error!("`{text}` is a directory, but the new file needs a name")
                 .hint("end `to` with the file's name"),
         );
     }
-    Ok((path, is_folder))
+    Ok((path, is_directory))
 }
 
-fn names_folder(path: &str) -> bool {
+fn names_directory(path: &str) -> bool {
     path.ends_with('/') || path.ends_with("/.")
 }
 
 /// Whether the source's own archive is unpacked. An entry of `files` that takes all of it may say no, too.
-pub fn opens_source(source: &Node) -> Result<bool> {
+pub fn opens_source(source: &YamlNode) -> Result<bool> {
     let rules = source.items_of("files");
-    let keeps_whole = |rule: &Node| {
+    let keeps_whole = |rule: &YamlNode| {
         let is_off = rule.get("unpack").is_some_and(|node| !node.is_true());
         is_off && rule.get("from").is_none() && !makes_file(rule)
     };
-    let stated = source.get("unpack").map(Node::is_true);
+    let stated = source.get("unpack").map(YamlNode::is_true);
     let Some(whole) = rules.iter().find(|rule| keeps_whole(rule)) else {
         return Ok(stated.unwrap_or(true));
     };
@@ -110,11 +115,11 @@ pub fn opens_source(source: &Node) -> Result<bool> {
     Ok(false)
 }
 
-fn makes_file(rule: &Node) -> bool {
+fn makes_file(rule: &YamlNode) -> bool {
     rule.get("content").or(rule.get("link")).is_some()
 }
 
-fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
+fn origin(table: &YamlNode, placeholders: &Placeholders) -> Result<FileOrigin> {
     // A blank key would count as absent, and the entry would then take the whole source.
     for key in ["from", "content", "link"] {
         if let Some(entry) = table.map().and_then(|map| map.get(key))
@@ -136,23 +141,23 @@ fn origin(table: &Node, placeholders: &Placeholders) -> Result<FileOrigin> {
         Some(node) => glob(node, placeholders).at(&node.at)?,
         None => None,
     };
-    let unpack = table.get("unpack").is_some_and(Node::is_true);
+    let unpack = table.get("unpack").is_some_and(YamlNode::is_true);
     Ok(FileOrigin::Source { from, unpack })
 }
 
 /// Reads a `from` glob. `None` stands for the source's root.
-fn glob(node: &Node, placeholders: &Placeholders) -> Result<Option<String>> {
+fn glob(node: &YamlNode, placeholders: &Placeholders) -> Result<Option<String>> {
     let text = placeholders.fill(node)?;
     let path: ImagePath = text.parse()?;
     if path.is_root() {
         return Ok(None);
     }
     text.parse::<PathPattern>()?;
-    let end = if names_folder(&text) { "/" } else { "" };
+    let end = if names_directory(&text) { "/" } else { "" };
     Ok(Some(format!("{}{end}", path.relative())))
 }
 
-pub fn exclusion(node: &Node, placeholders: &Placeholders) -> Result<Exclusion> {
+pub fn exclusion(node: &YamlNode, placeholders: &Placeholders) -> Result<Exclusion> {
     let text = placeholders.fill(node)?;
     if text.starts_with('!') {
         return Err(error!("`exclude` cannot take files back with `!`")
@@ -165,7 +170,7 @@ pub fn exclusion(node: &Node, placeholders: &Placeholders) -> Result<Exclusion> 
 }
 
 pub fn modes(
-    source: &Node,
+    source: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Vec<(Located<PathPattern>, Mode)> {
@@ -178,7 +183,7 @@ pub fn modes(
     source.entries_of("modes").filter_map(decode).collect()
 }
 
-fn mode(node: &Node) -> Result<Mode> {
+fn mode(node: &YamlNode) -> Result<Mode> {
     let text = node.text();
     let digits = text.strip_prefix("0o").unwrap_or(text);
     match u32::from_str_radix(digits, 8) {

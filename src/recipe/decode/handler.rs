@@ -7,12 +7,12 @@ use super::values::is_made_of;
 use crate::image::tree::ImagePath;
 use crate::recipe::findings::{Findings, suggestion};
 use crate::recipe::model::{Handler, HandlerKind, RuntimeClass};
-use crate::recipe::node::{Entry, Node, Value};
+use crate::recipe::node::{Entry, Value, YamlNode};
 use crate::recipe::runsc;
 use crate::support::error::{Context, Located, Result, error};
 use crate::support::names::{HandlerName, SourceName};
 
-pub fn handlers(root: &Node, findings: &mut Findings) -> Vec<Handler> {
+pub fn handlers(root: &YamlNode, findings: &mut Findings) -> Vec<Handler> {
     let sources: Vec<_> = root.entries_of("sources").map(|(name, _)| name).collect();
     let mut class_owners = BTreeMap::new();
     let mut handlers = Vec::new();
@@ -67,7 +67,8 @@ fn handler(
             )
         })
         .collect();
-    let other_keys = (table.entries_of("containerd"))
+    let other_keys = table
+        .entries_of("containerd")
         .filter(|(key, entry)| *key != "options" || entry.node.map().is_none());
     if !flags.is_empty() && !matches!(kind, None | Some(HandlerKind::Gvisor)) {
         findings.add(
@@ -100,12 +101,12 @@ fn handler(
     })
 }
 
-fn class_name(handler: &Node) -> Option<&Node> {
+fn class_name(handler: &YamlNode) -> Option<&YamlNode> {
     let class = handler.get("runtime_class")?;
     class.map().map_or(Some(class), |_| class.get("name"))
 }
 
-fn kind(node: &Node) -> Result<HandlerKind> {
+fn kind(node: &YamlNode) -> Result<HandlerKind> {
     let text = node.text();
     let lower = text.to_ascii_lowercase();
     for (word, kind) in [("gvisor", HandlerKind::Gvisor), ("runc", HandlerKind::Runc)] {
@@ -125,7 +126,7 @@ fn kind(node: &Node) -> Result<HandlerKind> {
     Err(error!("`{text}` is not a type of handler").hint(hint))
 }
 
-fn source(node: &Node, sources: &[&str]) -> Result<Located<SourceName>> {
+fn source(node: &YamlNode, sources: &[&str]) -> Result<Located<SourceName>> {
     let name = node.text();
     if sources.binary_search(&name).is_err() {
         let hint = match sources {
@@ -137,7 +138,7 @@ fn source(node: &Node, sources: &[&str]) -> Result<Located<SourceName>> {
     Ok(node.locate(node.parse()?))
 }
 
-fn program(node: &Node) -> Result<Located<ImagePath>> {
+fn program(node: &YamlNode) -> Result<Located<ImagePath>> {
     let text = node.text();
     if !text.starts_with('/') || text.ends_with('/') {
         return Err(error!("`{text}` is not the absolute path of a program")
@@ -178,7 +179,7 @@ fn toml_table<'a>(
     entries.into_iter().filter_map(decode).collect()
 }
 
-fn toml_value(node: &Node) -> Result<toml::Value> {
+fn toml_value(node: &YamlNode) -> Result<toml::Value> {
     match &node.value {
         Value::Scalar { text, quoted: true } => Ok(text.as_str().into()),
         Value::Scalar { text, .. } => Ok(plain_scalar(text)),

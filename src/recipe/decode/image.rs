@@ -5,14 +5,14 @@ use super::values::is_made_of;
 use crate::recipe::findings::Findings;
 use crate::recipe::local::local_path;
 use crate::recipe::model::{ImagePlace, ImageSource};
-use crate::recipe::node::Node;
+use crate::recipe::node::YamlNode;
 use crate::support::error::{Result, error};
 
 /// skopeo's names for local images. They are ignored, because the content shows what a path holds.
 const TRANSPORTS: [&str; 3] = ["oci:", "oci-archive:", "docker-archive:"];
 
 pub fn image(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<ImageSource> {
@@ -28,7 +28,7 @@ pub fn image(
     })
 }
 
-fn place(written: &str, node: &Node) -> Result<ImagePlace> {
+fn place(written: &str, node: &YamlNode) -> Result<ImagePlace> {
     let remote = written
         .strip_prefix("docker://")
         .or(written.strip_prefix("oci://"));

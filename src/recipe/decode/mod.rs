@@ -22,11 +22,11 @@ use super::local::local_path;
 use super::model::{
     BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput, Waiver,
 };
-use super::node::{Node, Value};
+use super::node::{Value, YamlNode};
 use crate::support::arch::Arch;
 use crate::support::error::{Located, Result, error};
 
-pub fn recipe(root: &Node, files: Vec<PathBuf>, default_arch: &[Arch]) -> Result<Recipe> {
+pub fn recipe(root: &YamlNode, files: Vec<PathBuf>, default_arch: &[Arch]) -> Result<Recipe> {
     let mut findings = Findings::default();
     RECIPE.require(root, &root.at, "", &mut findings);
     let recipe = decode(root, files, default_arch, &mut findings);
@@ -44,13 +44,13 @@ pub fn recipe(root: &Node, files: Vec<PathBuf>, default_arch: &[Arch]) -> Result
 }
 
 fn decode(
-    root: &Node,
+    root: &YamlNode,
     files: Vec<PathBuf>,
     default_arch: &[Arch],
     findings: &mut Findings,
 ) -> Option<Recipe> {
-    let name = findings.field(root, "name", Node::parse);
-    let version = findings.field(root, "version", Node::parse);
+    let name = findings.field(root, "name", YamlNode::parse);
+    let version = findings.field(root, "version", YamlNode::parse);
     let arch = architectures(root, default_arch, findings);
     let placeholders = |&arch: &Arch| (arch, Placeholders::new(root, arch));
     let placeholders: PerArch<_> = arch.iter().map(placeholders).collect();
@@ -88,7 +88,7 @@ fn decode(
     })
 }
 
-fn waiver(node: &Node) -> Result<Located<Waiver>> {
+fn waiver(node: &YamlNode) -> Result<Located<Waiver>> {
     let (check, paths) = match node.text().split_once('=') {
         Some((check, paths)) => (check, Some(paths.trim().parse()?)),
         None => (node.text(), None),
@@ -97,16 +97,16 @@ fn waiver(node: &Node) -> Result<Located<Waiver>> {
     Ok(node.locate(Waiver { check, paths }))
 }
 
-fn architectures(root: &Node, default: &[Arch], findings: &mut Findings) -> Vec<Arch> {
+fn architectures(root: &YamlNode, default: &[Arch], findings: &mut Findings) -> Vec<Arch> {
     match (root.get("arch"), default) {
-        (Some(_), _) => set_of(root, "arch", Node::parse, findings),
+        (Some(_), _) => set_of(root, "arch", YamlNode::parse, findings),
         (None, []) => Vec::from_iter(findings.keep(Arch::host())),
         (None, _) => Vec::from_iter(BTreeSet::from_iter(default.iter().copied())),
     }
 }
 
 fn base(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &PerArch<Placeholders>,
     findings: &mut Findings,
 ) -> Option<BaseSpec> {
@@ -141,7 +141,7 @@ fn base(
     })
 }
 
-fn release(node: &Node) -> Result<Located<String>> {
+fn release(node: &YamlNode) -> Result<Located<String>> {
     match node.text() {
         text if is_made_of(text, "._-+~^") => Ok(node.locate(text.to_owned())),
         text => Err(error!("`{text}` is not a release")
@@ -149,7 +149,7 @@ fn release(node: &Node) -> Result<Located<String>> {
     }
 }
 
-fn containerd_version(node: &Node) -> Result<Located<String>> {
+fn containerd_version(node: &YamlNode) -> Result<Located<String>> {
     let written = node.text();
     let version = written.strip_prefix(['v', 'V']).unwrap_or(written);
     let numbers = version.split(['-', '+', '~']).next().unwrap_or(version);
@@ -160,7 +160,7 @@ fn containerd_version(node: &Node) -> Result<Located<String>> {
     Ok(node.locate(version.to_owned()))
 }
 
-fn unit(node: &Node) -> Result<Located<String>> {
+fn unit(node: &YamlNode) -> Result<Located<String>> {
     const TYPES: [&str; 9] = [
         "service",
         "socket",
@@ -176,7 +176,7 @@ fn unit(node: &Node) -> Result<Located<String>> {
     let (stem, suffix) = name.rsplit_once('.').unwrap_or_default();
     if !is_made_of(stem, ":-_.\\@") || !TYPES.contains(&suffix) || name.len() > 255 {
         return Err(error!("`{name}` is not the name of a systemd unit")
-            .hint("give the name with its type and no folder, such as `example.service`"));
+            .hint("give the name with its type and no directory, such as `example.service`"));
     }
     if stem.ends_with('@') {
         return Err(error!("`{name}` is a template, which cannot be started")
@@ -185,17 +185,17 @@ fn unit(node: &Node) -> Result<Located<String>> {
     Ok(node.locate(name.to_owned()))
 }
 
-fn containerd(table: &Node, findings: &mut Findings) -> Containerd {
+fn containerd(table: &YamlNode, findings: &mut Findings) -> Containerd {
     Containerd {
         dropins: findings.items(table, "dropins", |item| local_path(item.text(), &item.at)),
         enable_selinux: switch(table, "enable_selinux"),
     }
 }
 
-fn outputs(table: Option<&Node>, findings: &mut Findings) -> Outputs {
+fn outputs(table: Option<&YamlNode>, findings: &mut Findings) -> Outputs {
     let named = |key| Some(&table?.map()?.get(key)?.node);
     // A bare `oci:` asks for that output.
-    let is_on = |node: &Node| !matches!(node.value, Value::Null) && node.text() != "false";
+    let is_on = |node: &YamlNode| !matches!(node.value, Value::Null) && node.text() != "false";
     let is_made = |key, other| named(key).map_or(!named(other).is_some_and(is_on), is_on);
     let sysext = named("sysext").map(|node| SysextOutput {
         at: Some(node.at.clone()),

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::values::{set_of, word};
 use crate::recipe::findings::Findings;
 use crate::recipe::model::{Nodes, Role};
-use crate::recipe::node::{Entry, Node};
+use crate::recipe::node::{Entry, YamlNode};
 use crate::support::error::{Context, Result, error};
 use crate::support::names::{LABEL_DOMAIN, LabelKey, LabelValue, Labels, Taint};
 
-pub fn nodes(root: &Node, findings: &mut Findings) -> Nodes {
+pub fn nodes(root: &YamlNode, findings: &mut Findings) -> Nodes {
     let mut nodes = Nodes {
         roles: vec![Role::Worker],
         labels: Labels::new(),
@@ -29,7 +29,7 @@ pub fn nodes(root: &Node, findings: &mut Findings) -> Nodes {
     nodes
 }
 
-fn label(root: &Node, key: &str, entry: &Entry) -> Result<(LabelKey, LabelValue)> {
+fn label(root: &YamlNode, key: &str, entry: &Entry) -> Result<(LabelKey, LabelValue)> {
     let (key, value): (LabelKey, LabelValue) = (key.parse()?, entry.node.parse()?);
     if !key.kubelet_accepts() {
         return Err(error!("kubelet would not start with the label `{key}`").hint(
@@ -54,7 +54,7 @@ fn label(root: &Node, key: &str, entry: &Entry) -> Result<(LabelKey, LabelValue)
 }
 
 /// A node has one taint at most for each key and effect.
-fn taints(table: &Node, findings: &mut Findings) -> Vec<Taint> {
+fn taints(table: &YamlNode, findings: &mut Findings) -> Vec<Taint> {
     let mut values = BTreeMap::new();
     let taints = findings.items(table, "taints", |item| {
         let taint: Taint = item.parse()?;

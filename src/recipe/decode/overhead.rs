@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::recipe::findings::{Findings, suggestion};
-use crate::recipe::node::Node;
+use crate::recipe::node::YamlNode;
 use crate::support::error::{Context, Result, error};
 use crate::support::names::{LabelKey, Quantity};
 
 const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
-pub fn overhead(class: &Node, findings: &mut Findings) -> BTreeMap<LabelKey, Quantity> {
+pub fn overhead(class: &YamlNode, findings: &mut Findings) -> BTreeMap<LabelKey, Quantity> {
     let mut overhead = BTreeMap::new();
     let has_cpu_or_memory = class
         .entries_of("overhead")

@@ -4,7 +4,7 @@ use url::Url;
 
 use crate::recipe::local::local_path;
 use crate::recipe::model::LocalPath;
-use crate::recipe::node::Node;
+use crate::recipe::node::YamlNode;
 use crate::support::arch::Arch;
 use crate::support::error::{Error, Result, error};
 use crate::support::secrets::redact;
@@ -17,25 +17,25 @@ pub struct Placeholders<'a> {
 }
 
 impl<'a> Placeholders<'a> {
-    pub fn new(recipe: &'a Node, arch: Arch) -> Self {
+    pub fn new(recipe: &'a YamlNode, arch: Arch) -> Self {
         Self {
             arch,
             spelling: arch.name(),
-            version: recipe.get("version").map(Node::text),
+            version: recipe.get("version").map(YamlNode::text),
         }
     }
 
     /// The same placeholders, with the source's own version and its spelling of the architecture.
-    pub fn within(self, source: &'a Node) -> Self {
+    pub fn within(self, source: &'a YamlNode) -> Self {
         let spelling = source.get("arch").and_then(|map| map.get(self.arch.name()));
         Self {
             arch: self.arch,
-            spelling: spelling.map_or(self.spelling, Node::text),
-            version: source.get("version").map(Node::text).or(self.version),
+            spelling: spelling.map_or(self.spelling, YamlNode::text),
+            version: source.get("version").map(YamlNode::text).or(self.version),
         }
     }
 
-    pub fn fill(&self, node: &Node) -> Result<String> {
+    pub fn fill(&self, node: &YamlNode) -> Result<String> {
         self.fill_text(node.text())
     }
 
@@ -64,12 +64,12 @@ impl<'a> Placeholders<'a> {
         Ok(text)
     }
 
-    pub fn local_path(&self, node: &Node) -> Result<LocalPath> {
+    pub fn local_path(&self, node: &YamlNode) -> Result<LocalPath> {
         local_path(&self.fill(node)?, &node.at)
     }
 
     /// No message quotes the address, which may hold a credential.
-    pub fn url(&self, node: &Node) -> Result<Url> {
+    pub fn url(&self, node: &YamlNode) -> Result<Url> {
         let text = self.fill(node)?;
         if text.contains(['{', '}']) {
             return Err(unknown_placeholder(node));
@@ -87,7 +87,7 @@ impl<'a> Placeholders<'a> {
     }
 }
 
-fn unknown_placeholder(node: &Node) -> Error {
+fn unknown_placeholder(node: &YamlNode) -> Error {
     let shown = redact(node.text());
     let rest = shown.replace("{arch}", "").replace("{version}", "");
     let name = rest

@@ -13,12 +13,12 @@ use crate::recipe::model::{
     AptRepository, AptSource, GvisorSource, LocalPath, PathSource, PerArch, Source,
     SourceDefinition, SourceKind, UrlSource,
 };
-use crate::recipe::node::{Entry, Node};
+use crate::recipe::node::{Entry, YamlNode};
 use crate::support::arch::Arch;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Located, Result, error};
 
-type DecodeKind = fn(&Node, &Placeholders, &mut Findings) -> Option<SourceKind>;
+type DecodeKind = fn(&YamlNode, &Placeholders, &mut Findings) -> Option<SourceKind>;
 
 const KINDS: [(&str, DecodeKind); 5] = [
     ("gvisor", gvisor),
@@ -52,7 +52,7 @@ pub fn source(
 }
 
 fn definition(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<SourceDefinition> {
@@ -82,7 +82,7 @@ fn definition(
 }
 
 fn gvisor(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<SourceKind> {
@@ -112,7 +112,11 @@ fn release(written: &str) -> Result<Option<String>> {
     }
 }
 
-fn url(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+fn url(
+    table: &YamlNode,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<SourceKind> {
     Some(SourceKind::Url(UrlSource {
         digest: digest(table, placeholders.arch, findings),
         checksums: findings.field(table, "checksums", |node| placeholders.url(node)),
@@ -120,21 +124,29 @@ fn url(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Op
     }))
 }
 
-fn path(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+fn path(
+    table: &YamlNode,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<SourceKind> {
     Some(SourceKind::Path(PathSource {
         digest: optional_digest(table, placeholders.arch, findings),
         path: findings.field(table, "path", |node| placeholders.local_path(node))?,
     }))
 }
 
-fn apt(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Option<SourceKind> {
+fn apt(
+    table: &YamlNode,
+    placeholders: &Placeholders,
+    findings: &mut Findings,
+) -> Option<SourceKind> {
     refuse_empty(table, "apt", findings);
     let packages = findings.items(table, "apt", package);
     let repository = table
         .entry("repository")
         .and_then(|entry| Some(entry.locate(repository(&entry.node, placeholders, findings)?)));
     let without = findings.items(table, "without", |node| left_out(node, &packages));
-    let security_updates = table.get("security_updates").is_none_or(Node::is_true);
+    let security_updates = table.get("security_updates").is_none_or(YamlNode::is_true);
     Some(SourceKind::Apt(AptSource {
         packages,
         repository,
@@ -143,19 +155,22 @@ fn apt(table: &Node, placeholders: &Placeholders, findings: &mut Findings) -> Op
     }))
 }
 
-fn left_out(node: &Node, named: &[Located<String>]) -> Result<String> {
+fn left_out(node: &YamlNode, named: &[Located<String>]) -> Result<String> {
     let name = node.text();
     if !is_made_of(name, ".-_+") {
         return Err(error!("`{name}` is not a package's name")
             .hint("write a list of names with no versions, such as `[passwd]`"));
     }
-    if (named.iter()).any(|package| AptSource::name_in(package) == name) {
+    if named
+        .iter()
+        .any(|package| AptSource::name_in(package) == name)
+    {
         return Err(error!("`{name}` is in both `apt` and `without`").hint("keep one of the two"));
     }
     Ok(name.to_owned())
 }
 
-fn package(node: &Node) -> Result<Located<String>> {
+fn package(node: &YamlNode) -> Result<Located<String>> {
     match node.text() {
         text if is_made_of(text, ".-_+~:=*") => Ok(node.locate(text.to_owned())),
         text => Err(error!("`{text}` does not name one package")
@@ -164,7 +179,7 @@ fn package(node: &Node) -> Result<Located<String>> {
 }
 
 fn repository(
-    table: &Node,
+    table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<AptRepository> {
@@ -209,12 +224,12 @@ fn repository(
     })
 }
 
-fn keyring(node: &Node) -> Result<LocalPath> {
+fn keyring(node: &YamlNode) -> Result<LocalPath> {
     local_path(node.text(), &node.at)
 }
 
 /// A digest is optional here, but a map of digests must cover every architecture, or one would only seem pinned.
-fn optional_digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
+fn optional_digest(table: &YamlNode, arch: Arch, findings: &mut Findings) -> Option<Digest> {
     let given = || {
         ["sha256", "sha512"]
             .into_iter()
@@ -229,7 +244,7 @@ fn optional_digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<
     digest(table, arch, findings)
 }
 
-fn digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
+fn digest(table: &YamlNode, arch: Arch, findings: &mut Findings) -> Option<Digest> {
     let sha256 = digest_under(table, "sha256", arch, findings).map(Digest::Sha256);
     let sha512 = digest_under(table, "sha512", arch, findings).map(Digest::Sha512);
     if sha256.is_some() && sha512.is_some() {
@@ -241,7 +256,7 @@ fn digest(table: &Node, arch: Arch, findings: &mut Findings) -> Option<Digest> {
 
 /// Digests of architectures that are not built are validated too, so that a mistake shows early.
 fn digest_under<T: FromStr<Err = Error>>(
-    table: &Node,
+    table: &YamlNode,
     key: &str,
     arch: Arch,
     findings: &mut Findings,

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use serde::de::{DeserializeOwned, value::StrDeserializer};
 
 use crate::recipe::findings::Findings;
-use crate::recipe::node::Node;
+use crate::recipe::node::YamlNode;
 use crate::support::error::{Located, Result, error};
 
 /// The sorted values of a list that must not be empty.
 pub fn set_of<T: Ord>(
-    table: &Node,
+    table: &YamlNode,
     key: &str,
-    decode: impl FnMut(&Node) -> Result<T>,
+    decode: impl FnMut(&YamlNode) -> Result<T>,
     findings: &mut Findings,
 ) -> Vec<T> {
     refuse_empty(table, key, findings);
@@ -20,7 +20,7 @@ pub fn set_of<T: Ord>(
     set.into_iter().collect()
 }
 
-pub fn refuse_empty(table: &Node, key: &str, findings: &mut Findings) {
+pub fn refuse_empty(table: &YamlNode, key: &str, findings: &mut Findings) {
     if let Some(entry) = table.entry(key)
         && table.items_of(key).is_empty()
     {
@@ -30,16 +30,16 @@ pub fn refuse_empty(table: &Node, key: &str, findings: &mut Findings) {
 }
 
 /// The variant that a fixed word names.
-pub fn word<T: DeserializeOwned>(node: &Node) -> Result<T> {
+pub fn word<T: DeserializeOwned>(node: &YamlNode) -> Result<T> {
     let text = StrDeserializer::<serde::de::value::Error>::new(node.text());
     Ok(T::deserialize(text)?)
 }
 
-pub fn located_word<T: DeserializeOwned>(node: &Node) -> Result<Located<T>> {
+pub fn located_word<T: DeserializeOwned>(node: &YamlNode) -> Result<Located<T>> {
     Ok(node.locate(word(node)?))
 }
 
-pub fn switch(table: &Node, key: &str) -> Option<Located<bool>> {
+pub fn switch(table: &YamlNode, key: &str) -> Option<Located<bool>> {
     table.get(key).map(|node| node.locate(node.is_true()))
 }
 

@@ -90,13 +90,13 @@ fn a_path_is_relative_to_the_file_that_names_it() {
     ) else {
         panic!("other kinds");
     };
-    let folder = recipe.files[0].parent().unwrap();
+    let directory = recipe.files[0].parent().unwrap();
     for (path, written, resolved) in [
         (&recipe.containerd.dropins[0], "a.toml", "a.toml"),
         (&source.path, "my files", "café x/my files"),
         (&rootfs[&Arch::Amd64], "amd64.tar", "café x/c/amd64.tar"),
     ] {
         assert_eq!(path.written, written);
-        assert_eq!(path.resolved, folder.join(resolved));
+        assert_eq!(path.resolved, directory.join(resolved));
     }
 }

@@ -14,13 +14,13 @@ const HANDLER: &str = "handlers: {crun: {type: runc}}\n";
 
 /// Loads the first of `files` for amd64, unless it names its own architectures.
 fn load_files(files: &[(&str, &str)]) -> Result<Recipe> {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (name, text) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    load(&folder.path().join(files[0].0), &[Arch::Amd64])
+    load(&directory.path().join(files[0].0), &[Arch::Amd64])
 }
 
 #[track_caller]
@@ -34,8 +34,8 @@ fn definition<'a>(recipe: &'a Recipe, name: &str, arch: Arch) -> &'a SourceDefin
 
 /// All that a recipe says, without where it says it.
 fn meaning(recipe: &Recipe) -> String {
-    let folder = recipe.files[0].parent().unwrap().to_str().unwrap();
-    let dump = format!("{recipe:#?}").replace(folder, "");
+    let directory = recipe.files[0].parent().unwrap().to_str().unwrap();
+    let dump = format!("{recipe:#?}").replace(directory, "");
     let is_position = |line: &&str| {
         let line = line.trim_start();
         line.starts_with("text: ") || line.starts_with("span: ")

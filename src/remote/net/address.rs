@@ -115,14 +115,14 @@ impl FromStr for Mirror {
             .split_once('=')
             .filter(|(from, to)| !from.is_empty() && !to.is_empty())
             .ok_or_else(|| {
-                error!("write a mirror as FROM=TO, where TO is an address or a folder")
+                error!("write a mirror as FROM=TO, where TO is an address or a directory")
             })?;
         let to_as_written = to.to_owned();
-        let to = match to.contains("://") {
-            true => Url::parse(to)
-                .map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?,
-            false => Url::from_file_path(std::path::absolute(to)?)
-                .map_err(|()| error!("the mirror's TO is not a folder's name"))?,
+        let to = if to.contains("://") {
+            Url::parse(to).map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?
+        } else {
+            Url::from_file_path(std::path::absolute(to)?)
+                .map_err(|()| error!("the mirror's TO is not a directory's name"))?
         };
         let from = match Url::parse(from) {
             Ok(url) if url.has_host() => without_named_secrets(&url).to_string(),
@@ -151,9 +151,10 @@ pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
         .split_once('?')
         .map_or((rest, None), |(path, query)| (path, Some(query)));
     let mut url = mirror.to.clone();
-    match path.starts_with('/') {
-        true => url = append(&url, path),
-        false => url.set_path(&format!("{}{path}", mirror.to.path())),
+    if path.starts_with('/') {
+        url = append(&url, path)
+    } else {
+        url.set_path(&format!("{}{path}", mirror.to.path()))
     }
     url.set_query(mirror.to.query().or(query));
     Some(url)

@@ -177,7 +177,7 @@ impl<'a> Fetcher<'a> {
         self.progress.detail(&format!("fetching {}", public(&url)));
         // apt names an index by its digest, which tells a user nothing.
         let name = match url.path().split_once("/by-hash/") {
-            Some((folder, _)) => folder.rsplit("/dists/").next(),
+            Some((directory, _)) => directory.rsplit("/dists/").next(),
             None => url.path().rsplit('/').next(),
         };
         let name = name.unwrap_or_default();
@@ -240,7 +240,7 @@ impl<'a> Fetcher<'a> {
 
 fn offline() -> Error {
     error!("`--offline` forbids the network")
-        .hint("run once without `--offline`, or name a folder that has the file with `--mirror`")
+        .hint("run once without `--offline`, or name a directory that has the file with `--mirror`")
 }
 
 fn verify(file: &mut NamedTempFile, expected: Expected, limit: u64) -> Result<Checksum> {

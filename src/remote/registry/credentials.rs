@@ -80,10 +80,10 @@ fn files() -> impl Iterator<Item = PathBuf> {
     let docker = variable("DOCKER_CONFIG").or_else(|| in_home(".docker"));
     let config = variable("XDG_CONFIG_HOME").or_else(|| in_home(".config"));
     [
-        docker.map(|folder| folder.join("config.json")),
+        docker.map(|directory| directory.join("config.json")),
         variable("REGISTRY_AUTH_FILE"),
-        variable("XDG_RUNTIME_DIR").map(|folder| folder.join("containers/auth.json")),
-        config.map(|folder| folder.join("containers/auth.json")),
+        variable("XDG_RUNTIME_DIR").map(|directory| directory.join("containers/auth.json")),
+        config.map(|directory| directory.join("containers/auth.json")),
     ]
     .into_iter()
     .flatten()

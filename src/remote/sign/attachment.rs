@@ -18,7 +18,7 @@ const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const SIZE_LIMIT: u64 = 64 << 20;
 
 /// The directory of an output that holds its signatures.
-pub const FOLDER: &str = "signatures";
+pub const DIRECTORY: &str = "signatures";
 
 /// Who has signed something, compared with a given key. Of several signatures, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,9 +49,9 @@ pub enum Place {
 }
 
 /// Reads an output's signatures, and puts them in the forms that cosign 2 and cosign 3 look for.
-pub fn attachments(folder: &Path) -> Result<Vec<Attachment>> {
+pub fn attachments(directory: &Path) -> Result<Vec<Attachment>> {
     let mut signatures = Vec::new();
-    for path in optional(disk::list(&folder.join(FOLDER)))?.unwrap_or_default() {
+    for path in optional(disk::list(&directory.join(DIRECTORY)))?.unwrap_or_default() {
         if path.extension().is_some_and(|ending| ending == "json") {
             let cannot_read = || format!("cannot read {}", path.display());
             let bytes = text::read_limited(disk::open(&path)?, SIZE_LIMIT).context(cannot_read)?;

@@ -51,7 +51,9 @@ impl Keyring {
 
     /// Changes with the keys, but not with their order or the file's form.
     pub fn digest(&self) -> Sha256 {
-        let digests: BTreeSet<_> = (self.keys.iter())
+        let digests: BTreeSet<_> = self
+            .keys
+            .iter()
             .map(|key| Sha256::of(key.to_bytes().unwrap_or_default()))
             .collect();
         Sha256::of(text::list(digests))
@@ -80,7 +82,8 @@ impl Keyring {
                 .public_subkeys
                 .iter()
                 .map(|subkey| subkey.key.fingerprint());
-            let (named, others): (Vec<_>, Vec<_>) = (subkeys.chain([primary.clone()]))
+            let (named, others): (Vec<_>, Vec<_>) = subkeys
+                .chain([primary.clone()])
                 .partition(|own| is_named(&primary, "") || is_named(own, "") || is_named(own, "!"));
             if !named.is_empty() {
                 self.barred.extend(others);
@@ -251,7 +254,9 @@ fn check_primary(key: &SignedPublicKey, now: Timestamp) -> Result<()> {
     let certifications = key.details.users.iter().flat_map(|user| {
         user.signatures.iter().filter(|signature| {
             signature.typ() != Some(SignatureType::CertRevocation)
-                && (signature.verify_certification(primary, Tag::UserId, &user.id)).is_ok()
+                && signature
+                    .verify_certification(primary, Tag::UserId, &user.id)
+                    .is_ok()
         })
     });
     let direct = key.details.direct_signatures.iter();
@@ -260,7 +265,10 @@ fn check_primary(key: &SignedPublicKey, now: Timestamp) -> Result<()> {
     if current.iter().all(Option::is_none) {
         return Err(error!("the key has no valid self-signature").hint(NEWER_KEY));
     }
-    let lifetime = (current.into_iter().flatten()).find_map(Signature::key_expiration_time);
+    let lifetime = current
+        .into_iter()
+        .flatten()
+        .find_map(Signature::key_expiration_time);
     check_expiry("the key", primary.created_at(), lifetime, now)
 }
 

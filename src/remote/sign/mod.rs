@@ -13,7 +13,7 @@ pub mod openpgp;
 pub mod pkcs7;
 mod signature;
 
-pub use attachment::{Attachment, FOLDER, Place, Signer, attachments, signer_of};
+pub use attachment::{Attachment, DIRECTORY, Place, Signer, attachments, signer_of};
 pub use key::{PrivateKey, PublicKey};
 pub use keyring::Keyring;
 pub use signature::{BUNDLE_TYPE, Message, STATEMENT_TYPE, Signature};

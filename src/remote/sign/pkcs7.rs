@@ -29,7 +29,7 @@ const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1
 const ECDSA_WITH_SHA256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.4.3.2");
 
 /// Where systemd looks for certificates. A name in an earlier directory hides that name in later ones.
-const CERTIFICATE_FOLDERS: [&str; 4] = [
+const CERTIFICATE_DIRECTORIES: [&str; 4] = [
     "/etc/verity.d",
     "/run/verity.d",
     "/usr/local/lib/verity.d",
@@ -106,8 +106,8 @@ impl VeritySigner {
 /// The kernel's keyrings are not asked, and only SHA-256 with RSA or P-256 is understood.
 pub fn root_trusts(root: &dyn View, root_hash: Sha256, signature: &Signature) -> Result<bool> {
     let mut files = BTreeMap::new();
-    for folder in CERTIFICATE_FOLDERS {
-        for path in root.list(&ImagePath::fixed(folder))? {
+    for directory in CERTIFICATE_DIRECTORIES {
+        for path in root.list(&ImagePath::fixed(directory))? {
             if path.name().ends_with(".crt") && !path.name().starts_with('.') {
                 files.entry(path.name().to_owned()).or_insert(path);
             }

@@ -4,7 +4,8 @@ use super::handlers::gvisor;
 use super::*;
 
 fn with_dropin(case: Case, text: &str) -> Case {
-    let text = (text.replace("@CRI", "plugins.'io.containerd.grpc.v1.cri'"))
+    let text = text
+        .replace("@CRI", "plugins.'io.containerd.grpc.v1.cri'")
         .replace("@RUNTIME", "plugins.'io.containerd.cri.v1.runtime'")
         .replace("@IMAGES", "plugins.'io.containerd.cri.v1.images'");
     case.edit("sources:", "containerd: {dropins: [extra.toml]}\nsources:");

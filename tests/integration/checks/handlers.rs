@@ -4,11 +4,12 @@ use super::*;
 
 pub fn release() -> Vec<Item> {
     let items = gvisor_items("amd64", "1").into_iter();
-    (items.map(|item| Item {
-        name: format!("usr/bin/{}", item.name),
-        ..item
-    }))
-    .collect()
+    items
+        .map(|item| Item {
+            name: format!("usr/bin/{}", item.name),
+            ..item
+        })
+        .collect()
 }
 
 /// A release whose runsc has these flags, tagged as Go tags them.

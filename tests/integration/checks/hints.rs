@@ -92,7 +92,7 @@ fn inputs_and_bases(followed: &mut Followed) {
     followed.follow(
         "missing-local-file",
         &case,
-        "the folder of the file that names it",
+        "the directory of the file that names it",
         |case| case.write("vendor/usr/share/b", ""),
     );
     let case = Case::new(ANY, &[], "  b: {url: 'https://example.org/a.tar'}");

@@ -114,8 +114,10 @@ fn with_a_file(items: &[Item]) -> Vec<Item> {
 fn outcome<'a>(json: &'a serde_json::Value, check: &str) -> Option<&'a serde_json::Value> {
     match json {
         _ if json["check"] == check => Some(json),
-        serde_json::Value::Array(items) => items.iter().find_map(|it| outcome(it, check)),
-        serde_json::Value::Object(fields) => fields.values().find_map(|it| outcome(it, check)),
+        serde_json::Value::Array(items) => items.iter().find_map(|item| outcome(item, check)),
+        serde_json::Value::Object(fields) => {
+            fields.values().find_map(|field| outcome(field, check))
+        }
         _ => None,
     }
 }
@@ -154,7 +156,8 @@ fn a_waiver_covers_only_its_own_check() {
 #[test]
 fn an_unknown_waiver_is_refused() {
     let case = Case::new(ANY, &[], "allow: [shadow-base-files]");
-    (case.run(&["check", "demo.yaml"])).fails(&["demo.yaml:7", "did you mean `shadows-base-file`"]);
+    case.run(&["check", "demo.yaml"])
+        .fails(&["demo.yaml:7", "did you mean `shadows-base-file`"]);
 }
 
 #[test]

@@ -48,7 +48,9 @@ fn an_elf_file_that_is_cut_short_or_damaged_is_not_passed() {
     let whole = Elf::program(&[("libc.so.6", Some("GLIBC_2.36"))]).bytes();
     let cut = (4..whole.len()).map(|size| whole[..size].to_vec());
     let damaged = (20..whole.len()).map(|at| [&whole[..at], &[0xff], &whole[at + 1..]].concat());
-    let items: Vec<_> = (cut.chain(damaged).enumerate())
+    let items: Vec<_> = cut
+        .chain(damaged)
+        .enumerate()
         .map(|(index, bytes)| Item::executable(&format!("usr/bin/a{index}"), bytes))
         .collect();
     Case::new(ANY, &items, "allow: [not-a-program]").is_not_checked("wrong-architecture");

@@ -148,7 +148,8 @@ fn a_waiver_for_a_path_covers_no_other() {
 fn strict_fails_on_a_warning_that_is_not_waived_and_writes_nothing() {
     let case = Case::new("distro: ubuntu", &[], "");
     for command in ["check", "build"] {
-        (case.run(&[command, "demo.yaml", "--strict"])).fails(&["excluded-release", "`--strict`"]);
+        case.run(&[command, "demo.yaml", "--strict"])
+            .fails(&["excluded-release", "`--strict`"]);
     }
     assert!(!case.path("output/demo").exists() && !case.path("demo.lock").exists());
     case.edit("sources:", "allow: [excluded-release]\nsources:");

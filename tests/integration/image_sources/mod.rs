@@ -17,9 +17,10 @@ struct Blobs {
 
 impl Blobs {
     fn add(&mut self, oci: &str, docker: &str, bytes: Vec<u8>) -> Value {
-        let media_type = match self.is_docker {
-            true => format!("application/vnd.docker.{docker}"),
-            false => format!("application/vnd.oci.image.{oci}"),
+        let media_type = if self.is_docker {
+            format!("application/vnd.docker.{docker}")
+        } else {
+            format!("application/vnd.oci.image.{oci}")
         };
         let (digest, size) = (sha256(&bytes), bytes.len());
         self.bytes.insert(digest.clone(), bytes);

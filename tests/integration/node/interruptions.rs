@@ -23,13 +23,14 @@ fn a_kill_at_any_point_is_settled_by_the_next_run() {
     const KILLS: u32 = 6;
     for form in FORMS {
         let project = with_two_large_versions();
-        let images = ["1", "2"].map(|it| project.bytes(&format!("{it}/demo/amd64/demo.raw")));
+        let images =
+            ["1", "2"].map(|version| project.bytes(&format!("{version}/demo/amd64/demo.raw")));
         let steps = [
             [&["install", "1/demo"], form].concat(),
             [&["install", "2/demo"], form].concat(),
             vec!["remove", "demo"],
         ];
-        // The folders that hold the record cannot be in it.
+        // The directories that hold the record cannot be in it.
         project.write("root/var/lib/own", "");
         let undisturbed = steps.each_ref().map(|step| {
             let started = Instant::now();

@@ -82,7 +82,11 @@ fn survey(project: &Project, describe: fn(&fs::Metadata) -> String) -> BTreeMap<
     while let Some(path) = ahead.pop() {
         let metadata = path.symlink_metadata().unwrap();
         let content = if metadata.is_dir() {
-            ahead.extend(fs::read_dir(&path).unwrap().map(|it| it.unwrap().path()));
+            ahead.extend(
+                fs::read_dir(&path)
+                    .unwrap()
+                    .map(|entry| entry.unwrap().path()),
+            );
             String::new()
         } else if let Ok(target) = fs::read_link(&path) {
             target.display().to_string()
@@ -108,7 +112,8 @@ fn an_old_systemd_gets_the_image_and_the_reload_unit() {
     let project = with_root(252);
     project.write("root/usr/bin/apt", "");
     build(&project, "demo", "1", "");
-    (install(&project, "1/demo", &[]).succeeds())
+    install(&project, "1/demo", &[])
+        .succeeds()
         .prints(&["installed demo 1; handlers: demo"])
         .says(&["/usr is read-only", "apt"]);
     assert_eq!(project.bytes(IMAGE), project.bytes("1/demo/amd64/demo.raw"));
@@ -141,7 +146,11 @@ fn a_second_run_changes_nothing_and_removal_undoes_an_upgrade_too() {
         build(&project, "demo", "1", "");
         build(&project, "demo", "2", "");
         let before = snapshot(&project);
-        let with_times = || survey(&project, |it| format!("{} {}", it.ino(), it.mtime_nsec()));
+        let with_times = || {
+            survey(&project, |found| {
+                format!("{} {}", found.ino(), found.mtime_nsec())
+            })
+        };
         let json = [form, &["--json"]].concat();
         install(&project, "1/demo", form).succeeds();
         let installed = with_times();
@@ -299,21 +308,22 @@ fn what_provisioning_placed_is_upgraded_and_removed() {
         build(&project, "demo", "1", "");
         build(&project, "demo", "2", "");
         let provision = || {
-            (project.write(
-                &format!("root{stored}"),
-                project.bytes("1/demo/amd64/demo.raw"),
-            ))
-            .symlink(&format!("root/{place}"), stored)
-            .write(RELOAD_UNIT, "")
-            .write(
-                "root/etc/systemd/system/kubelet.service.d/90-nodegraft-demo.conf",
-                "",
-            )
-            .write("root/etc/sysupdate.demo.d/demo.conf", "");
+            project
+                .write(
+                    &format!("root{stored}"),
+                    project.bytes("1/demo/amd64/demo.raw"),
+                )
+                .symlink(&format!("root/{place}"), stored)
+                .write(RELOAD_UNIT, "")
+                .write(
+                    "root/etc/systemd/system/kubelet.service.d/90-nodegraft-demo.conf",
+                    "",
+                )
+                .write("root/etc/sysupdate.demo.d/demo.conf", "");
         };
         let left = || {
             let all = snapshot(&project).into_keys();
-            Vec::from_iter(all.filter(|it| it.contains("demo") || it.contains("nodegraft")))
+            Vec::from_iter(all.filter(|path| path.contains("demo") || path.contains("nodegraft")))
         };
         provision();
         remove(&project, "demo").succeeds();
@@ -331,7 +341,7 @@ fn what_provisioning_placed_is_upgraded_and_removed() {
         assert_eq!(
             left()
                 .iter()
-                .filter(|it| it.contains("extensions/demo") && !it.contains("/opt/"))
+                .filter(|path| path.contains("extensions/demo") && !path.contains("/opt/"))
                 .count(),
             1
         );
@@ -365,7 +375,8 @@ fn status_names_what_keeps_an_image_from_merging() {
 
     project.write("root/var/lib/extensions/junk.raw", "junk");
     fs::create_dir_all(project.path("root/etc/extensions/demo")).unwrap();
-    (node(&project, &["status"], &[]).exits(1))
+    node(&project, &["status"], &[])
+        .exits(1)
         .prints(&["/etc/extensions/demo masks", "junk: not merged"]);
     project.write("root/usr/lib/os-release", "ID=debian\nVERSION_ID=12\n");
     install(&project, "1/demo", &[]).fails(&["masks"]);

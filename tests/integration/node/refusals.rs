@@ -14,7 +14,7 @@ fn a_copy_that_collides_changes_nothing() {
     install(&project, "1/demo", &["--copy"]).succeeds();
     let before = snapshot(&project);
     install(&project, "2/other", &["--copy"]).fails(&["`demo` has another /usr/x"]);
-    install(&project, "3/demo", &["--copy"]).fails(&["/usr/taken is a folder"]);
+    install(&project, "3/demo", &["--copy"]).fails(&["/usr/taken is a directory"]);
     assert_eq!(snapshot(&project), before);
 }
 
@@ -75,7 +75,9 @@ fn damage_never_reaches_the_root() {
         install(&project, raw, form).fails(&["SHA256SUMS"]);
         assert_eq!(snapshot(&project), before);
     }
-    let edited = (project.text(manifest)).replace(&sha256(&good), &sha256(&damaged));
+    let edited = project
+        .text(manifest)
+        .replace(&sha256(&good), &sha256(&damaged));
     project.write(manifest, edited);
     install(&project, "1/demo", &[]).fails(&["SHA256SUMS", "manifest.json"]);
 

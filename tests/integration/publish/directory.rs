@@ -19,7 +19,9 @@ fn versions_and_extensions_share_a_flat_folder() {
         &project,
         "name: demo-kvm\nversion: 3\narch: amd64\nbase: {distro: any}",
     );
-    (project.run(&["publish", "output/demo-kvm", "site", "--url", URL])).succeeds();
+    project
+        .run(&["publish", "output/demo-kvm", "site", "--url", URL])
+        .succeeds();
 
     let all = project.digests("site");
     let changed = first.iter().filter(|(name, digest)| all[*name] != **digest);
@@ -190,7 +192,7 @@ fn bad_input_is_refused_before_anything_is_written() {
         assert!(!run.stderr.contains("hunter2"), "{}", run.stderr);
     }
     let inside = ["publish", "output/demo", "output/demo/site", "--url", URL];
-    project.run(&inside).fails(&["within the output folder"]);
+    project.run(&inside).fails(&["within the output directory"]);
     project.write("output/demo/arm64/demo.raw", "changed");
     publish(&project, &[]).fails(&["arm64/demo.raw"]);
     assert!(!project.path("site").exists());

@@ -113,7 +113,7 @@ fn a_version_that_followers_could_not_merge_is_refused() {
             run.succeeds();
             continue;
         };
-        run.fails(&["demo 1.9 would take 1.10", obstacle, "another folder"]);
+        run.fails(&["demo 1.9 would take 1.10", obstacle, "another directory"]);
         assert_eq!(project.digests("site"), before);
     }
 }

@@ -41,7 +41,9 @@ impl Fleet {
     fn build(&self, project: &Project) -> (Vec<String>, usize) {
         let cache = self.registry.reference(REPOSITORY);
         let built = project.build(&["--cache-registry", &cache]).succeeds();
-        let warnings = (built.stderr.lines())
+        let warnings = built
+            .stderr
+            .lines()
             .filter(|line| line.starts_with("warning") && line.contains(&cache));
         (
             warnings.map(str::to_owned).collect(),

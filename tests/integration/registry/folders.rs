@@ -172,7 +172,7 @@ fn what_nodegraft_did_not_push_is_named() {
     setup.registry.add_manifest(REPOSITORY, Some("1"), &image);
     setup
         .pull(&setup.reference, &[])
-        .fails(&["no output folder of nodegraft"]);
+        .fails(&["no output directory of nodegraft"]);
     assert!(!setup.project.path("pulled").exists());
 }
 

@@ -15,11 +15,11 @@ const FOLDER: &str = "output/demo";
 const RECIPE: &str = "schema: 1\nname: demo\nversion: 1.0+a\narch: [amd64, arm64]\nbase: {distro: any}\n\
     sources: {data: {path: data}}\n";
 
-/// A built folder, and an empty registry.
+/// A built directory, and an empty registry.
 struct Setup {
     project: Project,
     registry: Registry,
-    /// Where [`Setup::push`] sends the folder.
+    /// Where [`Setup::push`] sends the directory.
     reference: String,
 }
 
@@ -55,7 +55,7 @@ impl Setup {
             .run(&[&["pull", reference, "-o", "pulled"], more].concat())
     }
 
-    /// `reference` gives the folder as it is now.
+    /// `reference` gives the directory as it is now.
     #[track_caller]
     fn comes_back(&self, reference: &str, more: &[&str]) -> Ended {
         let ended = self.pull(reference, more).succeeds();

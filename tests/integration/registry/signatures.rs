@@ -52,14 +52,13 @@ fn signatures_add_up_and_either_form_vouches_for_the_folder() {
         let tagged: Value =
             serde_json::from_slice(&setup.registry.manifest("team/demo", &tag).unwrap()).unwrap();
         assert_eq!(tagged["layers"].as_array().unwrap().len(), 2);
-        setup
-            .registry
-            .state()
-            .manifests
-            .retain(|(_, name), bytes| match keeps_tagged {
-                true => !String::from_utf8_lossy(bytes).contains("sigstore.bundle"),
-                false => *name != tag,
-            });
+        setup.registry.state().manifests.retain(|(_, name), bytes| {
+            if keeps_tagged {
+                !String::from_utf8_lossy(bytes).contains("sigstore.bundle")
+            } else {
+                *name != tag
+            }
+        });
         for key in ["our.pub", "other.pub"] {
             setup.comes_back(&setup.reference, &["--key", key]);
         }

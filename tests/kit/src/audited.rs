@@ -74,7 +74,7 @@ pub fn forge(project: &Project, name: &str, bytes: &[u8]) {
     while let Some(next) = project
         .digests(OUT)
         .into_keys()
-        .find(|it| old != new && names_it(it))
+        .find(|file| old != new && names_it(file))
     {
         let text = project.text(&in_output(&next)).replace(&old, &new);
         forge(project, &next, text.as_bytes());
@@ -90,7 +90,9 @@ pub fn forge_text(project: &Project, name: &str, from: &str, to: &str) {
 
 /// Writes `SHA256SUMS` anew.
 pub fn sum_again(project: &Project) {
-    let lines = (project.digests(OUT).into_iter())
+    let lines = project
+        .digests(OUT)
+        .into_iter()
         .filter(|(name, _)| name != "SHA256SUMS" && !name.starts_with("signatures/"))
         .map(|(name, digest)| format!("{digest}  {name}\n"));
     project.write(&in_output("SHA256SUMS"), lines.collect::<String>());

@@ -44,14 +44,14 @@ impl<'a> Elf<'a> {
         };
         let interpreter = self.interpreter.map(|path| (string(path), path.len() + 1));
 
-        let mut dynamic: Vec<_> = self.needs.iter().map(|it| (1, string(it.0))).collect();
+        let mut dynamic: Vec<_> = self.needs.iter().map(|need| (1, string(need.0))).collect();
         dynamic.extend(self.rpath.map(|list| (15, string(list))));
         dynamic.extend(self.runpath.map(|list| (29, string(list))));
         let mut tables = Vec::new();
         let needs: Vec<_> = self
             .needs
             .iter()
-            .filter_map(|it| Some((it.0, it.1?)))
+            .filter_map(|need| Some((need.0, need.1?)))
             .collect();
         dynamic.extend((!needs.is_empty()).then_some((0x6fff_fffe, ADDRESS + HEADERS)));
         for (index, (library, version)) in needs.iter().enumerate() {

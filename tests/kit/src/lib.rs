@@ -1,4 +1,4 @@
-//! What the tests share: a folder to run the binary in, archives, a loopback server, an image reader.
+//! What the tests share: a directory to run the binary in, archives, a loopback server, an image reader.
 
 pub mod apt_repository;
 mod archives;

@@ -86,7 +86,8 @@ impl Registry {
         let shared = state.clone();
         let server = Server::new(move |request| {
             let fault = shared.lock().unwrap().fault.clone();
-            (fault.and_then(|fault| fault(request)))
+            fault
+                .and_then(|fault| fault(request))
                 .unwrap_or_else(|| shared.lock().unwrap().answer(request))
         });
         let host = server.url.replace("http://", "");

@@ -1,4 +1,4 @@
-//! A temporary folder with its own cache, in which the binary runs.
+//! A temporary directory with its own cache, in which the binary runs.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -41,7 +41,7 @@ impl Project {
         self.root().join(name)
     }
 
-    /// Writes a file, and the folders above it.
+    /// Writes a file, and the directories above it.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -96,7 +96,7 @@ impl Project {
         serde_json::from_slice(&self.bytes(name)).unwrap()
     }
 
-    /// The digest of every file below a folder.
+    /// The digest of every file below a directory.
     pub fn digests(&self, folder: &str) -> BTreeMap<String, String> {
         let mut digests = BTreeMap::new();
         let mut folders = vec![self.path(folder)];

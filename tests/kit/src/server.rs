@@ -72,7 +72,7 @@ impl Server {
         Self { url, requests }
     }
 
-    /// Serves the files below a folder.
+    /// Serves the files below a directory.
     pub fn folder(root: PathBuf) -> Self {
         Self::new(move |request| {
             let name = request

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# install.sh with --root, on folders that are shaped like a root. Version 1 is for any node, 2 for Debian 13.
+# install.sh with --root, on directories that are shaped like a root. Version 1 is for any node, 2 for Debian 13.
 trap 'exit $((${#failed_cases[@]} > 0 ? 1 : $?))' EXIT
 root="$PWD/a root"
 image=$root/var/lib/extensions/demo.raw

@@ -70,7 +70,7 @@ impl Job {
         self
     }
 
-    /// Copies a file or folder to `/job/NAME`. `root` is laid over the node's root, and `bin` is on `PATH`.
+    /// Copies a file or directory to `/job/NAME`. `root` is laid over the node's root, and `bin` is on `PATH`.
     pub fn copy(self, name: &str, from: impl AsRef<Path>) -> Self {
         let to = self.folder.path(name);
         fs::create_dir_all(to.parent().unwrap()).unwrap();
@@ -108,7 +108,7 @@ impl Job {
             .fold(self, |job, name| job.program(cache("bin").join(name)))
     }
 
-    /// A bash script that runs on this machine before the boot, in the job's folder, with the node's
+    /// A bash script that runs on this machine before the boot, in the job's directory, with the node's
     /// root in `$ROOT` and the job's programs on its `PATH`.
     pub fn prepare(self, script: &str) -> Self {
         self.file("prepare.sh", format!("PATH=$PWD/bin:$PATH\n{script}"))

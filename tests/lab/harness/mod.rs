@@ -19,7 +19,7 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// A path in the lab's cache. `scripts/common.sh` chooses the same folder.
+/// A path in the lab's cache. `scripts/common.sh` chooses the same directory.
 pub fn cache(path: &str) -> PathBuf {
     let variable = |name| {
         std::env::var_os(name)
@@ -42,7 +42,7 @@ pub fn tool(name: &str) -> Command {
     command
 }
 
-/// Runs a bash script in a folder, with the lab's programs on its `PATH`.
+/// Runs a bash script in a directory, with the lab's programs on its `PATH`.
 pub fn shell(folder: &Path, script: &str) -> Run {
     let arguments = ["-euo", "pipefail", "-c", script];
     Run::of(tool("bash").args(arguments).current_dir(folder))

@@ -149,7 +149,9 @@ fn a_profile_gets_the_packages_that_apt_would_add_to_a_minimal_node() {
     let source = &mut recipe["sources"]["tools"];
     source["repository"] = debian_repository(Suite::Trixie).parse().unwrap();
     source["security_updates"] = json!(false);
-    let mut lock = (project.write("all.yaml", recipe.to_string())).command(&["lock", "all.yaml"]);
+    let mut lock = project
+        .write("all.yaml", recipe.to_string())
+        .command(&["lock", "all.yaml"]);
     Run::of(lock.envs(network_variables())).succeeds();
     let lock = project.json("all.lock");
     let files = lock["sources"][0]["files"].as_array().unwrap();

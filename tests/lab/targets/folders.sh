@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stand-ins for the systems that read a folder of drop-ins. Each has an extension of its name.
+# Stand-ins for the systems that read a directory of drop-ins. Each has an extension of its name.
 options() { cri status | json "j['config']['containerd']['runtimes']['$1']['options']"; }
 journal() { journalctl --sync && journalctl -q -o cat; }
 ours() { find /etc/k0s /etc/crio /var/lib/rancher /srv /run/containerd -name '*nodegraft-*' 2>/dev/null | sort | xargs; }

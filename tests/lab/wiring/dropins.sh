@@ -8,7 +8,7 @@ dump() {
 only() {
   mkdir -p /run/extensions
   rm -rf /run/extensions/*
-  # An empty folder masks the extension of its name.
+  # An empty directory masks the extension of its name.
   for folder in /var/lib/extensions/*; do
     [[ ${folder##*/} == "$1" ]] || mkdir "/run/extensions/${folder##*/}"
   done

@@ -80,7 +80,9 @@ pub fn link(layout: &mut Layout<'_>, base: &Base) -> Result<Vec<UnreadLine>> {
 
 /// An offer whose priority is not known, if the choice depends on it.
 fn unranked<'o, 'a>(offers: &'o [Offer<'a>]) -> Option<&'o Offer<'a>> {
-    let unranked = (offers.iter()).find(|offer| offer.alternative.priority.is_none())?;
+    let unranked = offers
+        .iter()
+        .find(|offer| offer.alternative.priority.is_none())?;
     let is_rival = |offer: &Offer<'_>| offer.alternative.link != unranked.alternative.link;
     offers.iter().any(is_rival).then_some(unranked)
 }

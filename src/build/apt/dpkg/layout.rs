@@ -93,7 +93,9 @@ impl<'a> Layout<'a> {
             // Between two packages that replace each other, only the order of installation decides.
             let is_replaced = |(position, _): &mut Owner| {
                 let own = &debs[*position];
-                (rivals.iter()).any(|rival| rival.replaces(own) && !own.replaces(rival))
+                rivals
+                    .iter()
+                    .any(|rival| rival.replaces(own) && !own.replaces(rival))
             };
             for (position, path) in owners.extract_if(.., is_replaced) {
                 self.unpacked[position].entries.remove(&path);

@@ -94,7 +94,9 @@ impl Installation {
 
     /// The lines that would make links and cannot be read, each with its deb and its script's name.
     pub fn unreadable_lines(&self) -> impl Iterator<Item = (&Deb, &str, &Unreadable)> {
-        (self.unread.iter()).map(|(position, script, line)| (&self.debs[*position], *script, line))
+        self.unread
+            .iter()
+            .map(|(position, script, line)| (&self.debs[*position], *script, line))
     }
 
     /// Describes each conflict of a deb with another or with the base, and names a deb to blame.

@@ -13,7 +13,12 @@ fn links(script: &str) -> String {
             found.push(format!("{}>{}", link.path, link.target));
         }
     }
-    found.extend((script.unreadable.iter()).map(|line| format!("?{}", line.link)));
+    found.extend(
+        script
+            .unreadable
+            .iter()
+            .map(|line| format!("?{}", line.link)),
+    );
     found.join(" ")
 }
 

@@ -30,8 +30,10 @@ pub fn needs_from_node(merged: &Merged<'_>, findings: &mut Findings) -> Result<(
             || setting.is("stream_processors * path")
         {
             // `missing-handler-binary` looks at the programs of the recipe's own handlers.
-            let is_of_a_handler =
-                (recipe.handlers.iter()).any(|own| setting.runtime() == Some(&*own.name));
+            let is_of_a_handler = recipe
+                .handlers
+                .iter()
+                .any(|own| setting.runtime() == Some(&*own.name));
             if !is_of_a_handler && let Some(fault) = merged.lacks(text, findings) {
                 findings.add(
                     fault
@@ -96,10 +98,10 @@ fn snapshotter_fault(name: &str, all: &[ContainerdSetting]) -> Option<Error> {
     let plugins = containerd_keys::plugins().into_iter();
     let built_in =
         plugins.filter_map(|plugin| plugin.strip_prefix("io.containerd.snapshotter.v1."));
-    let proxies = (all
+    let proxies = all
         .iter()
-        .filter(|setting| setting.is("proxy_plugins * type")))
-    .filter_map(|setting| setting.path.get(1).map(String::as_str));
+        .filter(|setting| setting.is("proxy_plugins * type"))
+        .filter_map(|setting| setting.path.get(1).map(String::as_str));
     let known: Vec<_> = built_in.chain(proxies).collect();
     if known.contains(&name) {
         return None;

@@ -56,7 +56,8 @@ pub fn unknown_key(subject: &Subject<'_>, findings: &mut Findings) -> Result<()>
     let recipe = subject.recipe;
     let (all, schemas) = (all_settings(recipe, findings), schemas(recipe));
     for setting in &all {
-        let fault = (misnamed(setting).or_else(|| misplaced(setting, &schemas)))
+        let fault = misnamed(setting)
+            .or_else(|| misplaced(setting, &schemas))
             .or_else(|| unknown_dropin_option(recipe, setting, &all))
             .or_else(|| misspelt_handler(recipe, setting, &all));
         if let Some(fault) = fault {
@@ -98,10 +99,13 @@ fn unknown_dropin_option(
     all: &[ContainerdSetting],
 ) -> Option<Error> {
     let handler = setting.runtime()?;
-    let name = (setting.path.get(6))
+    let name = setting
+        .path
+        .get(6)
         .filter(|_| setting.path.get(5).is_some_and(|key| key == "options"))?;
     let of_recipe = recipe.handlers.iter().find(|own| &*own.name == handler);
-    let runtime_type = (of_recipe.map(|own| own.kind.runtime_type()))
+    let runtime_type = of_recipe
+        .map(|own| own.kind.runtime_type())
         .or_else(|| declared_type(handler, all))
         .or((handler == "runc").then_some(HandlerKind::Runc.runtime_type()))?;
     let fault = if runtime_type == HandlerKind::Runc.runtime_type() {
@@ -192,7 +196,7 @@ pub fn no_counterpart(subject: &Subject<'_>, findings: &mut Findings) -> Result<
             ));
         } else if let (Some(named), Some((key, _))) = (&named, setting.known)
             && let Some(first) = key.needs_newer_than(named)
-            && !setting.is_one_cni_folder()
+            && !setting.is_one_cni_directory()
         {
             let fault = error!(
                 "containerd {} ignores `{name}`, which came with {first}",

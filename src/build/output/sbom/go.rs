@@ -27,7 +27,7 @@ pub struct BuildInfo {
 #[derive(Debug, PartialEq)]
 pub struct Module {
     pub path: String,
-    /// `None` for one that was built from a local folder.
+    /// `None` for one that was built from a local directory.
     pub version: Option<String>,
 }
 
@@ -95,7 +95,7 @@ fn string_at<'d>(
     load(start, length)
 }
 
-/// A `=>` line replaces the module before it, by another or by a local folder.
+/// A `=>` line replaces the module before it, by another or by a local directory.
 fn modules(list: &str) -> Vec<Module> {
     let mut modules = Vec::new();
     for line in list.lines() {

@@ -44,12 +44,12 @@ pub fn name<'a>(source: &'a Source, input: &'a Input) -> &'a str {
 }
 
 /// A pinned image: `HOST/REPOSITORY@sha256:HEX`.
-pub struct Image<'a> {
+pub struct PinnedImage<'a> {
     pub repository: &'a str,
     pub digest: Sha256,
 }
 
-impl<'a> Image<'a> {
+impl<'a> PinnedImage<'a> {
     pub fn of(pinned: &'a Option<String>) -> Option<Self> {
         let (repository, digest) = pinned.as_ref()?.rsplit_once('@')?;
         let digest = digest.parse().ok()?;

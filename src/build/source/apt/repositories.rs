@@ -5,7 +5,7 @@ use std::sync::Arc;
 use url::{Host, Url};
 
 use crate::build::apt::{DateChecks, Fallback, Keyring, Repository, System, ports};
-use crate::build::source::remote::Setting;
+use crate::build::source::remote::SourceContext;
 use crate::image::tree::view::DirectoryView;
 use crate::recipe::{AptRepository, AptSource, BaseKind};
 use crate::remote::net::Proxy;
@@ -15,16 +15,16 @@ use crate::target::AptProfile;
 
 const NAME_A_REPOSITORY: &str = "give this source a `repository` with `url`, `suite` and `keyring`";
 
-pub fn base_system(setting: Setting<'_>) -> Option<System> {
-    let folder = match &setting.recipe.base.kind.value {
-        BaseKind::Rootfs(paths) => paths.get(&setting.arch).map(|path| path.resolved.as_path()),
+pub fn base_system(context: SourceContext<'_>) -> Option<System> {
+    let directory = match &context.recipe.base.kind.value {
+        BaseKind::Rootfs(paths) => paths.get(&context.arch).map(|path| path.resolved.as_path()),
         _ => None,
     };
-    let root = setting.base.root.clone()?;
+    let root = context.base.root.clone()?;
     Some(System::read(
         root,
-        folder.filter(|folder| folder.is_dir()),
-        setting.arch,
+        directory.filter(|directory| directory.is_dir()),
+        context.arch,
     ))
 }
 
@@ -35,34 +35,34 @@ fn machine_system(arch: Arch) -> System {
 /// The repositories to consult first, and those to fall back on.
 pub fn repositories(
     source: &AptSource,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Result<(Vec<Repository>, Fallback)> {
-    let base = base_system(setting);
-    let distribution = match (&base, &setting.base.apt) {
+    let base = base_system(context);
+    let distribution = match (&base, &context.base.apt) {
         (Some(base), _) => Ok(base.distribution.clone()),
-        (None, Some(profile)) => borrowed(profile, setting),
+        (None, Some(profile)) => borrowed(profile, context),
         (None, None) => Err(error!(
             "the base `{}` has no apt sources",
-            setting.base.distro
+            context.base.distro
         )),
     };
     let with_ports = |mut repositories: Vec<Repository>| {
         for repository in &mut repositories {
-            ports::add_archive_for(repository, setting.base.profile, setting.arch);
+            ports::add_archive_for(repository, context.base.profile, context.arch);
         }
         repositories
     };
     let distribution = distribution.map(with_ports);
     if let Some(repository) = &source.repository {
         let fallback = Fallback::Distribution(distribution.unwrap_or_default());
-        return Ok((with_ports(named(repository, base, setting)), fallback));
+        return Ok((with_ports(named(repository, base, context)), fallback));
     }
     let (third_parties, faults) = base
         .map(|system| (system.third_parties, system.faults))
         .unwrap_or_default();
     let distribution = distribution.hint(NAME_A_REPOSITORY)?;
     if distribution.is_empty() && third_parties.is_empty() {
-        return Err(error!("the base lists no apt source for {}", setting.arch)
+        return Err(error!("the base lists no apt source for {}", context.arch)
             .hint(NAME_A_REPOSITORY)
             .with_findings(faults));
     }
@@ -70,14 +70,14 @@ pub fn repositories(
 }
 
 /// The building machine's mirrors of a profile's distribution.
-fn borrowed(profile: &AptProfile, setting: Setting<'_>) -> Result<Vec<Repository>> {
-    let mut machine = machine_system(setting.arch);
+fn borrowed(profile: &AptProfile, context: SourceContext<'_>) -> Result<Vec<Repository>> {
+    let mut machine = machine_system(context.arch);
     // Sources are often limited to the machine's own architecture, though their archive has more.
     if machine.distribution.is_empty() {
         machine = machine_system(Arch::host()?);
     }
     let id = &profile.id;
-    let codename = match (&profile.codename, &setting.base.release) {
+    let codename = match (&profile.codename, &context.base.release) {
         (Some(codename), _) => codename,
         (None, None) => &machine.codename,
         (None, Some(release)) if *release == machine.version => &machine.codename,
@@ -102,10 +102,10 @@ fn borrowed(profile: &AptProfile, setting: Setting<'_>) -> Result<Vec<Repository
 fn named(
     written: &Located<AptRepository>,
     base: Option<System>,
-    setting: Setting<'_>,
+    context: SourceContext<'_>,
 ) -> Vec<Repository> {
     let url = written.url.clone();
-    let machine = machine_system(setting.arch);
+    let machine = machine_system(context.arch);
     let mut address = base
         .as_ref()
         .map_or(url.clone().into(), |base| base.request(url.clone()));
@@ -122,12 +122,18 @@ fn named(
         dates.valid_until &= neighbour.dates.valid_until;
     }
 
-    let runs_profile = (setting.base.apt.as_ref()).is_some_and(|profile| profile.id == machine.id);
+    let runs_profile = context
+        .base
+        .apt
+        .as_ref()
+        .is_some_and(|profile| profile.id == machine.id);
     let trusting = base.or(runs_profile.then_some(machine));
     let (keyring, at) = (written.keyring.clone(), written.at.clone());
     let keys = move || match &keyring {
         Some(file) => Keyring::read(&file.resolved).at(&file.at),
-        None => (trusting.as_ref().map(|system| system.keys_for(&url)))
+        None => trusting
+            .as_ref()
+            .map(|system| system.keys_for(&url))
             .filter(|keys| !keys.is_empty())
             .ok_or_else(|| {
                 Error::new("the base has no key to check its signature with")

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::build::apt::{DateChecks, Keyring, Repository};
 use crate::build::lock::{Pin, PinnedFile};
-use crate::build::source::{Setting, apt};
+use crate::build::source::{SourceContext, apt};
 use crate::recipe::GvisorSource;
 use crate::remote::net;
 use crate::support::error::{Context, Result, error};
@@ -16,10 +16,10 @@ const KEY: &str = "https://gvisor.dev/archive.key";
 const FINGERPRINT: &str = "6F1DF85E3A71C24918E727D56FC6D554E32BD943";
 
 /// Pins the package that the index signs: the signature does not cover the release's archives.
-pub fn resolve(source: &GvisorSource, setting: Setting<'_>) -> Result<Pin> {
+pub fn resolve(source: &GvisorSource, context: SourceContext<'_>) -> Result<Pin> {
     let keyring = match &source.keyring {
         Some(file) => Keyring::read(&file.resolved).at(&file.at)?,
-        None => upstream_key(setting)?,
+        None => upstream_key(context)?,
     };
     let root = Url::parse(REPOSITORY)?;
     let repository = Repository {
@@ -30,7 +30,7 @@ pub fn resolve(source: &GvisorSource, setting: Setting<'_>) -> Result<Pin> {
         dates: DateChecks::ALL,
         marked_trusted: false,
     };
-    let selected = apt::client(setting).newest(&repository, "runsc")?;
+    let selected = apt::client(context).newest(&repository, "runsc")?;
     let version = Some(selected.package.version.clone());
     let file = PinnedFile {
         address: net::append(&root, &selected.path).into(),
@@ -44,9 +44,9 @@ pub fn resolve(source: &GvisorSource, setting: Setting<'_>) -> Result<Pin> {
     })
 }
 
-fn upstream_key(setting: Setting<'_>) -> Result<Keyring> {
+fn upstream_key(context: SourceContext<'_>) -> Result<Keyring> {
     let hint = "check any mirror of that address, or name the key to trust in `keyring`";
-    let bytes = setting
+    let bytes = context
         .fetcher
         .get(&Url::parse(KEY)?.into(), Keyring::MAX_BYTES)
         .context(|| "cannot get gVisor's signing key")?;

@@ -5,7 +5,7 @@ mod latest;
 use url::Url;
 
 use super::payload::{Part, Payload};
-use super::{Remote, Setting, apt, sums};
+use super::{Remote, SourceContext, apt, sums};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::archive::Codec;
 use crate::image::store::{Blob, PreparedKind, Shape};
@@ -26,7 +26,7 @@ const LOOSE_FILES: [&str; 2] = ["runsc", "containerd-shim-runsc-v1"];
 const PACKAGE_PREFIX: &str = "/usr/bin";
 
 impl Remote for GvisorSource {
-    fn definition(&self, _: Setting<'_>) -> Result<serde_json::Value> {
+    fn definition(&self, _: SourceContext<'_>) -> Result<serde_json::Value> {
         let mut definition = serde_json::json!({"gvisor": self.release, "digest": self.digest});
         // Only `latest` is verified against a key.
         if let (None, Some(keyring)) = (&self.release, &self.keyring) {
@@ -35,19 +35,19 @@ impl Remote for GvisorSource {
         Ok(definition)
     }
 
-    fn definition_in_schema_1(&self, _: Setting<'_>) -> Result<Option<serde_json::Value>> {
+    fn definition_in_schema_1(&self, _: SourceContext<'_>) -> Result<Option<serde_json::Value>> {
         Ok(Some(
             serde_json::json!({"gvisor": self.release, "digest": self.digest}),
         ))
     }
 
-    fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {
+    fn resolve(&self, context: SourceContext<'_>) -> Result<Pin> {
         let Some(release) = &self.release else {
-            let pin = latest::resolve(self, setting)?;
+            let pin = latest::resolve(self, context)?;
             let (Some(digest), [package]) = (self.digest, &*pin.files) else {
                 return Ok(pin);
             };
-            let file = setting.pin(&package.address.parse()?, Some(digest))?;
+            let file = context.pin(&package.address.parse()?, Some(digest))?;
             if file.sha256 != package.sha256 {
                 return Err(
                     error!("the latest package is not the one with the digest {digest}")
@@ -56,10 +56,10 @@ impl Remote for GvisorSource {
             }
             return Ok(pin);
         };
-        let folder = format!("{BUCKET}/release/{release}/{}", setting.arch.kernel_name());
+        let directory = format!("{BUCKET}/release/{release}/{}", context.arch.kernel_name());
         let files = ReleaseDirectory {
-            url: folder.parse()?,
-            setting,
+            url: directory.parse()?,
+            context,
         }
         .resolve(self.digest)?;
         Ok(Pin {
@@ -69,15 +69,15 @@ impl Remote for GvisorSource {
         })
     }
 
-    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
-        setting.download(file, &[file.address.parse::<Url>()?.into()])
+    fn fetch(&self, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob> {
+        context.download(file, &[file.address.parse::<Url>()?.into()])
     }
 }
 
 /// One release's directory in the bucket, for one architecture.
 struct ReleaseDirectory<'a> {
     url: Url,
-    setting: Setting<'a>,
+    context: SourceContext<'a>,
 }
 
 impl ReleaseDirectory<'_> {
@@ -108,12 +108,12 @@ impl ReleaseDirectory<'_> {
     fn pin(&self, name: &str, digest: Option<Digest>) -> Result<PinnedFile> {
         let url = net::append(&self.url, name);
         if digest.is_some() {
-            return self.setting.pin(&url, digest);
+            return self.context.pin(&url, digest);
         }
         let sums = net::append(&self.url, &format!("{name}.sha512"));
-        match optional(sums::fetch(self.setting.fetcher, &sums, &url))? {
-            Some(digest) => self.setting.pin(&url, Some(digest)),
-            None if self.setting.fetcher.exists(&url.clone().into())? => Err(error!(
+        match optional(sums::fetch(self.context.fetcher, &sums, &url))? {
+            Some(digest) => self.context.pin(&url, Some(digest)),
+            None if self.context.fetcher.exists(&url.clone().into())? => Err(error!(
                 "{url} has no {name}.sha512 beside it"
             )
             .hint("copy that file to the mirror too, or pin the source with `sha256` or `sha512`")),
@@ -122,7 +122,7 @@ impl ReleaseDirectory<'_> {
     }
 
     fn codec_of(&self, file: &PinnedFile) -> Result<Option<Codec>> {
-        let blob = self.setting.store.blob(file.sha256)?;
+        let blob = self.context.store.blob(file.sha256)?;
         Ok(Codec::of_reader(disk::open(&blob.path)?)?)
     }
 
@@ -130,10 +130,10 @@ impl ReleaseDirectory<'_> {
         if !error.is_not_found() {
             return error;
         }
-        let place = self.setting.fetcher.describe(&self.url);
+        let place = self.context.fetcher.describe(&self.url);
         error!(
             "there is no gVisor release for {} at {place}",
-            self.setting.arch
+            self.context.arch
         )
         .hint(format!(
             "neither {} nor {} was found: check the release's number, or use `gvisor: latest`",
@@ -170,8 +170,9 @@ pub fn arrange(source: &GvisorSource, payload: &mut Payload) -> Result<()> {
             .iter()
             .any(|part| part.entries.contains_key(path))
     };
-    match has(&source.prefix.join(LOOSE_FILES[0])?) {
-        true => Ok(()),
-        false => Err(error!("the release holds no `runsc`").hint("check what the mirror serves")),
+    if has(&source.prefix.join(LOOSE_FILES[0])?) {
+        Ok(())
+    } else {
+        Err(error!("the release holds no `runsc`").hint("check what the mirror serves"))
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::pin::{annotation, pin, pinned_layer};
 use super::select::{self, Documents, LayerManifest, Platform, Wanted};
 use crate::build::lock::Pin;
-use crate::build::source::Setting;
+use crate::build::source::SourceContext;
 use crate::image::archive::{self, Codec, Reading};
 use crate::image::format::oci;
 use crate::image::store::{Blob, Store};
@@ -56,12 +56,12 @@ struct SavedConfig {
 }
 
 impl<'a> LocalImages<'a> {
-    pub fn open(path: &'a LocalPath, setting: Setting<'_>) -> Result<Self> {
+    pub fn open(path: &'a LocalPath, context: SourceContext<'_>) -> Result<Self> {
         let mut known = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         let opened = match known.get(&path.resolved) {
             Some(opened) => opened.clone(),
             None => Arc::new(Opened {
-                files: open_files(&path.resolved, setting)?,
+                files: open_files(&path.resolved, context)?,
                 layer_names: OnceLock::new(),
             }),
         };
@@ -144,7 +144,7 @@ impl<'a> LocalImages<'a> {
         }
         let Some(saved) = self.saved_images()? else {
             return Err(error!("it is neither an OCI layout nor a saved image")
-                .hint("for a plain folder or archive, use `path` or `rootfs`"));
+                .hint("for a plain directory or archive, use `path` or `rootfs`"));
         };
         let Some(&image) = choose(&saved, names, tag)?.first() else {
             return Err(error!("it holds no image"));
@@ -222,12 +222,12 @@ impl<'a> LocalImages<'a> {
     }
 }
 
-fn open_files(path: &Path, setting: Setting<'_>) -> Result<Box<dyn View>> {
+fn open_files(path: &Path, context: SourceContext<'_>) -> Result<Box<dyn View>> {
     if path.is_dir() {
         return Ok(Box::new(DirectoryView(path.to_owned())));
     }
     let (_, prepared) =
-        archive::read_local(path, Reading::Archive, setting.store, setting.progress)?;
+        archive::read_local(path, Reading::Archive, context.store, context.progress)?;
     Ok(Box::new(prepared.to_tree(&Origin::Wiring)))
 }
 

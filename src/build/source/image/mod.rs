@@ -10,7 +10,7 @@ use local::LocalImages;
 use pin::pin;
 use select::{Documents, Wanted};
 
-use super::{Remote, Setting};
+use super::{Remote, SourceContext};
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::format::oci;
 use crate::image::store::Blob;
@@ -22,41 +22,45 @@ use crate::support::{disk, text};
 
 impl Remote for ImageSource {
     /// A local image is at hand, so its definition includes its digest, and the lock follows it.
-    fn definition(&self, setting: Setting<'_>) -> Result<serde_json::Value> {
+    fn definition(&self, context: SourceContext<'_>) -> Result<serde_json::Value> {
         let image = match &self.place {
             ImagePlace::Registry(reference) => Some(reference.parse::<Reference>()?.to_string()),
-            ImagePlace::Local(..) => self.resolve(setting)?.image,
+            ImagePlace::Local(..) => self.resolve(context)?.image,
         };
         Ok(serde_json::json!({"image": image, "variant": self.variant}))
     }
 
-    fn resolve(&self, setting: Setting<'_>) -> Result<Pin> {
+    fn resolve(&self, context: SourceContext<'_>) -> Result<Pin> {
         let wanted = Wanted {
-            arch: setting.arch,
+            arch: context.arch,
             variant: self.variant.as_deref(),
         };
         match &self.place {
-            ImagePlace::Registry(reference) => resolve_remote(&reference.parse()?, wanted, setting),
-            ImagePlace::Local(path, tag) => LocalImages::open(path, setting)?
+            ImagePlace::Registry(reference) => resolve_remote(&reference.parse()?, wanted, context),
+            ImagePlace::Local(path, tag) => LocalImages::open(path, context)?
                 .resolve(tag.as_deref(), wanted)
                 .context(|| format!("cannot use the image in {}", path.resolved.display())),
         }
     }
 
-    fn fetch(&self, file: &PinnedFile, setting: Setting<'_>) -> Result<Blob> {
+    fn fetch(&self, file: &PinnedFile, context: SourceContext<'_>) -> Result<Blob> {
         match &self.place {
             ImagePlace::Registry(reference) => {
-                setting.registry.blob(&reference.parse()?, file.checksum())
+                context.registry.blob(&reference.parse()?, file.checksum())
             }
             ImagePlace::Local(path, _) => {
-                LocalImages::open(path, setting)?.import(file.checksum(), setting.store)
+                LocalImages::open(path, context)?.import(file.checksum(), context.store)
             }
         }
     }
 }
 
-fn resolve_remote(reference: &Reference, wanted: Wanted<'_>, setting: Setting<'_>) -> Result<Pin> {
-    let registry = setting.registry;
+fn resolve_remote(
+    reference: &Reference,
+    wanted: Wanted<'_>,
+    context: SourceContext<'_>,
+) -> Result<Pin> {
+    let registry = context.registry;
     let top = registry.manifest(reference)?.document.bytes;
     let documents = Documents {
         manifest: &|sha256| Ok(registry.manifest(&reference.at(sha256))?.document.bytes),

@@ -70,7 +70,7 @@ pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
         let verity = match raw.verity().map(|verity| &verity.signature) {
             None => "none".to_owned(),
             Some(None) => "unsigned".to_owned(),
-            Some(Some(signature)) => (signature.certificate).map_or_else(
+            Some(Some(signature)) => signature.certificate.map_or_else(
                 || "signed".to_owned(),
                 |signer| format!("signed by {signer:?}"),
             ),
@@ -83,9 +83,9 @@ pub fn sysext(subject: &Subject, arch: Option<Arch>) -> Result<Option<Facts>> {
     };
     match subject {
         Subject::Sysext(sysext) => Ok(Some(describe(&sysext.raw))),
-        Subject::Folder(folder) => arch
-            .and_then(|arch| folder.manifest.sysext(arch))
-            .map(|sysext| Ok(describe(&Raw::open(&folder.file(&sysext.path)?)?)))
+        Subject::Directory(directory) => arch
+            .and_then(|arch| directory.manifest.sysext(arch))
+            .map(|sysext| Ok(describe(&Raw::open(&directory.file(&sysext.path)?)?)))
             .transpose(),
     }
 }

@@ -59,8 +59,8 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         labels: of(facts::labels),
         ..Diff::default()
     };
-    if let (Subject::Folder(old), Subject::Folder(new)) = (old, new) {
-        let [old, new] = [old, new].map(|folder| facts::outputs(&folder.manifest));
+    if let (Subject::Directory(old), Subject::Directory(new)) = (old, new) {
+        let [old, new] = [old, new].map(|directory| facts::outputs(&directory.manifest));
         diff.extension.extend(changes(&old, &new));
     }
     for (old_arch, new_arch) in pairs {
@@ -88,9 +88,10 @@ fn image_pairs(old: &Subject, new: &Subject) -> Vec<(Option<Arch>, Option<Arch>)
     let (old, new) = (old.architectures(), new.architectures());
     let shared = old.iter().filter(|arch| new.contains(arch));
     let pairs: Vec<_> = shared.map(|&arch| (arch, arch)).collect();
-    match pairs.is_empty() {
-        true => old.into_iter().zip(new).take(1).collect(),
-        false => pairs,
+    if pairs.is_empty() {
+        old.into_iter().zip(new).take(1).collect()
+    } else {
+        pairs
     }
 }
 

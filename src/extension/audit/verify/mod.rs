@@ -1,13 +1,13 @@
 //! Whether an output is whole, and who signed it.
 
-mod folder;
+mod directory;
 mod graph;
 mod signatures;
 mod trees;
 
 use std::path::Path;
 
-use folder::FolderAudit;
+use directory::DirectoryAudit;
 use graph::OciGraph;
 use serde::Serialize;
 
@@ -73,16 +73,16 @@ pub enum Trust {
     None,
 }
 
-/// Checks every digest of an output folder. With a key, refuses what that key did not sign.
-pub fn check_folder(
+/// Checks every digest of an output directory. With a key, refuses what that key did not sign.
+pub fn check_directory(
     path: &Path,
     fetched: Option<&Fetched>,
     key: Option<&PublicKey>,
 ) -> Result<Verified> {
-    verify_folder(path, fetched, key, Depth::Digests)
+    verify_directory(path, fetched, key, Depth::Digests)
 }
 
-pub(super) fn verify_folder(
+pub(super) fn verify_directory(
     path: &Path,
     fetched: Option<&Fetched>,
     key: Option<&PublicKey>,
@@ -98,44 +98,52 @@ pub(super) fn verify_folder(
     {
         return Err(not_an_output(path));
     }
-    let mut folder = FolderAudit::scan(path)?;
+    let mut directory = DirectoryAudit::scan(path)?;
     if depth == Depth::Part {
-        folder.excuse_absent_images();
+        directory.excuse_absent_images();
     }
-    let manifest = folder.check_digests();
+    let manifest = directory.check_digests();
     let graph = manifest.as_ref().map(|manifest| {
-        let (graph, is_whole) = OciGraph::walk(&mut folder, manifest);
+        let (graph, is_whole) = OciGraph::walk(&mut directory, manifest);
         if is_whole {
-            folder.check_nothing_else(manifest, &graph.files);
+            directory.check_nothing_else(manifest, &graph.files);
         }
         // An image that the key has not signed is never unpacked.
         if depth == Depth::Contents
-            && key.is_none_or(|key| signer(&folder, &graph, fetched, key) == Signer::Key)
+            && key.is_none_or(|key| signer(&directory, &graph, fetched, key) == Signer::Key)
         {
-            trees::check(&mut folder, manifest, &graph);
+            trees::check(&mut directory, manifest, &graph);
         }
-        graph.check_binding(&mut folder, manifest);
+        graph.check_binding(&mut directory, manifest);
         graph
     });
     let graph = graph.unwrap_or_default();
-    if folder.is_sound() && fetched.is_some_and(|fetched| !fetched.covers(&graph)) {
+    if directory.is_sound() && fetched.is_some_and(|fetched| !fetched.covers(&graph)) {
         let what = format!("does not lead to the image that {shown} names");
-        folder.fault("oci/index.json", what);
+        directory.fault("oci/index.json", what);
     }
-    let claimed = signatures::check(&mut folder, manifest.as_ref());
-    if !folder.is_sound() {
-        return Err(changed(&shown, folder.faults()));
+    let claimed = signatures::check(&mut directory, manifest.as_ref());
+    if !directory.is_sound() {
+        return Err(changed(&shown, directory.faults()));
     }
     let claimed = claimed.map(|key| key.fingerprint());
-    let has_signatures = folder.files.keys().any(|name| folder::is_signature(name))
+    let has_signatures = directory
+        .files
+        .keys()
+        .any(|name| directory::is_signature(name))
         || fetched.is_some_and(|fetched| !fetched.signatures.is_empty());
     let trust = match key {
-        Some(key) => require_signed(&shown, signer(&folder, &graph, fetched, key), key, claimed)?,
+        Some(key) => require_signed(
+            &shown,
+            signer(&directory, &graph, fetched, key),
+            key,
+            claimed,
+        )?,
         None if has_signatures => Trust::Unchecked(claimed),
         None => Trust::None,
     };
     Ok(Verified {
-        files: folder.files.len(),
+        files: directory.files.len(),
         digest: graph.index,
         trust,
         manifest,
@@ -143,7 +151,7 @@ pub(super) fn verify_folder(
 }
 
 fn signer(
-    folder: &FolderAudit,
+    directory: &DirectoryAudit,
     graph: &OciGraph,
     fetched: Option<&Fetched>,
     key: &PublicKey,
@@ -151,7 +159,7 @@ fn signer(
     let in_registry = fetched
         .filter(|fetched| fetched.covers(graph))
         .map(|fetched| sign::signer_of(fetched.digest, &fetched.signatures, key));
-    signatures::signer(folder, key).max(in_registry.unwrap_or(Signer::Nobody))
+    signatures::signer(directory, key).max(in_registry.unwrap_or(Signer::Nobody))
 }
 
 fn changed(shown: &str, faults: Vec<Error>) -> Error {
@@ -201,7 +209,7 @@ pub(super) fn verify_lone_image(path: &Path, key: Option<&PublicKey>) -> Result<
     let shown = path.display().to_string();
     if key.is_some() {
         return Err(unsigned(&shown).hint(
-            "its signatures are in the output folder: name that, or the image where it lies in it",
+            "its signatures are in the output directory: name that, or the image where it lies in it",
         ));
     }
     let sums = optional(disk::open(&disk::parent(path).join(SUMS_FILE)))?;

@@ -1,10 +1,10 @@
-//! Opens the images: a sysext and the layers hold one tree, and its manifest is the folder's.
+//! Opens the images: a sysext and the layers hold one tree, and its manifest is the directory's.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::folder::FolderAudit;
+use super::directory::DirectoryAudit;
 use super::graph::{Layer, OciGraph};
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::files::{Keep, Listing};
@@ -31,35 +31,40 @@ enum PackedTree<'a> {
 /// A failure comes with the name of the file that is at fault.
 type ListingOrFault<'a> = std::result::Result<Listing, (&'a str, Error)>;
 
-pub fn check(folder: &mut FolderAudit, manifest: &Manifest, graph: &OciGraph) {
+pub fn check(directory: &mut DirectoryAudit, manifest: &Manifest, graph: &OciGraph) {
     let mut images = Vec::new();
     for artifact in manifest.artifacts_of(ArtifactKind::Sysext) {
         match artifact.arch() {
-            _ if folder.has_fault(&artifact.path) => {}
+            _ if directory.has_fault(&artifact.path) => {}
             Some(arch) => images.push((arch, PackedTree::Sysext(&artifact.path))),
-            None => folder.fault(&artifact.path, "has no platform in manifest.json"),
+            None => directory.fault(&artifact.path, "has no platform in manifest.json"),
         }
     }
-    images.extend((graph.images.iter()).map(|(arch, layers)| (*arch, PackedTree::Layers(layers))));
+    images.extend(
+        graph
+            .images
+            .iter()
+            .map(|(arch, layers)| (*arch, PackedTree::Layers(layers))),
+    );
 
     let own_manifest = format!("/nodegraft/v1/{}/{}", manifest.name, manifest::FILE_NAME);
     let keep = |path: &ImagePath| path.as_str().ends_with(&own_manifest);
-    let read = |(_, image): &(Arch, _)| Ok(PackedTree::read(image, folder, &keep));
+    let read = |(_, image): &(Arch, _)| Ok(PackedTree::read(image, directory, &keep));
     let listings = parallel::map(&images, parallel::jobs(), read);
-    let listings = folder.blame(manifest::FILE_NAME, listings);
+    let listings = directory.blame(manifest::FILE_NAME, listings);
 
     let mut trees: Vec<(Arch, &PackedTree<'_>, Listing)> = Vec::new();
     for ((arch, image), listing) in images.iter().zip(listings.into_iter().flatten()) {
         match (listing, trees.iter().find(|(other, ..)| other == arch)) {
-            (Err((file, error)), _) => drop(folder.blame::<()>(file, Err(error))),
-            (Ok(listing), Some((_, first, tree))) => compare(folder, first, tree, &listing),
+            (Err((file, error)), _) => drop(directory.blame::<()>(file, Err(error))),
+            (Ok(listing), Some((_, first, tree))) => compare(directory, first, tree, &listing),
             (Ok(listing), None) => trees.push((*arch, image, listing)),
         }
     }
-    if folder.is_sound() {
+    if directory.is_sound() {
         trees.sort_by_key(|(arch, ..)| *arch);
-        check_manifests(folder, manifest, &trees);
-        check_root_hashes(folder, manifest);
+        check_manifests(directory, manifest, &trees);
+        check_root_hashes(directory, manifest);
     }
 }
 
@@ -71,16 +76,16 @@ impl<'a> PackedTree<'a> {
         }
     }
 
-    fn read(&self, folder: &FolderAudit, keep: Keep<'_>) -> ListingOrFault<'a> {
+    fn read(&self, directory: &DirectoryAudit, keep: Keep<'_>) -> ListingOrFault<'a> {
         let mut listing = Listing::default();
         match *self {
             Self::Sysext(file) => {
-                read_sysext(&folder.path(file), &mut listing, keep)
+                read_sysext(&directory.path(file), &mut listing, keep)
                     .map_err(|error| (file, error))?;
             }
             Self::Layers(layers) => {
                 for layer in layers {
-                    read_layer(folder, layer, &mut listing, keep)
+                    read_layer(directory, layer, &mut listing, keep)
                         .map_err(|error| (&*layer.file, error))?;
                 }
             }
@@ -106,21 +111,29 @@ pub fn read_sysext(path: &Path, listing: &mut Listing, keep: Keep<'_>) -> Result
 }
 
 fn read_layer(
-    folder: &FolderAudit,
+    directory: &DirectoryAudit,
     layer: &Layer,
     listing: &mut Listing,
     keep: Keep<'_>,
 ) -> Result<()> {
-    let mut tar = Hashing::new(archive::decompress(disk::open(&folder.path(&layer.file))?)?);
+    let mut tar = Hashing::new(archive::decompress(disk::open(
+        &directory.path(&layer.file),
+    )?)?);
     archive::walk_tar(&mut tar, &mut |member| listing.add(member, keep))?;
     io::copy(&mut tar, &mut io::sink())?;
-    match tar.checksum().sha256 == layer.diff_id {
-        true => Ok(()),
-        false => Err(error!("unpacked, it does not match its diff_id")),
+    if tar.checksum().sha256 == layer.diff_id {
+        Ok(())
+    } else {
+        Err(error!("unpacked, it does not match its diff_id"))
     }
 }
 
-fn compare(folder: &mut FolderAudit, sysext: &PackedTree<'_>, one: &Listing, other: &Listing) {
+fn compare(
+    directory: &mut DirectoryAudit,
+    sysext: &PackedTree<'_>,
+    one: &Listing,
+    other: &Listing,
+) {
     let paths = BTreeSet::from_iter(one.files.keys().chain(other.files.keys()));
     let differing = paths
         .iter()
@@ -131,7 +144,7 @@ fn compare(folder: &mut FolderAudit, sysext: &PackedTree<'_>, one: &Listing, oth
         if differing.len() > SHOWN_PATHS {
             paths += &format!(" and {} more", differing.len() - SHOWN_PATHS);
         }
-        folder.fault(
+        directory.fault(
             sysext.name(),
             format!("and the OCI layers differ in {paths}"),
         );
@@ -139,12 +152,12 @@ fn compare(folder: &mut FolderAudit, sysext: &PackedTree<'_>, one: &Listing, oth
 }
 
 fn check_manifests(
-    folder: &mut FolderAudit,
+    directory: &mut DirectoryAudit,
     outer: &Manifest,
     trees: &[(Arch, &PackedTree<'_>, Listing)],
 ) {
     if !trees.iter().map(|(arch, ..)| arch).eq(&outer.architectures) {
-        return folder.fault(
+        return directory.fault(
             manifest::FILE_NAME,
             "has other architectures than the images",
         );
@@ -152,23 +165,23 @@ fn check_manifests(
     let mut inner = Vec::new();
     for (arch, image, listing) in trees {
         let own = outer
-            .data_folder()
+            .data_directory()
             .and_then(|data| data.join(manifest::FILE_NAME));
         let at_home = own.ok().and_then(|path| listing.kept.get(&path));
-        // Talos takes files only in a few folders below `rootfs/`, and reads its own manifest.
+        // Talos takes files only in a few directories below `rootfs/`, and reads its own manifest.
         let is_talos = outer.base.distro == "talos";
         let bytes = at_home.or(listing.kept.values().next().filter(|_| is_talos));
-        match bytes.map(|bytes| folder.blame(image.name(), Manifest::parse(bytes))) {
+        match bytes.map(|bytes| directory.blame(image.name(), Manifest::parse(bytes))) {
             Some(Some(own)) if own.architectures == [*arch] => inner.push(own),
             Some(None) => {}
             None if is_talos => {}
-            _ => folder.fault(image.name(), format!("holds no manifest for {arch}")),
+            _ => directory.fault(image.name(), format!("holds no manifest for {arch}")),
         }
     }
     let Some(inner) = inner
         .into_iter()
         .reduce(Manifest::combine)
-        .filter(|_| folder.is_sound())
+        .filter(|_| directory.is_sound())
     else {
         return;
     };
@@ -179,20 +192,21 @@ fn check_manifests(
     let differing = text::list(differing.map(|(key, _)| format!("`{key}`")));
     if !differing.is_empty() {
         let what = format!("and the manifest in the images differ in {differing}");
-        folder.fault(manifest::FILE_NAME, what);
+        directory.fault(manifest::FILE_NAME, what);
     }
 }
 
-fn check_root_hashes(folder: &mut FolderAudit, manifest: &Manifest) {
+fn check_root_hashes(directory: &mut DirectoryAudit, manifest: &Manifest) {
     for artifact in manifest.artifacts_of(ArtifactKind::RootHash) {
-        let image = folder.path(&artifact.path).with_extension("raw");
-        folder.parse(&artifact.path, |bytes| {
+        let image = directory.path(&artifact.path).with_extension("raw");
+        directory.parse(&artifact.path, |bytes| {
             let line = Raw::open(&image)?
                 .verity()
                 .map(|verity| format!("{}\n", verity.root_hash));
-            match line.is_some_and(|line| line.as_bytes() == bytes) {
-                true => Ok(()),
-                false => Err(error!("it is not the root hash of the image beside it")),
+            if line.is_some_and(|line| line.as_bytes() == bytes) {
+                Ok(())
+            } else {
+                Err(error!("it is not the root hash of the image beside it"))
             }
         });
     }

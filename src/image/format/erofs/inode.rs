@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use super::data::{INDEX_ENTRY_SIZE, INDEX_HEADER_SIZE, Run, Stored};
 use super::{BLOCK, Output, SLOT, directory, narrow, xattr};
 use crate::image::format::bytes::Record;
-use crate::image::tree::{Content, Kind, Node, Tree};
+use crate::image::tree::{Content, Kind, Tree, TreeNode};
 
 /// Where an inode's content is.
 pub const IN_BLOCKS: u16 = 0;
@@ -30,7 +30,7 @@ pub struct Inodes<'t> {
 }
 
 struct Inode<'t> {
-    node: &'t Node,
+    node: &'t TreeNode,
     links: u32,
     size: u64,
     xattrs_size: usize,
@@ -50,7 +50,7 @@ enum Body {
 }
 
 impl<'t> Inode<'t> {
-    fn new(node: &'t Node) -> io::Result<Self> {
+    fn new(node: &'t TreeNode) -> io::Result<Self> {
         Ok(Self {
             node,
             links: 0,

@@ -4,7 +4,7 @@ use std::io;
 
 use super::narrow;
 use crate::image::format::bytes::Record;
-use crate::image::tree::Node;
+use crate::image::tree::TreeNode;
 
 /// A name is stored as its prefix's number, and the rest.
 const PREFIXES: [(u8, &str); 3] = [(1, "user."), (4, "trusted."), (6, "security.")];
@@ -12,7 +12,7 @@ const HEADER_SIZE: usize = 12;
 const ALIGNMENT: usize = 4;
 
 /// The record is empty for a node without attributes.
-pub fn encode(node: &Node) -> io::Result<Record> {
+pub fn encode(node: &TreeNode) -> io::Result<Record> {
     let Some(xattrs) = node.xattrs.as_deref().filter(|xattrs| !xattrs.is_empty()) else {
         return Ok(Record::new());
     };

@@ -11,7 +11,7 @@ use super::directory::{self, Entry};
 use super::table::{Position, Table};
 use super::{Compressor, NO_INDEX, narrow, xattr};
 use crate::image::format::bytes::Record;
-use crate::image::tree::{Content, InodeKey, Kind, LinkTarget, Node, Tree};
+use crate::image::tree::{Content, InodeKey, Kind, LinkTarget, Tree, TreeNode};
 
 pub const DIRECTORY: u16 = 1;
 pub const FILE: u16 = 2;
@@ -71,7 +71,7 @@ fn hard_links(tree: &Tree) -> HashMap<InodeKey<'_>, HardLinked> {
 
 struct OpenDirectory<'t> {
     name: &'t str,
-    node: &'t Node,
+    node: &'t TreeNode,
     number: u32,
     entries: Vec<Entry<'t>>,
 }
@@ -86,7 +86,7 @@ struct Writer<'t, 'd> {
 }
 
 impl<'t> Writer<'t, '_> {
-    fn add(&mut self, name: &'t str, node: &'t Node) -> io::Result<()> {
+    fn add(&mut self, name: &'t str, node: &'t TreeNode) -> io::Result<()> {
         let (inode_type, (number, inode)) = match &node.kind {
             Kind::File(content) => (FILE, self.add_file(node, content)?),
             Kind::Symlink(target) => (SYMLINK, self.add_symlink(node, target)?),
@@ -122,7 +122,7 @@ impl<'t> Writer<'t, '_> {
         narrow(self.tables.by_number.len())
     }
 
-    fn header(&self, inode_type: u16, node: &Node, number: u32) -> Record {
+    fn header(&self, inode_type: u16, node: &TreeNode, number: u32) -> Record {
         let root_user = 0;
         Record::new()
             .u16(inode_type)
@@ -139,7 +139,7 @@ impl<'t> Writer<'t, '_> {
         Ok(position)
     }
 
-    fn add_file(&mut self, node: &'t Node, content: &Content) -> io::Result<(u32, Position)> {
+    fn add_file(&mut self, node: &'t TreeNode, content: &Content) -> io::Result<(u32, Position)> {
         let key = node.inode_key();
         let linked = key.as_ref().and_then(|key| self.hard_links.get(key));
         if let Some(written) = linked.and_then(|linked| linked.inode) {
@@ -157,7 +157,7 @@ impl<'t> Writer<'t, '_> {
 
     fn file_inode(
         &mut self,
-        node: &'t Node,
+        node: &'t TreeNode,
         content: &Content,
         number: u32,
         names: u32,
@@ -188,7 +188,11 @@ impl<'t> Writer<'t, '_> {
         Ok(run.lengths.iter().copied().fold(inode, Record::u32))
     }
 
-    fn add_symlink(&mut self, node: &'t Node, target: &LinkTarget) -> io::Result<(u32, Position)> {
+    fn add_symlink(
+        &mut self,
+        node: &'t TreeNode,
+        target: &LinkTarget,
+    ) -> io::Result<(u32, Position)> {
         let number = self.next_number()?;
         let target = target.as_str().as_bytes();
         let body = Record::new()

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::table::{Output, Table};
 use super::{Compressor, NO_INDEX, narrow};
 use crate::image::format::bytes::Record;
-use crate::image::tree::{Node, Xattrs};
+use crate::image::tree::{TreeNode, Xattrs};
 
 /// A name is stored as its prefix's place in this list, and the rest.
 const PREFIXES: [&str; 3] = ["user.", "trusted.", "security."];
@@ -19,7 +19,7 @@ pub struct Sets<'t> {
 
 impl<'t> Sets<'t> {
     /// [`NO_INDEX`] for a node without attributes.
-    pub fn index(&mut self, node: &'t Node) -> io::Result<u32> {
+    pub fn index(&mut self, node: &'t TreeNode) -> io::Result<u32> {
         let Some(set) = node.xattrs.as_deref().filter(|set| !set.is_empty()) else {
             return Ok(NO_INDEX);
         };

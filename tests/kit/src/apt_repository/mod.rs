@@ -1,4 +1,4 @@
-//! Signed apt repositories, made in a project's folder.
+//! Signed apt repositories, made in a project's directory.
 
 mod key;
 

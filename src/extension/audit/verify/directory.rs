@@ -19,7 +19,7 @@ const SIZE_LIMIT: u64 = 128 << 20;
 
 /// An output directory that is being verified, and the faults found so far. Files are named by
 /// their paths within it.
-pub struct FolderAudit {
+pub struct DirectoryAudit {
     root: PathBuf,
     /// Every file, as it was when the audit began.
     pub files: BTreeMap<String, Checksum>,
@@ -30,13 +30,13 @@ pub struct FolderAudit {
 }
 
 pub fn is_signature(name: &str) -> bool {
-    Path::new(name).parent() == Some(Path::new(sign::FOLDER))
+    Path::new(name).parent() == Some(Path::new(sign::DIRECTORY))
 }
 
-impl FolderAudit {
+impl DirectoryAudit {
     /// Hashes every file.
     pub fn scan(root: &Path) -> Result<Self> {
-        let mut folder = Self {
+        let mut directory = Self {
             root: root.to_owned(),
             files: BTreeMap::new(),
             excused: BTreeSet::new(),
@@ -44,9 +44,10 @@ impl FolderAudit {
         };
         let (mut ahead, mut paths) = (disk::list(root)?, Vec::new());
         while let Some(path) = ahead.pop() {
-            match path.is_dir() && !path.is_symlink() {
-                true => ahead.extend(disk::list(&path)?),
-                false => paths.push(path),
+            if path.is_dir() && !path.is_symlink() {
+                ahead.extend(disk::list(&path)?)
+            } else {
+                paths.push(path)
             }
         }
         let hash = |path: &Path| match fs::metadata(path) {
@@ -56,11 +57,11 @@ impl FolderAudit {
         let hashed = parallel::map(paths, parallel::jobs(), |path| Ok((hash(&path), path)))?;
         for (checksum, path) in hashed {
             let name = path.strip_prefix(root)?.to_string_lossy();
-            if let Some(checksum) = folder.blame(&name, checksum) {
-                folder.files.insert(name.into_owned(), checksum);
+            if let Some(checksum) = directory.blame(&name, checksum) {
+                directory.files.insert(name.into_owned(), checksum);
             }
         }
-        Ok(folder)
+        Ok(directory)
     }
 
     /// Takes each blob or architecture's file that is not there to be what `SHA256SUMS` says.
@@ -131,9 +132,10 @@ impl FolderAudit {
         let hashed = self.files.get(name);
         let hashed = hashed.ok_or_else(|| error!("{name} is missing"))?;
         let bytes = text::read_limited(disk::open(&self.path(name))?, SIZE_LIMIT)?;
-        match Checksum::of(&bytes) == *hashed {
-            true => Ok(bytes),
-            false => Err(error!("{name} changed while it was read")),
+        if Checksum::of(&bytes) == *hashed {
+            Ok(bytes)
+        } else {
+            Err(error!("{name} changed while it was read"))
         }
     }
 
@@ -201,7 +203,10 @@ impl FolderAudit {
         for name in self.summed().keys() {
             let is_known = name == manifest::FILE_NAME
                 || blobs.contains(name)
-                || (manifest.artifacts.iter()).any(|artifact| artifact.path == *name);
+                || manifest
+                    .artifacts
+                    .iter()
+                    .any(|artifact| artifact.path == *name);
             if !is_known && !self.has_fault(name) {
                 self.fault(
                     name,

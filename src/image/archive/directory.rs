@@ -1,4 +1,4 @@
-//! A local folder, read so that its owner, umask, times and hard links make no difference.
+//! A local directory, read so that its owner, umask, times and hard links make no difference.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -51,7 +51,7 @@ enum Listed {
 type FileFacts = Option<(Mode, bool, Checksum)>;
 
 /// What `choose` takes of a directory, and which of those entries other users may not read.
-pub fn read_folder(
+pub fn read_directory(
     root: &Path,
     choose: &mut Choose<'_>,
     store: &Store,
@@ -61,7 +61,7 @@ pub fn read_folder(
     let listing = list(root, choose, &mut private, store)
         .context(|| format!("cannot read {}", root.display()))?;
     let key = |listing| PreparedKey::new("Folder", listing);
-    // A folder that this cache has never seen is read only once.
+    // A directory that this cache has never seen is read only once.
     let seen = format!("folder {}", std::path::absolute(root)?.display());
     if store.recall(&seen).is_some() {
         let hash = |(path, listed): &(ImagePath, Listed)| match listed {
@@ -134,15 +134,15 @@ fn list(
 ) -> Result<Vec<(ImagePath, Listed)>> {
     let root = disk::through_links(root);
     let (mut listing, mut thinned) = (Vec::new(), BTreeSet::new());
-    let mut folders = vec![ImagePath::root()];
-    while let Some(folder) = folders.pop() {
-        let place = root.join(folder.relative());
+    let mut directories = vec![ImagePath::root()];
+    while let Some(directory) = directories.pop() {
+        let place = root.join(directory.relative());
         let cannot_list = |cause| disk::failure("list", &place, cause);
         for entry in fs::read_dir(&place).map_err(cannot_list)? {
             let entry = entry.map_err(cannot_list)?;
             let name = entry.file_name();
             let path = ImagePath::from_bytes(
-                &[folder.as_str().as_bytes(), b"/", name.as_bytes()].concat(),
+                &[directory.as_str().as_bytes(), b"/", name.as_bytes()].concat(),
             )?;
             let kind = entry.file_type().map_err(cannot_list)?;
             let choice = choose(&path, &entry.path(), kind.is_dir());
@@ -151,7 +151,7 @@ fn list(
                 continue;
             }
             if kind.is_dir() {
-                folders.push(path.clone());
+                directories.push(path.clone());
             }
             if matches!(choice, Choice::PassOver) {
                 continue;
