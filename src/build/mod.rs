@@ -1,4 +1,7 @@
 //! From a recipe to an output directory: locks, sources, checks, writers and bundles.
+//!
+//! `pipeline` runs a build's stages in order, and is what the commands call. It pins sources in a
+//! `lock`, reads and places each `source`, runs every `check`, and has `output` write the files.
 
 pub mod apt;
 pub mod bundle;

@@ -1,4 +1,6 @@
 //! Errors, digests, names and the other small types that every area uses.
+//!
+//! Nothing here imports from another area.
 
 pub mod allocator;
 pub mod arch;

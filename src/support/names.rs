@@ -18,10 +18,10 @@ macro_rules! text_type {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                match $is_valid(text) {
-                    true => Ok(Self(text.into())),
-                    false => Err(error!("`{text}` is not a valid {}", $what).hint($rule)),
+                if !$is_valid(text) {
+                    return Err(error!("`{text}` is not a valid {}", $what).hint($rule));
                 }
+                Ok(Self(text.into()))
             }
         }
 

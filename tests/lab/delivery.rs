@@ -9,9 +9,10 @@ const URL: &str = "https://127.0.0.1:8443/site";
 /// Builds version `version` of `demo` into `VERSION/demo`. `more` are further entries of `files`.
 fn build(project: &Project, version: &str, base: &str, more: &str) {
     project.write("version", version);
-    let prefix = match base.contains("talos") {
-        true => "/usr/local",
-        false => "/usr",
+    let prefix = if base.contains("talos") {
+        "/usr/local"
+    } else {
+        "/usr"
     };
     let recipe = format!(
         "

@@ -71,9 +71,10 @@ impl Suite {
 
     /// The path, in the project, of a file beside the `Release`.
     pub fn path(&self, name: &str) -> String {
-        match self.name.ends_with('/') {
-            true => format!("{}/{}{name}", self.folder, self.name),
-            false => format!("{}/dists/{}/{name}", self.folder, self.name),
+        if self.name.ends_with('/') {
+            format!("{}/{}{name}", self.folder, self.name)
+        } else {
+            format!("{}/dists/{}/{name}", self.folder, self.name)
         }
     }
 
@@ -91,9 +92,10 @@ impl Suite {
                 let (size, field, digest) = (deb.len(), self.digest, self.digest_of(deb));
                 index += &format!("{control}Filename: {path}\nSize: {size}\n{field}: {digest}\n\n");
             }
-            let folder = match self.name.ends_with('/') {
-                true => String::new(),
-                false => format!("main/binary-{arch}/"),
+            let folder = if self.name.ends_with('/') {
+                String::new()
+            } else {
+                format!("main/binary-{arch}/")
             };
             *indexes.entry(folder).or_insert_with(String::new) += &index;
         }
@@ -114,9 +116,10 @@ impl Suite {
                 self.digest_of(&bytes),
             );
             release += &format!(" {digest} {} {name}\n", bytes.len());
-            let place = match self.fields.contains("Acquire-By-Hash: yes") {
-                true => format!("{folder}by-hash/{}/{digest}", self.digest),
-                false => name,
+            let place = if self.fields.contains("Acquire-By-Hash: yes") {
+                format!("{folder}by-hash/{}/{digest}", self.digest)
+            } else {
+                name
             };
             project.write(&self.path(&place), bytes);
         }
