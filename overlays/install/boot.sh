@@ -79,9 +79,7 @@ take_back_additions() {
 	[ "${action-}" != remove ] || files=$files$newline$reload_link$newline$reload_unit
 	case $baking:$files in :*nodegraft-labels.service*) systemctl stop nodegraft-labels.service 2>/dev/null ;; esac
 	for file in $files; do
-		if ! stands "$file"; then
-			continue
-		elif ! can_change "$file"; then
+		if stands "$file" && ! can_change "$file"; then
 			say note "$file stays, since its directory is read-only"
 		elif [ "$file" = $sysext_link ] && [ -n "$foreign" ]; then
 			say note "$file stays, since the extension ${foreign%"$tab"*} needs it"

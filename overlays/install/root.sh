@@ -68,12 +68,20 @@ can_change() {
 	[ -w "$root$real/" ]
 }
 
-# make_directories_above PATH: notes the new ones, which go with the last extension.
-make_directories_above() (
+# missing_directories PATH: prints a row for `note_added` of each directory that the path lacks above it.
+missing_directories() (
 	resolve "${1%/*}"
-	above=$real created=''
-	until [ -e "$root$above/" ]; do created=${created}directory$tab$above$newline above=${above%/*}; done
-	[ -z "$created" ] || { mkdir -p "$root$real" && note_added "$created"; }
+	above=$real
+	until [ -e "$root$above/" ]; do
+		printf 'directory\t%s\n' "$above"
+		above=${above%/*}
+	done
+)
+
+# make_directories_above PATH: first notes the new ones, which go with the last extension.
+make_directories_above() (
+	missing=$(missing_directories "$1")
+	[ -z "$missing" ] || { note_added "$missing" && resolve "${1%/*}" && mkdir -p "$root$real"; }
 )
 
 draft_name='.#nodegraft-draft'
@@ -108,11 +116,11 @@ prune() {
 store=/var/lib/nodegraft
 
 # note_added TABLE: its keys are `file` and `directory`.
-note_added() {
-	make_directories_above $store/added && write_file $store/added "$(
-		{ read_file $store/added; printf '%s\n' "$1"; } | sort -u | sed '/^$/d'
-	)"
-}
+note_added() (
+	rows=$({ read_file $store/added; missing_directories $store; printf '%s\n' "$1"; } | sort -u)
+	resolve $store
+	mkdir -p "$root$real" && write_file $store/added "$(printf '%s\n' "$rows" | grep -vxF -e '' -e "directory$tab$real")"
+)
 
 # os_release KEY: reads the file as systemd does, without running it.
 os_release() {

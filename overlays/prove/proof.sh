@@ -67,13 +67,28 @@ probe_sandboxes() {
 	list_sandboxes | awk -F '\t' '$3 ~ /^nodegraft\/probe-/ { print $1 }'
 }
 
+# containerd cannot stop a gVisor sandbox that was created and failed to start. runsc's processes
+# have the sandbox's random ID as an argument, and its shim works in a directory of that name.
+kill_sandbox() (
+	[ ${#1} = 64 ] || exit 0
+	set +f
+	for arguments in /proc/[0-9]*/cmdline; do
+		process=${arguments%/cmdline}
+		directory=$(readlink "$process/cwd")
+		if [ "${directory##*/}" = "$1" ] || grep -qsxzF -e "$1" "$arguments"; then
+			kill -KILL "${process#/proc/}" 2>/dev/null
+		fi
+	done
+)
+
 # A running kubelet removes sandboxes that it does not know, so only one that stays is a failure.
 remove_sandbox() {
 	request=$(text 1 "$1")
 	for pause in 0 1 3; do
 		sleep $pause
-		call StopPodSandbox "$request" 120 && call RemovePodSandbox "$request" 120 && return
+		call StopPodSandbox "$request" 30 && call RemovePodSandbox "$request" 30 && return
 		is_among "$1" "$(probe_sandboxes)" || return 0
+		kill_sandbox "$1"
 	done
 	return 1
 }

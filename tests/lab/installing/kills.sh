@@ -63,7 +63,7 @@ files_below() { (cd "$1" && find . ! -type d -printf '%p %s %l\n' | sort); }
 # In a root that is being baked, every change of a file is a step, and the same command runs again.
 case_a_baked_root_survives_each_kill() {
   local programs='mv ln rm mkdir rmdir' steps='*' command step root=/var/tmp/root
-  mkdir -p /var/tmp/start/{etc,usr/bin}
+  mkdir -p /var/tmp/start/{etc,usr/bin,var/lib}
   cp /etc/os-release /var/tmp/start/etc/
   cp /usr/bin/systemd-sysext /var/tmp/start/usr/bin/
   for command in "install small 1" "install small 2" "remove small 2"; do
