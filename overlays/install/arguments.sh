@@ -1,10 +1,4 @@
 # The command line.
-check_names='blocks-drivers
-foreign-extension
-handler-conflict
-hides-mount
-lost-at-reboot
-shadows-base-file'
 
 usage() {
 	cat <<END

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use super::{Context, subject};
 use crate::deliver::transport::Part;
 use crate::node::{
-    Action, CHECKS, DriverSource, ExtensionStatus, Form, HandlerStatus, ManagedNode, Outcome,
-    Proof, RuntimeStatus, Status, Waivers, callbacks,
+    Action, DriverSource, ExtensionStatus, Form, HandlerStatus, ManagedNode, Outcome, Proof,
+    RuntimeStatus, Status, Waivers, callbacks,
 };
 use crate::remote::sign::PublicKey;
 use crate::support::error::Result;
 use crate::support::text;
+use crate::wiring::installer::CHECKS;
 use crate::wiring::runtime::driver_name;
 
 #[derive(clap::Args)]

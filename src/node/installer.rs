@@ -9,17 +9,7 @@ use super::{Action, Outcome};
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::progress::Progress;
 use crate::support::{disk, interrupt};
-use crate::wiring::installer::{self, ImageFacts, Reader};
-
-/// The installer's checks that `--allow` waives. `overlays/install/arguments.sh` has the same list.
-pub const CHECKS: [&str; 6] = [
-    "blocks-drivers",
-    "foreign-extension",
-    "handler-conflict",
-    "hides-mount",
-    "lost-at-reboot",
-    "shadows-base-file",
-];
+use crate::wiring::installer::{self, CHECKS, ImageFacts, Reader};
 
 /// What the installer has said, in lines of the form `@TAG TEXT`.
 #[derive(Default)]

@@ -24,7 +24,6 @@ mod systemd;
 pub use commands::{ManagedNode, Waivers};
 pub use cri::DriverSource;
 pub use installed::Form;
-pub use installer::CHECKS;
 pub use outcome::{Action, Outcome};
 pub use runtime::Proof;
 pub use status::{ExtensionStatus, HandlerStatus, RuntimeStatus, Status};

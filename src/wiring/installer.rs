@@ -8,6 +8,16 @@ use crate::support::names::LABEL_DOMAIN;
 use crate::support::text::shell_word;
 use crate::target::Host;
 
+/// The installer's checks that `--allow` waives.
+pub const CHECKS: [&str; 6] = [
+    "blocks-drivers",
+    "foreign-extension",
+    "handler-conflict",
+    "hides-mount",
+    "lost-at-reboot",
+    "shadows-base-file",
+];
+
 /// What kubeadm, kops, k3s, RKE2 and k0s write on a control plane alone.
 pub const CONTROL_PLANE_FILES: [&str; 6] = [
     "/etc/kubernetes/manifests/kube-apiserver.yaml",
@@ -131,6 +141,7 @@ fn constants() -> String {
     let [json_reader, protobuf_reader] = overlays!["install/json.awk", "prove/protobuf.awk"];
     let [flag_reader, taint_reader] = overlays!["provision/flags.awk", "provision/taints.awk"];
     assignments(&[
+        ("check_names", &CHECKS.join("\n")),
         ("runtime_units", &units.join("\n")),
         ("runtime_sockets", &sockets.join("\n")),
         ("control_plane_files", &CONTROL_PLANE_FILES.join("\n")),

@@ -5,6 +5,7 @@
 //! a recipe's containerd drop-ins, and [`installer`] assembles the script that changes a node.
 
 mod contents;
+pub mod cri;
 pub mod crio;
 pub mod dropin;
 mod files;

@@ -1,20 +1,17 @@
 //! A client of the container runtime's CRI. No call waits without end.
 
-mod messages;
 mod report;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use messages::{RuntimeConfigResponse, StatusRequest};
 use prost::Message;
-use prost::bytes::{Buf, BufMut};
 pub use report::{DriverSource, Report};
 use tonic::Status;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::{Channel, Endpoint};
 
 use crate::support::error::{Context, Result, error, optional};
+use crate::wiring::cri::{RuntimeConfigResponse, StatusRequest, Verbatim};
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(20);
 /// As kubelet has it; a full node's list of pods outgrows gRPC's default.
@@ -85,42 +82,5 @@ impl Cri {
         self.executor
             .block_on(async { tokio::time::timeout(timeout, exchange).await })
             .unwrap_or_else(|_| Err(Status::deadline_exceeded(too_late)))
-    }
-}
-
-/// Passes messages on as the bytes that they are.
-struct Verbatim;
-
-impl Codec for Verbatim {
-    type Encode = Vec<u8>;
-    type Decode = Vec<u8>;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Verbatim {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        out.put_slice(&message);
-        Ok(())
-    }
-}
-
-impl Decoder for Verbatim {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Vec<u8>>, Status> {
-        Ok(Some(message.copy_to_bytes(message.remaining()).to_vec()))
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::messages::{
+use crate::recipe::CgroupDriver;
+use crate::wiring::cri::{
     DRIVER_CGROUPFS, DRIVER_SYSTEMD, RuntimeConfigResponse, RuntimeFeatures,
     RuntimeHandlerFeatures, StatusResponse, VersionResponse,
 };
-use crate::recipe::CgroupDriver;
 
 const RUNC_TYPE: &str = "io.containerd.runc.v2";
 

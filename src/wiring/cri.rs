@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use prost::bytes::{Buf, BufMut};
+use tonic::Status;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 
 pub const DRIVER_SYSTEMD: i32 = 0;
 pub const DRIVER_CGROUPFS: i32 = 1;
@@ -65,4 +68,41 @@ pub struct RuntimeConfigResponse {
 pub struct LinuxRuntimeConfiguration {
     #[prost(int32, tag = "1")]
     pub cgroup_driver: i32,
+}
+
+/// Passes messages on as the bytes that they are.
+pub struct Verbatim;
+
+impl Codec for Verbatim {
+    type Encode = Vec<u8>;
+    type Decode = Vec<u8>;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Verbatim {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&message);
+        Ok(())
+    }
+}
+
+impl Decoder for Verbatim {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Vec<u8>>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining()).to_vec()))
+    }
 }
