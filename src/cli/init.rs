@@ -13,6 +13,13 @@ use crate::support::names::ExtensionName;
 use crate::target::runtimes::current_gvisor;
 use crate::target::{Packaging, Profile};
 
+const NO_SELINUX_LABELS: &str = "
+containerd:
+  # This distribution's containerd gives pods SELinux labels, which gVisor refuses.
+  # The setting holds for every pod on the node.
+  enable_selinux: false
+";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The extension's name; the recipe is written to NAME.yaml
@@ -113,12 +120,7 @@ fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
         Packaging::Talos => "",
     };
     let selinux = if profile.selinux_labels {
-        "
-    containerd:
-      # This distribution's containerd gives pods SELinux labels, which gVisor refuses.
-      # The setting holds for every pod on the node.
-      enable_selinux: false
-    "
+        NO_SELINUX_LABELS
     } else {
         ""
     };

@@ -2,14 +2,16 @@
 
 use std::sync::LazyLock;
 
+use globset::{GlobBuilder, GlobSet};
+
 use super::{Findings, Merged, hints};
-use crate::image::tree::{Origin, PathPattern};
+use crate::image::tree::{ImagePath, Origin};
 use crate::support::error::{Result, error};
 use crate::target::Packaging;
 
 /// Each lists the files of the whole node, and what the image's copy lacks is lost.
-static INDEXES: LazyLock<Vec<(PathPattern, &str)>> = LazyLock::new(|| {
-    patterns(&[
+static INDEXES: LazyLock<Table> = LazyLock::new(|| {
+    Table::new(&[
         ("/usr/lib/modules/*/modules.*", "kernel modules"),
         ("/usr/lib/udev/hwdb.bin", "hardware"),
         (
@@ -41,8 +43,8 @@ static INDEXES: LazyLock<Vec<(PathPattern, &str)>> = LazyLock::new(|| {
 });
 
 /// Every node has these, and its own programs work only with its own build of them.
-static CORE: LazyLock<Vec<(PathPattern, &str)>> = LazyLock::new(|| {
-    patterns(&[
+static CORE: LazyLock<Table> = LazyLock::new(|| {
+    Table::new(&[
         (
             "/usr/{lib,lib64,lib/*-linux-gnu}/{libc.so.6,libm.so.6,ld-linux*}",
             "C library",
@@ -59,14 +61,32 @@ static CORE: LazyLock<Vec<(PathPattern, &str)>> = LazyLock::new(|| {
     ])
 });
 
-fn patterns(table: &[(&str, &'static str)]) -> Vec<(PathPattern, &'static str)> {
-    let parse = |&(pattern, what): &(&str, _)| {
-        (
-            pattern.parse().expect("a test runs each built-in pattern"),
-            what,
-        )
-    };
-    table.iter().map(parse).collect()
+/// Globs, each with the name of what it matches. One search tries them all.
+struct Table {
+    globs: GlobSet,
+    names: Vec<&'static str>,
+}
+
+impl Table {
+    fn new(rows: &[(&str, &'static str)]) -> Self {
+        const TESTED: &str = "a test runs each built-in table";
+        let globs = rows.iter().map(|(glob, _)| {
+            let mut glob = GlobBuilder::new(glob);
+            glob.literal_separator(true)
+                .empty_alternates(true)
+                .build()
+                .expect(TESTED)
+        });
+        Self {
+            globs: GlobSet::new(globs).expect(TESTED),
+            names: rows.iter().map(|(_, name)| *name).collect(),
+        }
+    }
+
+    fn find(&self, path: &ImagePath) -> Option<&'static str> {
+        let first = *self.globs.matches(path.as_str()).first()?;
+        self.names.get(first).copied()
+    }
 }
 
 pub fn shadows_system_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
@@ -75,25 +95,17 @@ pub fn shadows_system_file(merged: &Merged<'_>, findings: &mut Findings) -> Resu
         return Ok(());
     }
     // Where the base's files are known, `shadows-base-file` compares the image's with them.
-    let core = if merged.blind_spot().is_some() {
-        &CORE[..]
-    } else {
-        &[]
-    };
+    let core = merged.blind_spot().map(|_| &*CORE);
     for (path, node) in merged.tree().iter() {
         if node.is_directory() || node.origin == Origin::Wiring {
             continue;
         }
-        let find = |table: &[(PathPattern, &'static str)]| {
-            let found = table.iter().find(|(pattern, _)| pattern.matches(path));
-            found.map(|(_, what)| *what)
-        };
         let origin = &node.origin;
-        let finding = if let Some(what) = find(&INDEXES) {
+        let finding = if let Some(what) = INDEXES.find(path) {
             error!(
                 "{path} of {origin} would hide the node's index of {what}, and all that it lists"
             )
-        } else if let Some(what) = find(core) {
+        } else if let Some(what) = core.and_then(|core| core.find(path)) {
             error!(
                 "{path} of {origin} would hide the node's own {what}, which its programs rely on"
             )

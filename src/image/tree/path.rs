@@ -8,6 +8,8 @@ use std::sync::Arc;
 use crate::support::error::{Error, Result, error};
 use crate::support::text::serde_as_text;
 
+/// As an array, the separator is found by a plain loop, which beats `memchr` on texts as short as names.
+const SLASH: [char; 1] = ['/'];
 /// Linux's `NAME_MAX`.
 const MAX_NAME: usize = 255;
 /// Linux's `PATH_MAX`, less the closing NUL.
@@ -56,11 +58,11 @@ impl ImagePath {
 
     /// The last part; empty for the root.
     pub fn name(&self) -> &str {
-        self.0.rsplit_once('/').map_or("", |(_, name)| name)
+        self.0.rsplit_once(SLASH).map_or("", |(_, name)| name)
     }
 
     pub fn parent(&self) -> Option<Self> {
-        match self.0.rsplit_once('/')? {
+        match self.0.rsplit_once(SLASH)? {
             (_, "") => None,
             ("", _) => Some(Self::root()),
             (parent, _) => Some(Self(parent.into())),
@@ -73,7 +75,7 @@ impl ImagePath {
     }
 
     pub fn parts(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.0.split('/').filter(|part| !part.is_empty())
+        self.0.split(SLASH).filter(|part| !part.is_empty())
     }
 
     pub fn join(&self, relative: &str) -> Result<Self> {
@@ -117,11 +119,11 @@ impl FromStr for ImagePath {
 fn append(start: &str, text: &str) -> Result<ImagePath, String> {
     let mut path = String::with_capacity(start.len() + text.len() + 1);
     path.push_str(start);
-    for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
+    for part in text.split(SLASH).filter(|part| !matches!(*part, "" | ".")) {
         if part == ".." {
             return Err("has a `..`, which could leave the image".to_owned());
         }
-        if part.contains('\0') {
+        if part.bytes().any(|byte| byte == 0) {
             return Err("has a NUL character".to_owned());
         }
         if part.len() > MAX_NAME {
