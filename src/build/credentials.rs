@@ -13,38 +13,43 @@ pub struct Credential {
     pub at: Location,
     /// Otherwise only the name of a variable or an argument suggests it.
     pub is_certain: bool,
+    /// The manifest records the settings of a handler, so they cannot be kept private.
+    pub is_in_manifest: bool,
 }
 
 pub fn find(recipe: &Recipe) -> Vec<Credential> {
     let mut found = Vec::new();
-    let mut judge = |name: String, value: &Value, at: &Location, is_login: bool| {
-        let is_certain = has_text(value, &|text| {
-            has_credential(text) || (is_login && !text.is_empty())
-        });
-        if is_certain || has_text(value, &has_secret_assignment) {
-            let at = at.clone();
-            found.push(Credential {
-                name,
-                at,
-                is_certain,
+    let mut judge =
+        |name: String, value: &Value, at: &Location, dropin: Option<&ContainerdSetting>| {
+            let is_login = dropin.is_some_and(is_login);
+            let is_certain = has_text(value, &|text| {
+                has_credential(text) || (is_login && !text.is_empty())
             });
-        }
-    };
+            if is_certain || has_text(value, &has_secret_assignment) {
+                let at = at.clone();
+                found.push(Credential {
+                    name,
+                    at,
+                    is_certain,
+                    is_in_manifest: dropin.is_none(),
+                });
+            }
+        };
     // `unreadable-dropin` reports a drop-in that cannot be read.
     for setting in dropin::read_all(recipe).unwrap_or_default().settings {
         judge(
             setting.dotted(),
             &setting.value,
             &setting.at,
-            is_login(&setting),
+            Some(&setting),
         );
     }
     for handler in &recipe.handlers {
         for (key, value) in handler.options.iter().chain(&handler.containerd) {
-            judge(key.clone(), &value.value, &value.at, false);
+            judge(key.clone(), &value.value, &value.at, None);
         }
         for (flag, value) in &handler.flags {
-            judge(flag.clone(), &value.value.as_str().into(), &value.at, false);
+            judge(flag.clone(), &value.value.as_str().into(), &value.at, None);
         }
     }
     found

@@ -5,29 +5,37 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::extension::own_files;
+use crate::extension::sums::SUMS_FILE;
 use crate::image::store;
 use crate::support::digest::Sha256;
 use crate::support::{disk, text};
 
 /// No extension's name has a dot, so this name is free beside their directories.
 pub const CLUSTER_CLASSES: &str = "runtimeclasses.yaml";
+const SUMS_LIMIT: u64 = 16 << 20;
 const CLASSES_LIMIT: u64 = 16 << 20;
 
-/// Whether the path is an output, a part of a cache, a lock, a bundle or an unfinished one of those.
+/// Whether the path is an output, a published directory, a part of a cache, a lock, a bundle or an unfinished one of those.
 pub fn is_ours(path: &Path, is_directory: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.ends_with(disk::PARTIAL) || store::is_part_of_cache(path) {
         return true;
     }
     if is_directory {
-        return own_files::is_output(path);
+        return own_files::is_output(path) || is_published(path);
     }
-    // Going by the name first saves opening every file of a large directory.
-    match name.rsplit_once('.') {
-        Some((_, "lock")) => is_lock(path),
-        Some((_, "bundle" | "tar")) => is_bundle(path),
-        _ => name == CLUSTER_CLASSES && is_cluster_classes(path),
-    }
+    // Going by the name and the size first saves opening every file of a large directory.
+    let has_whole_tar_blocks = || path.metadata().is_ok_and(|found| found.len() % 512 == 0);
+    (name.ends_with(".lock") && is_lock(path))
+        || (name == CLUSTER_CLASSES && is_cluster_classes(path))
+        || (has_whole_tar_blocks() && is_bundle(path))
+}
+
+/// Every version in a published directory has a file of node labels, which its sums list.
+fn is_published(directory: &Path) -> bool {
+    let sums = open_regular(&directory.join(SUMS_FILE)).map(|file| file.take(SUMS_LIMIT));
+    let text = sums.and_then(|sums| std::io::read_to_string(sums).ok());
+    text.is_some_and(|text| text.lines().any(|line| line.ends_with(".node-labels")))
 }
 
 /// Opening a pipe would wait for a writer.

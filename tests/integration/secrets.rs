@@ -48,7 +48,7 @@ fn a_whole_directory_gives_no_history_output_cache_lock_bundle_or_key() {
     project.replace("demo.yaml", "path: .,", "path: ., exclude: [sign.key],");
     fs::create_dir(project.path("output")).unwrap();
     project.build(&["--key", "sign.key"]).succeeds();
-    let expected = ["demo.yaml", "tool", "vendor/lib"].map(|name| format!("/usr/lib/demo/{name}"));
+    let expected = ["tool", "vendor/lib"].map(|name| format!("/usr/lib/demo/{name}"));
     assert_eq!(project.image().payload(), expected);
 
     // What these commands leave behind changes no byte of the next image.
@@ -59,6 +59,18 @@ fn a_whole_directory_gives_no_history_output_cache_lock_bundle_or_key() {
     assert!(
         !holds(&project, "all.bundle", PASSWORD) && !holds(&project, "all.bundle", "PRIVATE KEY")
     );
+    for command in [
+        &["bundle", "demo.yaml", "-o", "air.gap"][..],
+        &[
+            "publish",
+            "output/demo",
+            "site",
+            "--url",
+            "https://example.org/site",
+        ],
+    ] {
+        project.run(command).succeeds();
+    }
     project
         .build(&["-o", "deep/er", "--cache-dir", ".cache/nodegraft"])
         .succeeds();
@@ -103,7 +115,14 @@ fn history_is_taken_only_by_a_from_that_spells_it_out() {
 fn a_secret_file_that_is_asked_for_is_private_wherever_it_goes() {
     let (_, key) = with_key();
     let login = r#"{"auths": {"example.org": {"auth": "bWU6cHc="}}}"#.to_owned();
-    for (secret, check) in [(key, "private-key"), (login, "credentials-in-image")] {
+    let logins = [
+        &login,
+        "[host.'https://m'.header]\nAuthorization = 'Basic bWU6cHc='",
+        "machine example.org\n  login me\n  password pw\n",
+        "https://me:pw@example.org\n",
+    ];
+    let logins = logins.map(|login| (login.to_owned(), "credentials-in-image"));
+    for (secret, check) in logins.into_iter().chain([(key, "private-key")]) {
         let project = Project::new();
         project.write("a/secret", &secret);
         let source = |rule| format!("sources: {{a: {{path: a, files: [{{{rule}to: /usr/x/}}]}}}}");
@@ -180,6 +199,7 @@ fn what_was_private_is_refused_until_it_has_a_mode() {
         build(&format!("{source}, modes: {{'/usr/x/**': '0644'}}")).succeeds();
         build(&source.replace("{to:", "{mode: '0644', to:")).succeeds();
         build(&format!("{source}, {modes}")).succeeds();
+        assert_private(&project, &files_in(&project, "output"));
         let listing = project
             .run(&["inspect", "output/demo", "--files", "--json"])
             .succeeds()
@@ -239,11 +259,47 @@ fn a_registrys_password_is_refused_and_once_waived_every_copy_is_private() {
     for folder in ["output", "again", "pulled"] {
         assert_private(&project, &files_in(&project, folder));
     }
+    let publish = [
+        "publish",
+        "output/demo",
+        "site",
+        "--url",
+        "https://example.org/site",
+    ];
+    project
+        .run(&publish)
+        .succeeds()
+        .says(&["readable by you alone"]);
+    let mut published = files_in(&project, "site");
+    published.retain(|name| name != "site/SHA256SUMS");
+    assert_private(&project, &published);
     for cache in ["cache", "cold"] {
         let mut entries = files_in(&project, cache);
         entries.retain(|name| holds(&project, name, PASSWORD));
         assert_private(&project, &entries);
     }
+}
+
+#[test]
+fn a_whole_directory_gives_no_drop_in_that_has_a_password() {
+    let dropin = format!("{CRI}\nregistry.configs.a.auth.password = '{PASSWORD}'");
+    let project = with_dropin(
+        &dropin,
+        &format!("{WHOLE_DIRECTORY}\nallow: [credentials-in-image]"),
+    );
+    project.write("tool", "").build(&[]).succeeds();
+    assert_eq!(project.image().payload(), ["/usr/lib/demo/tool"]);
+}
+
+#[test]
+fn a_password_in_a_handler_cannot_be_waived() {
+    let project = Project::new();
+    project.recipe(&format!(
+        "handlers: {{a: {{type: runc, containerd: {{pod_annotations: ['https://u:{PASSWORD}@h']}}}}}}
+allow: [credentials-in-image]"
+    ));
+    let ended = project.build(&["--json"]).fails(&["no waiver covers"]);
+    assert!(!ended.stdout.contains(PASSWORD) && !ended.stderr.contains(PASSWORD));
 }
 
 #[test]
@@ -324,7 +380,8 @@ fn everything_that_is_written_honours_the_umask() {
         let project = Project::new();
         let script = format!(
             "set -e; umask {umask:o}; \"$0\" init new; \"$0\" bundle demo.yaml -o all.bundle
-            \"$0\" build demo.yaml other.yaml"
+            \"$0\" build demo.yaml other.yaml
+            \"$0\" publish output/demo site --url https://example.org/site"
         );
         project.recipe("handlers: {a: {type: runc}}");
         project.write(

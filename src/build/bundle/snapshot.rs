@@ -133,6 +133,7 @@ fn recorded<'a, T>(answers: &'a BTreeMap<ImagePath, T>, path: &ImagePath) -> Res
     answers.get(path).ok_or_else(|| {
         error!("the bundle does not say what the base has at {path}")
             .hint("make the bundle again with this version of nodegraft")
+            .not_found()
     })
 }
 

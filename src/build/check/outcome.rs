@@ -240,6 +240,11 @@ impl Findings {
         self.add_as(Severity::Warning, Some(path), finding);
     }
 
+    /// Records a fault that the recipe cannot waive.
+    pub fn add_despite_waivers(&mut self, finding: Error) {
+        self.record(Status::Failed, None, finding);
+    }
+
     pub(super) fn add_as(&mut self, severity: Severity, path: Option<&ImagePath>, error: Error) {
         let covers = |waiver: &Waiver| match &waiver.paths {
             Some(paths) => path.is_some_and(|path| paths.covers(path)),
@@ -250,6 +255,10 @@ impl Findings {
             Severity::Error => Status::Failed,
             Severity::Warning => Status::Warned,
         };
+        self.record(status, path, error);
+    }
+
+    fn record(&mut self, status: Status, path: Option<&ImagePath>, error: Error) {
         let count = self.counts.entry(status).or_default();
         *count += 1;
         if *count <= SHOWN {

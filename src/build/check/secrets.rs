@@ -37,7 +37,7 @@ pub fn private_key(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
 }
 
 pub fn credentials_in_image(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
-    find_secret_files(SecretKind::RegistryLogin, merged, findings);
+    find_secret_files(SecretKind::Login, merged, findings);
     credentials_in_settings(&merged.subject(), findings)
 }
 
@@ -49,12 +49,16 @@ pub fn credentials_in_settings(subject: &Subject<'_>, findings: &mut Findings) -
             let name = &credential.name;
             error!("`{name}` {verdict}, which everyone who gets the image could read")
                 .at(&credential.at)
-                .hint(HINT)
         };
-        if credential.is_certain {
-            findings.add(finding("holds a credential"));
+        if !credential.is_certain {
+            findings.warn(finding("seems to hold a password or a token").hint(HINT));
+        } else if credential.is_in_manifest {
+            findings.add_despite_waivers(finding("holds a credential").hint(
+                "no waiver covers a handler's settings, which the manifest records; \
+                 move it to a drop-in, or to a file of mode 0600 that the setting names",
+            ));
         } else {
-            findings.warn(finding("seems to hold a password or a token"));
+            findings.add(finding("holds a credential").hint(HINT));
         }
     }
     Ok(())

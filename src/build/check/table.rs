@@ -345,7 +345,7 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "credentials-in-image",
         severity: Error,
-        description: "A drop-in, a handler or a file that no `from` names holds a registry's login, or \
+        description: "A drop-in, a handler or a file that no `from` names holds a login, or \
             a setting has an address with a password. A variable that is only named like a password \
             is a warning. Once this is waived, the outputs are [private](secrets.md).",
         run: Run::Preview(

@@ -67,7 +67,7 @@ fn assemble(
         .iter()
         .any(|held| !held.sensitive.secrets.is_empty());
     let manifest = Manifest {
-        holds_secrets: has_credentials || has_secret_files,
+        holds_secrets: has_credentials || has_secret_files || keeps_a_file_for_root(recipe),
         ..describe(recipe, base, epoch, sources, handlers)
     };
     wiring::add(&mut tree, recipe, base, &manifest)?;
@@ -104,7 +104,21 @@ fn assemble(
     ))
 }
 
-/// A handler's settings are also in the image's manifest and in runsc's files, which all may read otherwise.
+/// A mode such as 0600 says that the file is a secret, whatever its form. The source's own modes do not
+/// count, because they differ between checkouts.
+fn keeps_a_file_for_root(recipe: &Recipe) -> bool {
+    let mut definitions = recipe
+        .sources
+        .iter()
+        .flat_map(|source| source.definitions.values());
+    definitions.any(|definition| {
+        let of_rules = definition.files.iter().filter_map(|rule| rule.mode);
+        let mut modes = of_rules.chain(definition.modes.iter().map(|(_, mode)| *mode));
+        modes.any(|mode| mode == mode.for_owner_only())
+    })
+}
+
+/// Closes any file of the wiring into which a setting with a credential has been copied.
 fn close_wiring_with_credentials(tree: &mut Tree) -> Result<()> {
     let mut closed = Vec::new();
     for (path, node) in tree

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Resolution, Session};
 use crate::build::check::{self, Outcome, Subject};
+use crate::build::credentials;
 use crate::build::source::{Pinned, SourceContext};
 use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
@@ -61,10 +62,19 @@ impl Plan {
             .copied()
             .filter(|one| arch.is_empty() || arch.contains(one))
             .collect();
-        let own_paths = match &pins {
-            Pins::Lock(path) => vec![disk::through_links(path)],
-            Pins::Settled(_) => Vec::new(),
-        };
+        // A recipe may hold the password of a source, and its comments must not change the image.
+        let mut own_paths = recipe.files.clone();
+        if !credentials::find(&recipe).is_empty() {
+            let dropins = recipe.containerd.dropins.iter();
+            own_paths.extend(dropins.map(|dropin| dropin.resolved.clone()));
+        }
+        if let Pins::Lock(path) = &pins {
+            own_paths.push(path.clone());
+        }
+        let own_paths = own_paths
+            .iter()
+            .map(|path| disk::through_links(path))
+            .collect();
         Ok(Self {
             recipe,
             bases,

@@ -32,7 +32,7 @@ pub fn reaches_into(rule: &FileRule, top: &ImagePath) -> bool {
 }
 
 /// Whether the entry at `place` in a local directory is kept from rules that do not spell it out.
-/// `own_paths` are the places that this command writes to.
+/// `own_paths` are the recipe's own files, and the places that this command writes to.
 pub fn is_set_aside(
     path: &ImagePath,
     place: &Path,

@@ -21,7 +21,7 @@ pub struct SourceContext<'a> {
     pub recipe: &'a Recipe,
     pub arch: Arch,
     pub base: &'a Base,
-    /// The real places that this command writes to, which no source takes in bulk.
+    /// The recipe's own files and the places that this command writes to, which no source takes in bulk.
     pub own_paths: &'a [PathBuf],
     pub fetcher: &'a Fetcher<'a>,
     pub registry: &'a registry::Client<'a>,

@@ -144,7 +144,7 @@ pub fn publish(
     let has_same_sums = directory.read(SUMS_FILE)?.as_ref() == Some(&sums);
     let has_changes = !needed.is_empty() || signature.is_some() || !has_same_sums;
     if has_changes {
-        let staged = StagedFiles::new(destination)?;
+        let staged = StagedFiles::new(destination, disk::Readers::of(holds_secrets))?;
         for file in needed {
             file.stage(&staged, progress)?;
         }

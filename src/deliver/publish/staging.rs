@@ -5,13 +5,13 @@
 //! deletes the hidden directory.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::sums::{self, SIGNATURE_FILE};
 use crate::extension::sums::SUMS_FILE;
 use crate::support::digest::{Checksum, Sha256};
-use crate::support::disk;
+use crate::support::disk::{self, Readers};
 use crate::support::error::{Error, Result, error, optional};
 use crate::support::progress::Progress;
 
@@ -19,31 +19,42 @@ use crate::support::progress::Progress;
 pub struct StagedFiles<'a> {
     directory: &'a Path,
     staging: PathBuf,
+    readers: Readers,
     is_complete: bool,
 }
 
 impl<'a> StagedFiles<'a> {
-    pub fn new(directory: &'a Path) -> Result<Self> {
+    pub fn new(directory: &'a Path, readers: Readers) -> Result<Self> {
         let staging = staging_path(directory);
         disk::create_dir_all(&staging)?;
         Ok(Self {
             directory,
             staging,
+            readers,
             is_complete: false,
         })
     }
 
     pub fn add(&self, name: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        disk::replace_with(&self.staging.join(name), 0o644, fill)
+        disk::replace_with(&self.staging.join(name), self.readers.file_mode(), fill)
+    }
+
+    /// The sums and their signature serve every extension in the directory, and hold no secret.
+    fn add_shared(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.staging.join(name);
+        disk::replace_with(&path, Readers::Usual.file_mode(), |file| {
+            file.write_all(bytes)
+                .map_err(|cause| disk::failure("write", &path, cause))
+        })
     }
 
     /// Puts the files in place, and deletes those that the new sums no longer list.
     pub fn commit(mut self, sums: &[u8], signature: Option<&[u8]>) -> Result<()> {
         if let Some(signature) = signature {
-            disk::replace(&self.staging.join(SIGNATURE_FILE), signature)?;
+            self.add_shared(SIGNATURE_FILE, signature)?;
         }
         flush(&self.staging)?;
-        disk::replace(&self.staging.join(SUMS_FILE), sums)?;
+        self.add_shared(SUMS_FILE, sums)?;
         self.is_complete = true;
         flush(&self.staging)?;
         move_into_place(self.directory)

@@ -16,7 +16,7 @@ pub fn report(
     if holds_secrets {
         progress.warn(
             &error!("{title} holds a file for root alone, such as a registry's password, which anyone who fetches the image can read")
-                .hint("serve the directory to your nodes only"),
+                .hint("its files are readable by you alone: let the web server read them, and serve them to your nodes only"),
         );
     }
     if let Some(warning) = verity_warning(delivery) {

@@ -71,8 +71,9 @@ pub fn walk_whole(input: impl Read, visit: &mut Visitor<'_>) -> Result<()> {
     walker.walk(visit)?;
     if walker.zero_blocks == 0 {
         return Err(
-            error!("the tar archive has no end marker, so it may be cut short")
-                .hint("get or make it again; if it is complete, give the source its `sha256`"),
+            error!("the tar archive has no end marker, so it may be cut short").hint(
+                "get or make it again; if it is complete, name it as a source, with its `sha256`",
+            ),
         );
     }
     Ok(())

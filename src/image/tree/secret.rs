@@ -1,4 +1,4 @@
-//! Recognizes files that hold a private key or a registry's login.
+//! Recognizes files that hold a private key or a login.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,7 +12,7 @@ use super::ImagePath;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum SecretKind {
     PrivateKey,
-    RegistryLogin,
+    Login,
 }
 
 /// A file with a secret that a source has put into the image.
@@ -42,7 +42,8 @@ impl SecretKind {
         if has_pem_key(bytes) || is_der_key(bytes) || is_openpgp_key(bytes) {
             return Some(Self::PrivateKey);
         }
-        has_registry_login(bytes).then_some(Self::RegistryLogin)
+        (has_registry_login(bytes) || has_authorization_header(bytes) || is_login_file(bytes))
+            .then_some(Self::Login)
     }
 }
 
@@ -50,7 +51,7 @@ impl fmt::Display for SecretKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::PrivateKey => "a private key",
-            Self::RegistryLogin => "a registry's login",
+            Self::Login => "a login",
         })
     }
 }
@@ -110,6 +111,40 @@ fn has_registry_login(bytes: &[u8]) -> bool {
             .into_iter()
             .any(is_set)
     })
+}
+
+/// Whether the file is a containerd `hosts.toml` that sends a host an `Authorization` header.
+fn has_authorization_header(bytes: &[u8]) -> bool {
+    if memmem::find(bytes, b"header").is_none() || memmem::find(bytes, b"[host").is_none() {
+        return false;
+    }
+    let config: toml::Table = toml::from_slice(bytes).unwrap_or_default();
+    let hosts = config.get("host").and_then(toml::Value::as_table);
+    let hosts = hosts
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, host)| host.as_table());
+    let mut headers = hosts
+        .chain([&config])
+        .filter_map(|host| host.get("header")?.as_table());
+    headers.any(|header| {
+        header
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case("authorization"))
+    })
+}
+
+/// Whether the file is a `.netrc` or a `.git-credentials`, going by its first entry.
+fn is_login_file(bytes: &[u8]) -> bool {
+    if !bytes.starts_with(b"machine ") && !bytes.starts_with(b"http") {
+        return false;
+    }
+    let text = String::from_utf8_lossy(bytes);
+    match Vec::from_iter(text.split_whitespace().take(6))[..] {
+        ["machine", _, "login", _, "password", _] | ["machine", _, "password", _, ..] => true,
+        [address, ..] => url::Url::parse(address).is_ok_and(|url| url.password().is_some()),
+        [] => false,
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! The image has the links and the files that dpkg would leave.
 
+use std::io::Read;
+
 use testkit::apt_repository::Suite;
-use testkit::{Item, deb};
+use testkit::{Item, deb, sha256};
 
 use super::Fixture;
 
@@ -107,6 +109,40 @@ fn an_alternative_that_the_node_has_chosen_stays_the_nodes() {
         base.recipe_with_suites("distro: any", "one", "apt: [gawk]"),
         &[],
     );
+}
+
+/// Release 0.1.0 made no links, so its bundles do not say what the base has at their paths.
+#[test]
+fn a_bundle_that_did_not_record_a_links_place_builds_without_the_link() {
+    let base = with_alternatives();
+    base.want("[netcat-openbsd]");
+    let project = &base.project;
+    project
+        .run(&["bundle", "demo.yaml", "-o", "new.tar"])
+        .succeeds();
+    let bundle = project.bytes("new.tar");
+    let mut members = Vec::new();
+    for member in tar::Archive::new(&bundle[..]).entries().unwrap() {
+        let (mut member, mut bytes) = (member.unwrap(), Vec::new());
+        member.read_to_end(&mut bytes).unwrap();
+        members.push((member.path().unwrap().display().to_string(), bytes));
+    }
+    let [(_, sums), (_, index), ..] = &mut members[..] else {
+        panic!("a bundle starts with its sums and its index");
+    };
+    let mut older: serde_json::Value = serde_json::from_slice(index).unwrap();
+    let entries = older["recipes"][0]["bases"]["amd64"]["entries"].as_object_mut();
+    assert!(entries.unwrap().remove("/usr/bin/nc").is_some());
+    let older = older.to_string();
+    *sums = String::from_utf8_lossy(sums)
+        .replace(&sha256(&index), &sha256(&older))
+        .into();
+    *index = older.into();
+    let items = members.iter().map(|(name, bytes)| Item::file(name, bytes));
+    project.write("old.tar", testkit::tar(&Vec::from_iter(items)));
+
+    project.run(&["build", "--bundle", "old.tar"]).succeeds();
+    assert_eq!(project.image().payload(), ["/usr/bin/nc.openbsd"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::layout::{Layout, under_usr};
 use super::script::{Alternative, Link, Unreadable};
 use crate::image::store::{PreparedEntry, PreparedKind};
 use crate::image::tree::{Entry, ImagePath, LinkTarget, Mode};
-use crate::support::error::Result;
+use crate::support::error::{Result, optional};
 use crate::target::Base;
 
 /// The alternatives that essential packages provide, so that every node has made its own choice.
@@ -88,7 +88,11 @@ fn unranked<'o, 'a>(offers: &'o [Offer<'a>]) -> Option<&'o Offer<'a>> {
 }
 
 fn has_target(link: &Link, layout: &Layout<'_>, base: &Base) -> Result<bool> {
-    Ok(layout.has(&link.target)? || entry_of_base(&link.target, base)? != Entry::Absent)
+    if layout.has(&link.target)? {
+        return Ok(true);
+    }
+    let entry = optional(entry_of_base(&link.target, base))?;
+    Ok(entry.is_some_and(|entry| entry != Entry::Absent))
 }
 
 /// The node's choice is its own configuration. Which `iptables` it runs, for one, must not change.
@@ -96,10 +100,14 @@ fn is_chosen_by_node(alternative: &Alternative, base: &Base) -> Result<bool> {
     if base.root.is_none() {
         return Ok(ON_EVERY_NODE.contains(&&*alternative.name));
     }
-    Ok(match entry_of_base(&alternative.link.path, base)? {
-        Entry::Symlink(target) => target.as_str().contains("/etc/alternatives/"),
-        _ => false,
-    })
+    Ok(
+        match optional(entry_of_base(&alternative.link.path, base))? {
+            Some(Entry::Symlink(target)) => target.as_str().contains("/etc/alternatives/"),
+            Some(_) => false,
+            // A bundle of release 0.1.0 did not record the path, and its image has no such link.
+            None => true,
+        },
+    )
 }
 
 fn entry_of_base(path: &ImagePath, base: &Base) -> Result<Entry> {
