@@ -11,7 +11,7 @@ use testkit::generated::{Shape, prepare};
 use testkit::{Project, nodegraft, noise};
 
 /// With the keys `rsa`, `ec` and `stranger`, and their certificates.
-fn project_with_keys() -> Project {
+pub fn project_with_keys() -> Project {
     let project = Project::new();
     let script = "
         make() { openssl req -x509 -nodes -subj /CN=$1 -keyout $1.key -out $1.crt -newkey ${@:2}; }
@@ -106,7 +106,7 @@ fn veritysetup_and_openssl_accept_the_tree_and_the_signature() {
 }
 
 /// Images for `images/verity.sh`, in `/job/images`. The node trusts `rsa` and `ec`.
-fn job_with_images(project: &Project, scripts: &[&str]) -> Job {
+pub fn job_with_images(project: &Project, scripts: &[&str]) -> Job {
     let mut job = Job::new(&scripts.concat());
     for (name, sysext, key) in [
         ("plain", "", None),
@@ -183,7 +183,7 @@ fn with_trees(mut job: Job) -> Job {
     job.file("list.py", include_str!("images/list.py"))
 }
 
-const VERITY: &str = include_str!("images/verity.sh");
+pub const VERITY: &str = include_str!("images/verity.sh");
 
 /// The manual's first block in this language.
 fn from_the_manual(language: &str) -> &'static str {
@@ -223,11 +223,4 @@ fn a_node_that_demands_signatures_runs_gvisor_from_erofs() {
         )
         .nodegraft()
         .passes_on(Tier::Vm, Suite::Trixie);
-}
-
-#[test]
-fn the_oldest_and_the_newest_systemd_verify_images_too() {
-    let job = job_with_images(&project_with_keys(), &[VERITY]);
-    job.passes_on(Tier::Vm, Suite::Bookworm);
-    job.passes_on(Tier::Vm, Suite::Forky);
 }

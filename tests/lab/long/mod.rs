@@ -4,4 +4,5 @@ mod installing;
 mod packages;
 mod publishing;
 mod pushes;
+mod verity;
 mod wiring;
