@@ -87,6 +87,7 @@ fn a_kill_at_any_point_leaves_one_whole_version_and_the_next_run_clears_up() {
     let new = scene.built("2");
     let duration = started.elapsed();
     let old = scene.built("1");
+    let mut was_cut_short = false;
     for step in 0..=STEPS {
         std::fs::remove_dir_all(scene.project.path("cache")).unwrap();
         scene.choose("2");
@@ -96,7 +97,9 @@ fn a_kill_at_any_point_leaves_one_whole_version_and_the_next_run_clears_up() {
             _ => std::thread::sleep(duration * step / STEPS),
         }
         child.kill().unwrap();
-        child.wait().unwrap();
+        let was_killed = child.wait().unwrap().signal() == Some(Signal::KILL.as_raw());
+        // The first kill comes before the build has done anything.
+        was_cut_short |= was_killed && step > 0;
         let (output, lock) = scene.state();
         assert!(
             output == old.0 || output == new.0,
@@ -107,6 +110,7 @@ fn a_kill_at_any_point_leaves_one_whole_version_and_the_next_run_clears_up() {
         assert_eq!(scene.litter(), [""; 0], "step {step}");
         scene.built("1");
     }
+    assert!(was_cut_short, "every build ended before its kill");
 }
 
 #[test]

@@ -75,6 +75,8 @@ fn an_unpinned_download_needs_consent_and_is_then_held_to_the_lock() {
     project
         .build(&["--cache-dir", "empty"])
         .fails(&[&sha256(body())]);
+    // Only a repeated request gets the changed bytes.
+    assert!(server.requests().len() > 1);
 }
 
 #[test]
@@ -151,6 +153,7 @@ fn an_error_page_is_recognised_and_never_pinned() {
         project.text("demo.yaml") + "allow: [unpinned-source]\n",
     );
     project.build(&[]).fails(&["web page"]);
+    assert!(!project.path("demo.lock").exists());
 }
 
 #[test]

@@ -138,6 +138,7 @@ fn the_same_inputs_give_the_same_bytes_and_only_the_epoch_is_a_time() {
 #[test]
 fn a_rebuild_replaces_its_own_folder_whole_and_no_other() {
     let (project, _) = built();
+    assert!(project.path("output/demo/oci").exists());
     project
         .recipe(&format!("{RECIPE}outputs: {{sysext: {{}}}}"))
         .build(&["--offline"])

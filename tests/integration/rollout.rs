@@ -326,5 +326,6 @@ fn a_refused_push_publishes_nothing() {
     registry.misbehave(|request| (request.method == "POST").then(|| refusal(403, "read-only")));
     let flags = ["--image", &registry.reference("demo"), "--push-image"];
     publish(&project, &flags).fails(&["cannot push"]);
+    registry.assert_misbehaved();
     assert!(!project.path(INSTALL).exists());
 }

@@ -1,5 +1,6 @@
 //! Runs that are killed, and runs that meet.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -21,6 +22,7 @@ fn with_two_large_versions() -> Project {
 #[test]
 fn a_kill_at_any_point_is_settled_by_the_next_run() {
     const KILLS: u32 = 6;
+    let mut was_cut_short = false;
     for form in FORMS {
         let project = with_two_large_versions();
         let images =
@@ -48,7 +50,7 @@ fn a_kill_at_any_point_is_settled_by_the_next_run() {
                     .unwrap();
                 std::thread::sleep(*duration * kill / KILLS);
                 child.kill().unwrap();
-                child.wait().unwrap();
+                was_cut_short |= child.wait().unwrap().signal() == Some(9);
                 if let Ok(image) = fs::read(project.path(IMAGE)) {
                     assert!(images.contains(&image));
                 }
@@ -61,6 +63,7 @@ fn a_kill_at_any_point_is_settled_by_the_next_run() {
             }
         }
     }
+    assert!(was_cut_short, "every run ended before its kill");
 }
 
 #[test]

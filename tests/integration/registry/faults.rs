@@ -68,6 +68,7 @@ fn a_forgotten_upload_starts_again() {
     let setup = Setup::new();
     spoil(&setup, "PUT", 1, refusal(404, "blob upload unknown"));
     setup.round_trip();
+    setup.registry.assert_misbehaved();
 }
 
 #[test]
@@ -97,12 +98,18 @@ fn a_registry_may_deny_what_it_lacks_and_refuse_mounts() {
     setup
         .push_to(&setup.registry.reference("other/demo:1"))
         .succeeds();
+    setup.registry.take_requests();
     setup.registry.misbehave(|request| match &*request.method {
         "HEAD" if request.path.contains("/blobs/") => Some(Reply::status(403)),
         "POST" if request.path.contains("mount=") => Some(Reply::status(400)),
         _ => None,
     });
     setup.round_trip();
+    let requests = setup.registry.take_requests();
+    for (method, part) in [("HEAD", "/blobs/"), ("POST", "mount=")] {
+        let met_the_fault = |line: &String| line.starts_with(method) && line.contains(part);
+        assert!(requests.iter().any(met_the_fault), "{requests:#?}");
+    }
 }
 
 #[test]
@@ -147,6 +154,7 @@ fn wrong_bytes_are_refused_and_the_last_folder_stays() {
         setup
             .pull(&setup.reference, &[])
             .fails(&["amd64/demo.raw", words]);
+        setup.registry.assert_misbehaved();
     }
     for (part, body, words) in [
         (

@@ -59,6 +59,8 @@ pub struct State {
     /// The scopes of each token, and the requests left to it.
     tokens: Vec<(String, usize)>,
     fault: Option<Fault>,
+    /// How many requests the latest fault has answered.
+    fault_count: usize,
 }
 
 pub struct Registry {
@@ -88,6 +90,7 @@ impl Registry {
             let fault = shared.lock().unwrap().fault.clone();
             fault
                 .and_then(|fault| fault(request))
+                .inspect(|_| shared.lock().unwrap().fault_count += 1)
                 .unwrap_or_else(|| shared.lock().unwrap().answer(request))
         });
         let host = server.url.replace("http://", "");
@@ -109,7 +112,16 @@ impl Registry {
 
     /// From now on `fault` answers first. With `None` it leaves a request to the registry.
     pub fn misbehave(&self, fault: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) {
-        self.state().fault = Some(Arc::new(fault));
+        let mut state = self.state();
+        state.fault = Some(Arc::new(fault));
+        state.fault_count = 0;
+    }
+
+    /// The latest fault has answered a request, so a test did not pass by missing it.
+    #[track_caller]
+    pub fn assert_misbehaved(&self) {
+        let count = self.state().fault_count;
+        assert!(count > 0, "no request met the fault");
     }
 
     /// Another host with the same contents, which asks for no login.
