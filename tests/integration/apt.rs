@@ -269,10 +269,10 @@ fn a_filename_may_lead_out_of_the_repository_on_the_same_server() {
     let release = suite.write_unsigned(&project);
     let index = suite.path("main/binary-amd64/Packages");
     let before = project.text(&index);
-    let after = before.replace("Filename: pool", "Filename: ../shared");
+    let after = before.replace("Filename: pool", "Filename: ../outside");
     let listed = |text: &str| format!("{} {}", testkit::sha256(text), text.len());
     let release = release.replace(&listed(&before), &listed(&after));
-    fs::rename(project.path("repo/pool"), project.path("shared")).unwrap();
+    fs::rename(project.path("repo/pool"), project.path("outside")).unwrap();
     project
         .write(&index, after)
         .write(IN_RELEASE, Key::clear_sign(&[&key], &release))
@@ -283,7 +283,7 @@ fn a_filename_may_lead_out_of_the_repository_on_the_same_server() {
     assert!(
         server
             .take_paths()
-            .contains(&"/shared/tool_2.0_all.deb".into())
+            .contains(&"/outside/tool_2.0_all.deb".into())
     );
 }
 
