@@ -120,6 +120,7 @@ fn a_secret_file_that_is_asked_for_is_private_wherever_it_goes() {
         "[host.'https://m'.header]\nAuthorization = 'Basic bWU6cHc='",
         "machine example.org\n  login me\n  password pw\n",
         "https://me:pw@example.org\n",
+        "extends: demo.yaml\nsources: {a: {url: 'https://me:pw@example.org/a'}}\n",
     ];
     let logins = logins.map(|login| (login.to_owned(), "credentials-in-image"));
     for (secret, check) in logins.into_iter().chain([(key, "private-key")]) {

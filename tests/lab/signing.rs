@@ -48,6 +48,21 @@ fn run(project: &Project, script: &str) -> Run {
 }
 
 #[test]
+fn a_pkcs12_file_is_refused_only_if_it_has_a_key() {
+    let project = Project::new();
+    let script = "mkdir a
+        openssl req -x509 -nodes -subj /CN=a -newkey rsa:2048 -keyout key -out certificate
+        openssl pkcs12 -export -passout pass: -in certificate -inkey key -out a/with-key
+        openssl pkcs12 -export -passout pass: -in certificate -nokeys -out a/without
+        chmod 644 a/*";
+    shell(project.root(), script).succeeds();
+    project.recipe("sources: {a: {path: a, files: [{to: /usr/share/a/}]}}");
+    project.build(&[]).fails(&["private-key", "with-key"]);
+    project.replace("demo.yaml", "path: a,", "path: a, exclude: [with-key],");
+    project.build(&[]).succeeds();
+}
+
+#[test]
 fn cosign_accepts_our_signatures_with_the_key_alone() {
     let project = with_keys();
     let registry = Registry::plain(&project);

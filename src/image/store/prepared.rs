@@ -25,7 +25,7 @@ use crate::support::error::{Context, Result, error};
 use crate::support::parallel::Ordered;
 
 /// Raise this whenever the same input would give another prepared source.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 /// A damaged length must not exhaust memory. This much lists the blocks of a file of a terabyte.
 const MAX_RECORD_SIZE: usize = 64 << 20;
 const TRAILER_SIZE: u64 = 8 + 1 + 32;

@@ -8,6 +8,7 @@ use pgp::composed::{Deserializable, SignedSecretKey};
 use serde_json::Value;
 
 use super::ImagePath;
+use crate::support::secrets::has_credential;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum SecretKind {
@@ -39,11 +40,18 @@ impl Sensitive {
 
 impl SecretKind {
     pub(super) fn of(bytes: &[u8]) -> Option<Self> {
-        if has_pem_key(bytes) || is_der_key(bytes) || is_openpgp_key(bytes) {
+        if has_pem_key(bytes)
+            || is_der_key(bytes)
+            || is_pkcs12_with_key(bytes)
+            || is_openpgp_key(bytes)
+        {
             return Some(Self::PrivateKey);
         }
-        (has_registry_login(bytes) || has_authorization_header(bytes) || is_login_file(bytes))
-            .then_some(Self::Login)
+        (has_registry_login(bytes)
+            || has_authorization_header(bytes)
+            || is_login_file(bytes)
+            || is_recipe_with_credential(bytes))
+        .then_some(Self::Login)
     }
 }
 
@@ -91,6 +99,13 @@ fn is_der_key(bytes: &[u8]) -> bool {
     };
     usize::from(length) == fields.len()
         && matches!(fields, [2, 1, 0, 0x30 | 2, ..] | [2, 1, 1, 4, ..])
+}
+
+/// A PKCS #12 file names the bag of its key in the clear. A store of certificates has no such bag.
+fn is_pkcs12_with_key(bytes: &[u8]) -> bool {
+    const BAG_TYPES: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01";
+    let is_key_bag = |start: usize| matches!(bytes.get(start + BAG_TYPES.len()), Some(1 | 2));
+    bytes.starts_with(&[0x30]) && memmem::find_iter(bytes, BAG_TYPES).any(is_key_bag)
 }
 
 /// Whether the file is what `gpg --export-secret-keys` writes without `--armor`.
@@ -145,6 +160,17 @@ fn is_login_file(bytes: &[u8]) -> bool {
         [address, ..] => url::Url::parse(address).is_ok_and(|url| url.password().is_some()),
         [] => false,
     }
+}
+
+/// Whether the file is a recipe, such as another pool's, in which an address has a password or a token.
+fn is_recipe_with_credential(bytes: &[u8]) -> bool {
+    if memmem::find(bytes, b"://").is_none() {
+        return false;
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let mut lines = text.trim_start_matches('\u{feff}').lines();
+    lines.any(|line| line.starts_with("schema:") || line.starts_with("sources:"))
+        && has_credential(&text)
 }
 
 #[cfg(test)]
