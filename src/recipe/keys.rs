@@ -35,6 +35,8 @@ pub const RECIPE: Shape = Table(&[
         "The runtimes to add to containerd, by name. A name is a DNS label."),
     key("units", Optional, TEXTS,
         "Units in the image to start at boot, such as `example.service`. No other starts."),
+    key("host", Optional, Table(HOST),
+        "What the nodes get outside /usr, such as sysctls, users and files in /etc. See [Host settings](host.md)."),
     key("containerd", Optional, Table(CONTAINERD),
         "Settings for the whole of the node's containerd."),
     key("nodes", Optional, Table(NODES),
@@ -167,6 +169,63 @@ const RUNTIME_CLASS: &[Key] = &[
         "What pods give as `runtimeClassName`. Default: the handler's name."),
     key("overhead", Optional, Map(as_written, &TEXT),
         "What each pod costs beyond its containers, such as `{cpu: 50m, memory: 30Mi}`."),
+];
+
+#[rustfmt::skip]
+const HOST: &[Key] = &[
+    key("sysctls", Optional, Map(as_written, &TEXT),
+        "Kernel settings, such as `{vm.max_map_count: 262144}`. A removal restores the earlier values."),
+    key("modules", Optional, TEXTS,
+        "Kernel modules to load, such as `br_netfilter`."),
+    key("users", Optional, Map(as_written, &Table(HOST_USER)),
+        "System users to create, by name, each with a group of the same name. `{}` takes the defaults."),
+    key("directories", Optional, Map(as_written, &Table(HOST_DIRECTORY)),
+        "Directories to create, by their path below /etc, /var or /run. `{}` takes the defaults."),
+    key("files", Optional, Map(as_written, &Table(HOST_FILE)),
+        "Files to create, by their path below /etc or /var. A file that the node has of its own is never replaced."),
+];
+
+#[rustfmt::skip]
+const HOST_USER: &[Key] = &[
+    key("uid", Optional, TEXT,
+        "The user's number. Default: a free one, which may differ between nodes."),
+    key("home", Optional, TEXT,
+        "The user's home directory, which only `directories` creates. Default: `/`."),
+    key("groups", Optional, TEXTS,
+        "Other groups that the user joins. Those that the node lacks are created."),
+];
+
+const OWNER: Key = key(
+    "owner",
+    Optional,
+    TEXT,
+    "The owner's name or number. Default: `root`.",
+);
+const GROUP: Key = key(
+    "group",
+    Optional,
+    TEXT,
+    "The group's name or number. Default: `root`.",
+);
+
+#[rustfmt::skip]
+const HOST_DIRECTORY: &[Key] = &[
+    OWNER,
+    GROUP,
+    key("mode", Optional, TEXT,
+        "The permissions, in octal. Default: `0755`."),
+];
+
+#[rustfmt::skip]
+const HOST_FILE: &[Key] = &[
+    key("path", Kind, TEXT,
+        "A local file with the content."),
+    key("content", Kind, TEXT,
+        "The file's text."),
+    OWNER,
+    GROUP,
+    key("mode", Optional, TEXT,
+        "The permissions, in octal. Default: `0644`."),
 ];
 
 #[rustfmt::skip]

@@ -7,6 +7,7 @@ mod conform;
 mod decode;
 mod extends;
 mod findings;
+mod host;
 mod keys;
 mod local;
 mod model;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::host::HostSection;
+pub use super::local::{LocalPath, Original, PerArch};
 use crate::image::tree::{ImagePath, LinkTarget, Mode, PathPattern};
 use crate::support::arch::Arch;
 use crate::support::digest::Digest;
@@ -33,6 +35,7 @@ pub struct Recipe {
     pub handlers: Vec<Handler>,
     /// The names of the shipped systemd units that start at boot.
     pub units: Vec<Located<String>>,
+    pub host: HostSection,
     pub containerd: Containerd,
     pub nodes: Nodes,
     pub allow: Vec<Located<Waiver>>,
@@ -52,43 +55,6 @@ pub struct Waiver {
     /// The paths in the image that the waiver covers. `None` waives the whole check.
     pub paths: Option<PathPattern>,
 }
-
-/// A file or directory of the building machine that a recipe names.
-#[derive(Clone, Debug)]
-pub struct LocalPath {
-    /// The path as the recipe has it, with placeholders filled in. Outputs may show this.
-    pub written: String,
-    /// The path on this machine. No output may show this.
-    pub resolved: PathBuf,
-    pub at: Location,
-    /// What the path was, if `resolved` is a bundle's copy of it, which no longer shows that.
-    pub original: Option<Original>,
-}
-
-impl LocalPath {
-    /// The last part of the path.
-    pub fn name(&self) -> &str {
-        self.written
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-    }
-}
-
-/// What a bundled file stands in for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Original {
-    File,
-    Executable,
-    /// The copy is a tar archive.
-    #[serde(rename = "folder")]
-    Directory,
-}
-
-/// A value for each of the recipe's architectures, with `{arch}` and `{version}` filled in.
-pub type PerArch<T> = BTreeMap<Arch, T>;
 
 #[derive(Clone, Debug)]
 pub struct BaseSpec {

@@ -183,7 +183,7 @@ pub fn modes(
     source.entries_of("modes").filter_map(decode).collect()
 }
 
-fn mode(node: &YamlNode) -> Result<Mode> {
+pub fn mode(node: &YamlNode) -> Result<Mode> {
     let text = node.text();
     let digits = text.strip_prefix("0o").unwrap_or(text);
     match u32::from_str_radix(digits, 8) {

@@ -4,6 +4,7 @@
 
 mod files;
 mod handler;
+mod host;
 mod image;
 mod nodes;
 mod overhead;
@@ -35,10 +36,13 @@ pub fn recipe(root: &YamlNode, files: Vec<PathBuf>, default_arch: &[Arch]) -> Re
     if recipe.sources.is_empty()
         && recipe.handlers.is_empty()
         && recipe.containerd.dropins.is_empty()
+        && recipe.host.is_empty()
     {
         return Err(error!("the recipe adds nothing to a node")
             .at(&root.at)
-            .hint("give it at least one of `sources`, `handlers` and `containerd.dropins`"));
+            .hint(
+                "give it at least one of `sources`, `handlers`, `host` and `containerd.dropins`",
+            ));
     }
     Ok(recipe)
 }
@@ -65,6 +69,9 @@ fn decode(
     let mut units = findings.items(root, "units", unit);
     let mut seen = BTreeSet::new();
     units.retain(|unit| seen.insert(unit.value.clone()));
+    let host = root
+        .get("host")
+        .map(|node| host::host(node, &placeholders, findings));
     let containerd = root
         .get("containerd")
         .map(|node| containerd(node, findings));
@@ -81,6 +88,7 @@ fn decode(
         sources,
         handlers,
         units,
+        host: host.unwrap_or_default(),
         containerd: containerd.unwrap_or_default(),
         nodes,
         allow,

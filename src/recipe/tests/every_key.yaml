@@ -62,6 +62,16 @@ handlers:
     containerd:
       pod_annotations: ["example.org/*"]
 units: [example.service]
+host:
+  sysctls: {vm.max_map_count: 262144}
+  modules: [br_netfilter]
+  users:
+    statd: {uid: 321, home: /var/lib/nfs, groups: [disk]}
+  directories:
+    /var/lib/nfs/sm: {owner: statd, group: statd, mode: "0700"}
+  files:
+    /etc/example/agent.conf: {path: agent.conf, owner: statd, group: disk, mode: "0600"}
+    /etc/example/name: {content: example}
 containerd:
   dropins: [overlays/registries.toml]
   enable_selinux: false
