@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Write};
 use std::path::Path;
 
+use super::daemon::Daemon;
 use super::units::UNIT_DIRECTORY;
 use crate::extension::manifest::{self, DATA_ROOT};
 use crate::image::format::{self, Raw};
@@ -129,9 +130,14 @@ fn is_wiring(path: &ImagePath) -> bool {
         || (path.is_within(UNIT_DIRECTORY) && path.name().contains("nodegraft"))
 }
 
-/// The text of [`REPLACES_FILE`]: what the recipe's waivers cover, and what hides another file of a
-/// base whose files are known. A build refuses the latter unless the recipe has asked for it.
-pub(super) fn replaced_paths(tree: &Tree, recipe: &Recipe, base: &Base) -> String {
+/// The text of [`REPLACES_FILE`]: what the recipe's waivers cover, the image's containerd, and what hides
+/// another file of a base whose files are known. A build refuses the latter unless the recipe has asked for it.
+pub(super) fn replaced_paths(
+    tree: &Tree,
+    recipe: &Recipe,
+    base: &Base,
+    daemon: Option<&Daemon>,
+) -> String {
     let is_waived = |path| {
         let mut waivers = recipe.allow.iter();
         waivers.any(|waiver| {
@@ -154,7 +160,8 @@ pub(super) fn replaced_paths(tree: &Tree, recipe: &Recipe, base: &Base) -> Strin
                 .is_some_and(|(root, own)| hides(root, path, node, &own))
         };
         let is_listed = node.origin != Origin::Wiring && !path.as_str().contains('\n');
-        if is_listed && (is_waived(path) || differs()) {
+        let is_containerds = daemon.is_some_and(|daemon| daemon.replaces(path, node));
+        if is_listed && (is_containerds || is_waived(path) || differs()) {
             text += &format!("{path}\n");
         }
     }

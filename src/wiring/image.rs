@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::daemon::{self, Daemon};
 use super::files::put;
 use super::{contents, hosts, talos, units};
 use crate::extension::manifest::{self, Manifest};
@@ -13,23 +14,31 @@ use crate::target::{Base, Packaging};
 
 /// Adds every file that no source provides. `manifest` is the one that goes into the image.
 pub fn add(tree: &mut Tree, recipe: &Recipe, base: &Base, manifest: &Manifest) -> Result<()> {
-    let data = match base.profile.packaging {
-        Packaging::Sysext => {
-            let name = &manifest.name;
-            let release = format!("/usr/lib/extension-release.d/extension-release.{name}");
-            put(tree, release.parse()?, extension_release(base, manifest));
-            units::add(tree, recipe)?;
-            let data = manifest.data_directory()?;
-            let replaced = contents::replaced_paths(tree, recipe, base);
-            if !replaced.is_empty() {
-                put(tree, data.join(contents::REPLACES_FILE)?, replaced);
-            }
-            data
-        }
-        Packaging::Talos => ImagePath::fixed(talos::DATA_ROOT).join(&manifest.name)?,
+    let is_sysext = base.profile.packaging == Packaging::Sysext;
+    let data = if is_sysext {
+        manifest.data_directory()?
+    } else {
+        ImagePath::fixed(talos::DATA_ROOT).join(&manifest.name)?
     };
     put(tree, data.join(manifest::FILE_NAME)?, manifest.to_json()?);
-    hosts::add(tree, recipe, base, manifest, &data)
+    hosts::add(tree, recipe, base, manifest, &data)?;
+    if !is_sysext {
+        return Ok(());
+    }
+
+    let name = &manifest.name;
+    let release = format!("/usr/lib/extension-release.d/extension-release.{name}");
+    put(tree, release.parse()?, extension_release(base, manifest));
+    let daemon = Daemon::find(tree, recipe, base);
+    if let Some(daemon) = &daemon {
+        put(tree, data.join(daemon::FILE_NAME)?, daemon.describe());
+    }
+    let replaced = contents::replaced_paths(tree, recipe, base, daemon.as_ref());
+    if !replaced.is_empty() {
+        put(tree, data.join(contents::REPLACES_FILE)?, replaced);
+    }
+    // This comes last, because it also starts the services that the wiring has added.
+    units::add(tree, recipe, daemon.as_ref())
 }
 
 fn extension_release(base: &Base, manifest: &Manifest) -> String {

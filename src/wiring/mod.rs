@@ -7,6 +7,7 @@
 mod contents;
 pub mod cri;
 pub mod crio;
+pub mod daemon;
 pub mod dropin;
 mod files;
 mod fragment;
