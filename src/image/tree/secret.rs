@@ -151,13 +151,18 @@ fn has_authorization_header(bytes: &[u8]) -> bool {
 
 /// Whether the file is a `.netrc` or a `.git-credentials`, going by its first entry.
 fn is_login_file(bytes: &[u8]) -> bool {
-    if !bytes.starts_with(b"machine ") && !bytes.starts_with(b"http") {
+    let mut entries = bytes.trim_ascii_start();
+    while entries.starts_with(b"#") {
+        let line_end = memchr::memchr(b'\n', entries).unwrap_or(entries.len());
+        entries = entries[line_end..].trim_ascii_start();
+    }
+    if !entries.starts_with(b"machine") && !entries.starts_with(b"http") {
         return false;
     }
-    let text = String::from_utf8_lossy(bytes);
+    let text = String::from_utf8_lossy(entries);
     match Vec::from_iter(text.split_whitespace().take(6))[..] {
         ["machine", _, "login", _, "password", _] | ["machine", _, "password", _, ..] => true,
-        [address, ..] => url::Url::parse(address).is_ok_and(|url| url.password().is_some()),
+        [address, ..] => has_credential(address),
         [] => false,
     }
 }
@@ -207,6 +212,23 @@ mod tests {
         ];
         for (number, bytes) in harmless.iter().enumerate() {
             assert_eq!(SecretKind::of(bytes), None, "{number}");
+        }
+    }
+
+    #[test]
+    fn a_login_file_is_found_by_its_first_entry() {
+        for (text, is_login) in [
+            ("https://me:pw@example.org\n", true),
+            ("https://token@example.org\n", true),
+            ("# Mine\n\nmachine\texample.org login me password pw", true),
+            ("# machine example.org login me password pw", false),
+            ("machine example.org login me", false),
+            ("https://example.org/@me/a?v=1", false),
+            ("https://example.org:8443/a@1.2", false),
+            ("httpd: see https://me:pw@example.org", false),
+        ] {
+            let expected = is_login.then_some(SecretKind::Login);
+            assert_eq!(SecretKind::of(text.as_bytes()), expected, "{text}");
         }
     }
 }
