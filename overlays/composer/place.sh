@@ -71,60 +71,60 @@ fill_rancher() {
 	data=$(printf '%s\n' "$command" | sed -n 's/.* \(--data-dir\|-d\)[= ]\([^ ]*\).*/\2/p')
 	[ -n "$data" ] || data=$(printenv "$2_DATA_DIR")
 	[ -n "$data" ] || data=$(last_value data-dir "/etc/rancher/$1/config.yaml" "/etc/rancher/$1/config.yaml.d/"*.yaml)
-	folder=${data:-/var/lib/rancher/$1}/agent/etc/containerd
+	directory=${data:-/var/lib/rancher/$1}/agent/etc/containerd
 	# Which of the two is imported depends on the template.
-	claim "$folder/config-v3.toml.d"
-	claim "$folder/config.toml.d"
+	claim "$directory/config-v3.toml.d"
+	claim "$directory/config.toml.d"
 	usual=cgroupfs
 	if grep -qsw cpuset /sys/fs/cgroup/cgroup.controllers || [ -d /sys/fs/cgroup/cpuset ]; then usual=systemd; fi
-	read_driver $usual "$folder"/*.tmpl "$folder"/*.d/*.toml
-	fill containerd.3 "$folder/config-v3.toml.d" toml
-	fill containerd.2 "$folder/config.toml.d" toml
-	if [ -e "$folder/config.toml" ] && ! grep -q '^[[:space:]]*imports.*\.toml\.d/' "$folder/config.toml"; then
-		warn "$folder/config.toml imports no drop-ins, so the extensions have no effect: $1 is too old, or a template leaves \`imports\` out"
+	read_driver $usual "$directory"/*.tmpl "$directory"/*.d/*.toml
+	fill containerd.3 "$directory/config-v3.toml.d" toml
+	fill containerd.2 "$directory/config.toml.d" toml
+	if [ -e "$directory/config.toml" ] && ! grep -q '^[[:space:]]*imports.*\.toml\.d/' "$directory/config.toml"; then
+		warn "$directory/config.toml imports no drop-ins, so the extensions have no effect: $1 is too old, or a template leaves \`imports\` out"
 	fi
 }
 
 # A file of the wrong schema would stop k0s, so without a version there is none.
 fill_k0s() {
-	folder=/etc/k0s/containerd.d
-	claim $folder
+	directory=/etc/k0s/containerd.d
+	claim $directory
 	program=${command#*path=}
 	minor=$("${program%% ;*}" version 2>/dev/null </dev/null | sed -n '1s/^v1\.\([0-9]\{1,\}\)\..*/\1/p')
 	if [ -z "$minor" ]; then
 		warn "cannot tell the version of k0s, so the extensions have no effect"
 		return
 	fi
-	read_driver cgroupfs $folder/*.toml
-	fill "containerd.$((minor < 36 ? 2 : 3))" $folder toml
+	read_driver cgroupfs $directory/*.toml
+	fill "containerd.$((minor < 36 ? 2 : 3))" $directory toml
 	if [ -e /etc/k0s/containerd.toml ] && ! grep -q '^# k0s_managed=true' /etc/k0s/containerd.toml; then
 		warn "k0s does not manage /etc/k0s/containerd.toml, so the extensions have no effect"
 	fi
 }
 
 fill_crio() {
-	folder=/etc/crio/crio.conf.d
-	claim $folder
-	set -- /etc/crio/crio.conf $folder/*
+	directory=/etc/crio/crio.conf.d
+	claim $directory
+	set -- /etc/crio/crio.conf $directory/*
 	driver=$(last_value cgroup_manager "$@")
 	[ "$driver" = cgroupfs ] || driver=systemd
 	# CRI-O does not start if a handler names no conmon, and none is on the PATH.
 	conmon=$(last_value monitor_path "$@")
 	case $conmon in /*conmon) ;; *) conmon=$(PATH=$PATH:/usr/libexec/crio command -v conmon) ;; esac
-	fill crio.conf $folder conf "s|^monitor_path = \"\"|monitor_path = \"$conmon\"|"
-	grep -ls '^monitor_path = ""' $folder/99-nodegraft-*.conf | while IFS= read -r file; do
+	fill crio.conf $directory conf "s|^monitor_path = \"\"|monitor_path = \"$conmon\"|"
+	grep -ls '^monitor_path = ""' $directory/99-nodegraft-*.conf | while IFS= read -r file; do
 		warn "there is no conmon, so $file is left out"
 		rm -f "$file"
 	done
 	# gVisor's shim reads `grouping` from here too, and some releases from nowhere else.
 	claim /run/containerd/runsc
-	if grep -qs runsc $folder/99-nodegraft-*.conf && [ ! -e /etc/containerd/runsc/config.toml ]; then
+	if grep -qs runsc $directory/99-nodegraft-*.conf && [ ! -e /etc/containerd/runsc/config.toml ]; then
 		echo 'grouping = true' | put /run/containerd/runsc/config.toml
 	fi
 }
 
 if [ "$1" = sweep ]; then
-	while IFS= read -r folder; do sweep "$folder"; done <"$state/folders"
+	while IFS= read -r directory; do sweep "$directory"; done <"$state/folders"
 	exec rm -rf "$state"
 fi
 

@@ -252,7 +252,7 @@ fn the_bases_proxy_and_login_are_used_and_never_shown() {
     let base = Fixture::new();
     let (root, origin) = (base.project.root().to_owned(), base.server.url.clone());
     let proxy = Server::new(move |request| match request.headers.get("authorization") {
-        // me:secret
+        // This is `me:secret` in base64.
         Some(login) if login == "Basic bWU6c2VjcmV0" => {
             fs::read(root.join(&request.path[origin.len() + 1..]))
                 .map_or(Reply::status(404), Reply::ok)
@@ -342,7 +342,9 @@ fn the_lock_outlives_a_mirror_and_the_keys_but_not_the_installed_packages() {
         .build(&["--locked", "--cache-dir", "other"])
         .succeeds();
     base.write(STATUS, &status(&["libc6 2 amd64 installed"]));
-    base.project.build(&["--locked"]).fails(&["tools"]);
+    base.project
+        .build(&["--locked"])
+        .fails(&["stale", "`tools`"]);
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn a_volume_label_is_passed_over() {
 }
 
 #[test]
-fn a_zip_from_windows_has_folders() {
+fn a_zip_from_windows_has_directories() {
     let project = project_with(&zip(&[Item::file("usr\\share\\a.txt", "a").mode(0)]));
     project.build(&[]).succeeds();
     assert_eq!(project.image().mode("/usr/share/a.txt"), 0o644);
@@ -214,21 +214,21 @@ fn a_zip_from_windows_has_folders() {
 fn nothing_reaches_outside_the_image() {
     let outside = Project::new();
     outside.write("secret", "secret");
-    let (folder, secret) = (
+    let (directory, secret) = (
         outside.root().to_str().unwrap(),
         outside.path("secret").display().to_string(),
     );
     let long = format!("usr/{}", "n".repeat(256));
-    let deep = format!("usr/{}x", "folder/".repeat(600));
+    let deep = format!("usr/{}x", "nested/".repeat(600));
     for (items, words) in [
         (vec![Item::file("usr/../../escape", "x")], "has a `..`"),
         (
-            vec![Item::file(&format!("{folder}/escape"), "x")],
+            vec![Item::file(&format!("{directory}/escape"), "x")],
             "/escape",
         ),
         (
             vec![
-                Item::symlink("usr/out", folder),
+                Item::symlink("usr/out", directory),
                 Item::file("usr/out/escape", "x"),
             ],
             "/escape",

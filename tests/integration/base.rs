@@ -85,9 +85,9 @@ fn an_os_release_saved_by_windows_is_read() {
 }
 
 #[test]
-fn a_folder_and_a_tar_give_the_same_image_and_keep_links_inside() {
-    let folder = project("rootfs: root");
-    folder
+fn a_directory_and_a_tar_give_the_same_image_and_keep_links_inside() {
+    let directory = project("rootfs: root");
+    directory
         .write("root/usr/lib/os-release", "ID=other\nVERSION_ID=1\n")
         .symlink("root/etc/os-release", "/usr/lib/os-release")
         .symlink("root/usr/sbin", "bin");
@@ -98,11 +98,11 @@ fn a_folder_and_a_tar_give_the_same_image_and_keep_links_inside() {
         Item::symlink("./usr/sbin", "bin"),
     ];
     archive.write("root", gzip(&tar(&items)));
-    for project in [&folder, &archive] {
+    for project in [&directory, &archive] {
         assert_eq!(matched_fields(project), "ID=other VERSION_ID=1");
         assert_eq!(project.image().payload(), ["/usr/bin/tool"]);
     }
-    assert_eq!(folder.image(), archive.image());
+    assert_eq!(directory.image(), archive.image());
 }
 
 #[test]
@@ -125,8 +125,8 @@ fn a_base_that_cannot_be_used_is_refused_with_its_line() {
         ("distro: plan9", "any, amazon-linux"),
         ("distro: debian, release: trixy", "did you mean `trixie`"),
         ("distro: ubuntu, release: 24", "24.10"),
-        ("distro: any, release: 13", "release"),
-        ("rootfs: nowhere", "nowhere"),
+        ("distro: any, release: 13", "`any` has no releases"),
+        ("rootfs: nowhere", "cannot read nowhere"),
         ("rootfs: payload", "os-release"),
         ("rootfs: demo.yaml", "not a tar archive"),
         ("rootfs: nameless", "has no `ID`"),

@@ -201,14 +201,14 @@ fn only_shared_architectures_are_compared_file_by_file() {
 #[test]
 fn the_same_files_in_another_form_differ() {
     let project = Project::new();
-    for (folder, outputs) in [
+    for (directory, outputs) in [
         ("old", "{sysext: {verity: true}, oci: true}"),
         ("new", "{sysext: {format: erofs}}"),
     ] {
         project.recipe(&format!(
             "handlers: {{extra: {{type: runc}}}}\noutputs: {outputs}"
         ));
-        project.build(&["-o", folder]).succeeds();
+        project.build(&["-o", directory]).succeeds();
     }
     let changes = [
         "[sysext, oci] -> [sysext]",

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-fn pages(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder)
+fn pages(directory: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory)
         .into_iter()
         .flatten()
         .flatten()
@@ -29,7 +29,7 @@ fn every_link_has_its_target_and_the_readme_names_every_page() {
     let readme = fs::read_to_string(root.join("README.md")).unwrap();
     for page in ["", "docs", "docs/guides"]
         .into_iter()
-        .flat_map(|folder| pages(&root.join(folder)))
+        .flat_map(|directory| pages(&root.join(directory)))
     {
         let name = page.strip_prefix(root).unwrap().display().to_string();
         assert!(

@@ -64,14 +64,14 @@ impl Scene {
     fn litter(&self) -> Vec<String> {
         let entries = ["", "output", "cache/v1/tmp"]
             .into_iter()
-            .flat_map(|folder| self.project.path(folder).read_dir().unwrap());
+            .flat_map(|directory| self.project.path(directory).read_dir().unwrap());
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
         names.filter(|name| name.starts_with('.')).collect()
     }
 }
 
 /// Returns once the child has said `word`.
-fn wait_for(child: &mut Child, word: &str) {
+pub fn wait_for(child: &mut Child, word: &str) {
     let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(
         lines.any(|line| line.unwrap().contains(word)),

@@ -56,7 +56,7 @@ fn a_checksum_file_vouches_for_a_download() {
 }
 
 #[test]
-fn an_unpinned_download_needs_consent_and_is_then_held_to_the_lock() {
+fn an_unpinned_download_needs_consent_and_is_then_verified_against_the_lock() {
     let server = Server::new(|request| {
         Reply::ok(if request.repeat == 0 {
             body()
@@ -80,7 +80,7 @@ fn an_unpinned_download_needs_consent_and_is_then_held_to_the_lock() {
 }
 
 #[test]
-fn passing_failures_are_tried_again_and_lasting_ones_are_not() {
+fn transient_failures_are_tried_again_and_permanent_ones_are_not() {
     let server = Server::new(|request| match (&*request.path, request.repeat) {
         ("/gone", _) => Reply::status(404),
         ("/down", _) | (_, 0) => Reply::status(503).header("Retry-After", "0"),

@@ -7,9 +7,9 @@ use testkit::{GVISOR_BUCKET, Project, golden};
 const SOURCE_FILES: [(&str, &str); 2] = [("remote", "remote\n"), ("local", "local\n")];
 
 /// Builds for any release: the bytes of an image may change, and what it means may not.
-fn assert_same_meaning(project: &Project, folder: &str) {
+fn assert_same_meaning(project: &Project, directory: &str) {
     let [now, then] =
-        [folder, "built/demo"].map(|output| project.json(&format!("{output}/manifest.json")));
+        [directory, "built/demo"].map(|output| project.json(&format!("{output}/manifest.json")));
     for key in [
         "name",
         "version",
@@ -27,7 +27,7 @@ fn assert_same_meaning(project: &Project, folder: &str) {
             then["sources"][number]["inputs"]
         );
     }
-    let image = testkit::Image::read(&project.path(&format!("{folder}/amd64/demo.raw")));
+    let image = testkit::Image::read(&project.path(&format!("{directory}/amd64/demo.raw")));
     for (name, text) in SOURCE_FILES {
         assert_eq!(image.text(&format!("/usr/share/demo/{name}")), text);
     }
@@ -60,7 +60,7 @@ fn the_bundle_builds() {
 }
 
 #[test]
-fn the_output_folder_is_verified_read_and_published() {
+fn the_output_directory_is_verified_read_and_published() {
     let project = golden();
     project
         .run(&["verify", "built/demo", "--key", "key.pub"])

@@ -4,6 +4,8 @@ use std::process::Command;
 
 use testkit::*;
 
+use crate::archives::project_with;
+
 #[test]
 fn a_thousand_sources_need_no_more_than_256_open_files() {
     let project = Project::new();
@@ -73,10 +75,7 @@ fn a_deep_tree_is_placed_through_its_links() {
             level.to_string(),
         ));
     }
-    let project = Project::new();
-    project
-        .write("a.tar", tar(&items))
-        .recipe("sources: {a: {path: a.tar}}");
+    let project = project_with(&tar(&items));
     project.build(&[]).succeeds();
     let image = project.image();
     for level in 0..250 {
@@ -93,15 +92,12 @@ fn a_deep_tree_is_placed_through_its_links() {
 
 #[test]
 fn a_link_that_comes_later_redirects_a_directory_that_was_looked_up_before() {
-    let project = Project::new();
     let items = [
         Item::symlink("usr/share/a", "b/file"),
         Item::symlink("usr/share/b", "c"),
         Item::file("usr/share/b/file", ""),
     ];
-    project
-        .write("a.tar", tar(&items))
-        .recipe("sources: {a: {path: a.tar}}");
+    let project = project_with(&tar(&items));
     project.build(&[]).succeeds();
     let names = ["a -> b/file", "b -> c", "c/file"];
     assert_eq!(

@@ -3,15 +3,15 @@
 use testkit::*;
 
 const RELEASE: &str = "20261116.0";
-const FOLDER: &str = "bucket/release/20261116.0/x86_64";
+const DIRECTORY: &str = "bucket/release/20261116.0/x86_64";
 
 /// A project whose bucket has these files, each with its `.sha512`, and the value for `--mirror`.
 fn bucket(files: &[(&str, Vec<u8>)], extra: &str) -> (Project, String) {
     let project = Project::new();
     for (name, bytes) in files {
-        project.write(&format!("{FOLDER}/{name}"), bytes);
+        project.write(&format!("{DIRECTORY}/{name}"), bytes);
         project.write(
-            &format!("{FOLDER}/{name}.sha512"),
+            &format!("{DIRECTORY}/{name}.sha512"),
             format!("{}  {name}\n", sha512(bytes)),
         );
     }
@@ -135,11 +135,11 @@ fn a_bad_archive_is_no_reason_to_fall_back() {
         &[vec![("gvisor.tar.zstd", zstd(&archive()))], loose()].concat(),
         "",
     );
-    project.write(&format!("{FOLDER}/gvisor.tar.zstd"), "changed");
+    project.write(&format!("{DIRECTORY}/gvisor.tar.zstd"), "changed");
     project
         .build(&["--mirror", &mirror])
         .fails(&[&sha512(zstd(&archive())), &sha512("changed")]);
-    std::fs::remove_file(project.path(&format!("{FOLDER}/gvisor.tar.zstd.sha512"))).unwrap();
+    std::fs::remove_file(project.path(&format!("{DIRECTORY}/gvisor.tar.zstd.sha512"))).unwrap();
     project
         .build(&["--mirror", &mirror])
         .fails(&["has no gvisor.tar.zstd.sha512"]);

@@ -10,7 +10,7 @@ use testkit::{Found, Project, Run, noise, sha256, static_elf};
 
 const RAW: &str = "output/demo/amd64/demo.raw";
 
-/// A blob of the layout, held to its descriptor.
+/// Returns a blob of the layout, verified against its descriptor.
 fn blob(project: &Project, descriptor: &Value) -> Vec<u8> {
     let digest = descriptor["digest"].as_str().unwrap();
     let bytes = project.bytes(&format!(
@@ -48,7 +48,7 @@ fn image(project: &Project, number: usize) -> Value {
     )
 }
 
-/// Each layer's tar, held to its `diff_id`.
+/// Returns each layer's tar, verified against its `diff_id`.
 fn tars(project: &Project, image: &Value) -> Vec<Vec<u8>> {
     let unpack = |layer: &Value| {
         let (packed, mut tar) = (blob(project, layer), Vec::new());
@@ -59,7 +59,7 @@ fn tars(project: &Project, image: &Value) -> Vec<Vec<u8>> {
         {
             Some("tar") => tar = packed,
             Some("tar+zstd") => tar = zstd::decode_all(&*packed).unwrap(),
-            // This decoder stops after one member.
+            // This decoder stops after one gzip member, so a layer of several would fail its `diff_id`.
             Some("tar+gzip") => drop(
                 flate2::read::GzDecoder::new(&*packed)
                     .read_to_end(&mut tar)
@@ -216,7 +216,7 @@ fn long_link_targets_come_back() {
     );
 }
 
-/// No other reader of these is at hand; the lab has the kernel read them.
+/// Only our own reader opens these formats here. In the lab, the kernel reads them.
 #[test]
 fn generated_trees_come_back_from_erofs_lz4_and_disk_images() {
     for (seed, (settings, format, compression)) in (9..).zip([
@@ -324,7 +324,7 @@ fn each_source_is_a_layer_that_only_its_own_files_change() {
     assert_eq!(history[1]["created_by"], "nodegraft: source b (path)");
     assert_eq!(history[2]["created_by"], "nodegraft: wiring");
 
-    // The same size and name, so a remembered `diff_id` would be wrong.
+    // The file keeps its size and name, so a `diff_id` that was cached by those would be wrong.
     project
         .write("a/usr/share/demo/a", "A")
         .build(&[])

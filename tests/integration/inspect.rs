@@ -55,7 +55,7 @@ fn foreign_with_release(release: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_folder_and_its_image_say_what_they_hold() {
+fn a_directory_and_its_image_say_what_they_hold() {
     let project = built(HEAD, "");
     let digest = sha256(project.bytes(RAW));
     let common = [
@@ -108,7 +108,7 @@ handlers: {runsc: {type: gvisor, flags: {platform: kvm}}}";
 #[test]
 fn json_has_the_manifests_keys_at_the_top() {
     let project = built(HEAD, "");
-    let folder = project
+    let directory = project
         .run(&["inspect", "output/demo", "--json"])
         .succeeds()
         .json();
@@ -117,7 +117,7 @@ fn json_has_the_manifests_keys_at_the_top() {
         .as_object()
         .unwrap()
     {
-        assert_eq!(&folder[key], value, "{key}");
+        assert_eq!(&directory[key], value, "{key}");
     }
     std::fs::rename(project.path(RAW), project.path("renamed")).unwrap();
     let image = project
@@ -134,7 +134,7 @@ fn json_has_the_manifests_keys_at_the_top() {
         "labels",
         "accepted_by",
     ] {
-        assert_eq!(image[key], folder[key], "{key}");
+        assert_eq!(image[key], directory[key], "{key}");
     }
     assert_eq!(image["image"]["sha256"], sha256(project.bytes("renamed")));
     assert_eq!(image["extension_release"]["ARCHITECTURE"], "x86-64");
@@ -269,7 +269,7 @@ fn what_is_no_image_gets_a_reason_and_a_next_step() {
         ("empty.raw", "not a system extension"),
         ("short.raw", "cut short"),
         ("stub.raw", "cut short"),
-        ("damaged.raw", "damaged"),
+        ("damaged.raw", "the image is damaged"),
         ("bare.raw", "extension-release"),
         ("erofs.raw", "EROFS"),
         ("newer", "newer nodegraft"),
@@ -281,7 +281,7 @@ fn what_is_no_image_gets_a_reason_and_a_next_step() {
 }
 
 #[test]
-fn a_manifest_cannot_point_out_of_its_folder() {
+fn a_manifest_cannot_point_out_of_its_directory() {
     let project = built(HEAD, "");
     let manifest = project.text("output/demo/manifest.json");
     project.write(

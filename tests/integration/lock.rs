@@ -64,10 +64,7 @@ impl Upstream {
     }
 
     fn edit(&self, from: &str, to: &str) {
-        self.project.write(
-            "demo.yaml",
-            self.project.text("demo.yaml").replace(from, to),
-        );
+        self.project.replace("demo.yaml", from, to);
     }
 }
 
@@ -215,7 +212,7 @@ fn a_lock_saved_by_windows_still_holds() {
 }
 
 #[test]
-fn offline_uses_the_cache_and_folders_and_no_server() {
+fn offline_uses_the_cache_and_directories_and_no_server() {
     let upstream = Upstream::new();
     upstream
         .run("build demo.yaml --offline")
@@ -251,7 +248,7 @@ fn a_damaged_cache_entry_is_fetched_again_or_named() {
     };
     for name in project.digests("cache").keys() {
         damage(name);
-        // Or its images would be taken over, and the damaged bytes never read.
+        // A build would reuse the images of the last output, and never read the damaged bytes.
         std::fs::remove_dir_all(project.path("output")).unwrap();
         upstream.run("build demo.yaml").succeeds();
         assert_eq!(project.digests("output"), good, "{name}");
@@ -263,6 +260,7 @@ fn a_damaged_cache_entry_is_fetched_again_or_named() {
         .run("build demo.yaml --offline")
         .fails(&["cache/v1/blobs/", "is damaged"]);
     upstream.run("build demo.yaml").succeeds();
+    assert_eq!(upstream.fetched(), ["/a-amd64", "/b-amd64"]);
     assert_eq!(project.digests("output"), good);
 }
 

@@ -136,7 +136,7 @@ fn the_same_inputs_give_the_same_bytes_and_only_the_epoch_is_a_time() {
 }
 
 #[test]
-fn a_rebuild_replaces_its_own_folder_whole_and_no_other() {
+fn a_rebuild_replaces_its_own_directory_whole_and_no_other() {
     let (project, _) = built();
     assert!(project.path("output/demo/oci").exists());
     project

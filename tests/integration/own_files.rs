@@ -58,6 +58,7 @@ fn build_and_pull_refuse_an_output_with_a_users_files_and_name_them() {
 #[test]
 fn an_output_of_the_first_release_is_replaced() {
     let project = golden();
+    assert!(project.path("built/demo/signatures").exists());
     project
         .run(&["build", "--bundle", "demo.bundle", "-o", "built"])
         .succeeds();
@@ -126,7 +127,8 @@ fn a_users_runtime_classes_are_not_replaced() {
 #[test]
 fn a_cache_has_a_marker_and_takes_over_no_users_files() {
     let project = Project::new();
-    let run = |command: &[&str], folder| project.run(&[command, &["--cache-dir", folder]].concat());
+    let run =
+        |command: &[&str], directory| project.run(&[command, &["--cache-dir", directory]].concat());
     let before = project
         .write("mine/v1/tmp/x", "x")
         .write("mine/v1/blobs/y", "y")
@@ -149,7 +151,7 @@ fn a_cache_has_a_marker_and_takes_over_no_users_files() {
     run(&["cache", "prune", "--all"], "new").succeeds();
     assert_eq!(project.digests("new"), before);
 
-    // Backup programs would pass over a user's files beside a marker.
+    // A directory with a user's files gets no marker, because backup programs would then skip them.
     project.write("shared/notes", "");
     run(&["cache", "info"], "shared").succeeds();
     assert!(!project.path("shared/CACHEDIR.TAG").exists());

@@ -2,6 +2,8 @@
 
 use testkit::*;
 
+use crate::archives::project_with;
+
 /// Builds one archive with these `files`.
 fn build(items: &[Item], files: &str) -> (Project, Run) {
     let project = Project::new();
@@ -26,7 +28,7 @@ fn release() -> Vec<Item> {
 }
 
 #[test]
-fn from_and_to_choose_files_and_folders() {
+fn from_and_to_choose_files_and_directories() {
     for (files, expected) in [
         ("[{from: v1/bin/a, to: /usr/x}]", &["/usr/x"][..]),
         ("[{from: ./v1/bin/a, to: /usr/x/}]", &["/usr/x/a"]),
@@ -78,14 +80,14 @@ fn a_rule_that_cannot_be_met_says_why() {
             &["several files would become /usr/x", "end `to` with `/`"],
         ),
         ("[{to: /usr/x}]", &["several files would become /usr/x"]),
-        ("[{from: v1/README, to: /etc/x}]", &["/etc/x"]),
+        ("[{from: v1/README, to: /etc/x}]", &["stray-file", "/etc/x"]),
         (
             "[{from: v1/README, to: /usr/x/, unpack: true}]",
             &["no archive"],
         ),
         (
             "[{from: v1/bin/a, to: /usr/x}, {from: v1/bin/b, to: /usr/x}]",
-            &["/usr/x"],
+            &["gives /usr/x twice"],
         ),
     ] {
         build(&release(), files).1.fails(words);
@@ -119,7 +121,7 @@ fn an_archives_only_file_needs_no_from() {
 }
 
 #[test]
-fn old_top_folders_move_under_usr_and_links_keep_their_meaning() {
+fn old_top_directories_move_under_usr_and_links_keep_their_meaning() {
     let items = [
         Item::file("bin/a", "a"),
         Item::file("sbin/b", "b"),
@@ -134,10 +136,7 @@ fn old_top_folders_move_under_usr_and_links_keep_their_meaning() {
         Item::directory("etc/"),
         Item::directory("opt/"),
     ];
-    let project = Project::new();
-    project
-        .write("a.tar", tar(&items))
-        .recipe("sources: {a: {path: a.tar}}");
+    let project = project_with(&tar(&items));
     project.build(&[]).succeeds();
     let image = project.image();
     let expected = [
@@ -236,7 +235,7 @@ fn a_plain_file_needs_a_place_and_an_archive_can_be_kept_whole() {
 }
 
 #[test]
-fn a_folder_gives_plain_modes_and_only_what_is_taken_counts() {
+fn a_directory_gives_plain_modes_and_only_what_is_taken_counts() {
     use std::os::unix::fs::PermissionsExt;
     let project = Project::new();
     for (name, mode) in [

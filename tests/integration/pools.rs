@@ -77,7 +77,7 @@ fn pools_that_clash_are_refused_before_anything_is_built() {
                 "two",
                 "handlers: {a: {type: runc, runtime_class: {name: fast, overhead: {cpu: 1}}}}",
             ),
-            &["overhead"],
+            &["its overhead differs"],
         ),
     ] {
         let (project, run) = build([first, second]);

@@ -112,9 +112,9 @@ fn releases(project: &Project) {
         ]
         .map(|(package, file)| {
             let files = [program(file), Item::file(&format!("etc/{package}"), "")];
-            let folder = format!("release-v1.19.1-stable/packages/ubuntu18.04/{arch}");
+            let directory = format!("release-v1.19.1-stable/packages/ubuntu18.04/{arch}");
             let bytes = deb(&format!("Package: {package}\n"), &files);
-            Item::file(&format!("{folder}/{package}_1.19.1-1_{arch}.deb"), bytes)
+            Item::file(&format!("{directory}/{package}_1.19.1-1_{arch}.deb"), bytes)
         });
         let name = format!("nvidia-container-toolkit_1.19.1_deb_{arch}.tar.gz");
         let line = publish(nvidia, "v1.19.1", &name, &gzip(&tar(&packages)));

@@ -51,14 +51,14 @@ fn with_key(project: &Project, reference: &str, key: &str, refusal: Option<&str>
     assert_eq!(project.path("pulled/demo").exists(), refusal.is_none());
     assert_eq!(project.path("node/var").exists(), refusal.is_none());
     if refusal.is_none() {
-        for folder in ["pulled", "node"] {
-            std::fs::remove_dir_all(project.path(folder)).unwrap();
+        for directory in ["pulled", "node"] {
+            std::fs::remove_dir_all(project.path(directory)).unwrap();
         }
     }
 }
 
 #[test]
-fn a_reference_reads_like_its_folder() {
+fn a_reference_reads_like_its_directory() {
     for outputs in ["", "outputs: {sysext: {}}", "outputs: {oci: {}}"] {
         let (project, registry) = (built(outputs, &[]), Registry::start());
         let (reference, _) = push(&project, &registry);

@@ -7,7 +7,7 @@ use testkit::{Project, Server, sha256, static_elf};
 
 const SBOM: &str = "output/demo/sbom.spdx.json";
 const PROVENANCE: &str = "output/demo/provenance.json";
-/// Far enough in to lie in another block of the store.
+/// This offset puts the section beyond the first block that the cache stores.
 const SECTION_AT: usize = 600_000;
 const LOADED_AT: usize = 0x40_0000;
 const MODULES: &str = "path\texample.org/app/cmd
@@ -35,7 +35,7 @@ fn go_program(toolchain: &str, modules: &str) -> Vec<u8> {
     with_section(info)
 }
 
-/// The same before 1.18, when the section pointed at the strings.
+/// A program of Go before 1.18, whose section holds pointers to the strings.
 fn old_go_program(toolchain: &str, modules: &str) -> Vec<u8> {
     let framed = [&[0xf9; 16], modules.as_bytes(), &[0xf2; 16]].concat();
     let start = LOADED_AT + SECTION_AT;

@@ -19,9 +19,9 @@ fn holds(project: &Project, name: &str, secret: &str) -> bool {
     String::from_utf8_lossy(&project.bytes(name)).contains(secret)
 }
 
-fn files_in(project: &Project, folder: &str) -> Vec<String> {
-    let names = project.digests(folder).into_keys();
-    names.map(|name| format!("{folder}/{name}")).collect()
+fn files_in(project: &Project, directory: &str) -> Vec<String> {
+    let names = project.digests(directory).into_keys();
+    names.map(|name| format!("{directory}/{name}")).collect()
 }
 
 #[track_caller]
@@ -257,8 +257,8 @@ fn a_registrys_password_is_refused_and_once_waived_every_copy_is_private() {
         .run(&["pull", &reference, "-o", "pulled"])
         .succeeds();
     assert_private(&project, &["all.bundle".into(), "output/demo".into()]);
-    for folder in ["output", "again", "pulled"] {
-        assert_private(&project, &files_in(&project, folder));
+    for directory in ["output", "again", "pulled"] {
+        assert_private(&project, &files_in(&project, directory));
     }
     let publish = [
         "publish",

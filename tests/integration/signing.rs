@@ -15,7 +15,7 @@ fn pem(label: &str, bytes: impl AsRef<[u8]>) -> String {
     format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n")
 }
 
-/// `our.key` as cosign stores it, but stating the cost `n`.
+/// Returns `our.key` as cosign encrypts it. The file claims the scrypt cost `n`, whatever was used.
 fn encrypted(password: &str, n: u32) -> String {
     let (salt, nonce, mut key) = ([7; 32], [9; 24], [0; 32]);
     let cost = scrypt::Params::new(15, 8, 1, 32).unwrap();
@@ -97,7 +97,7 @@ fn an_rsa_key_signs_too() {
     verify(&project, &["--key", "rsa.pub"]).succeeds();
     verify(&project, &["--key", "our.pub"]).fails(&["another key"]);
 
-    // Unlike a point on a curve, a changed modulus is still a key.
+    // An RSA key with a changed modulus still parses, so only the signatures can show the change.
     let mut changed = public.into_bytes();
     changed[200] = if changed[200] == b'A' { b'C' } else { b'A' };
     project.write(&in_output("signatures/signer.pub"), changed);

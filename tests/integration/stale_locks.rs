@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 use testkit::apt_repository::{Key, Suite};
 use testkit::*;
 
+const LIST: &str = "root/etc/apt/sources.list.d/tool.list";
+
 /// A recipe that takes `tool` from the repository `v1.33`, beside which the server has `v1.34`.
 fn with_repositories() -> (Project, Server, Key) {
     let (project, key) = (Project::new(), Key::new());
@@ -19,6 +21,19 @@ fn with_repositories() -> (Project, Server, Key) {
     ));
     project.run(&["lock", "demo.yaml"]).succeeds();
     (project, server, key)
+}
+
+/// A recipe that takes `tool` from a base whose [`LIST`] names the repository `v1.33`.
+fn with_a_base_that_lists_the_repository() -> Project {
+    let (project, server, key) = with_repositories();
+    let os_release = "ID=debian\nVERSION_ID=13\nVERSION_CODENAME=trixie\n";
+    project
+        .write("root/usr/lib/os-release", os_release)
+        .write("root/etc/apt/trusted.gpg.d/tool.asc", key.armoured())
+        .write(LIST, format!("deb {}/v1.33 one main\n", server.url))
+        .recipe("sources: {a: {apt: [tool]}}")
+        .replace("demo.yaml", "distro: any", "rootfs: root");
+    project
 }
 
 /// A recipe of version 1 whose download and checksum are chosen by `query`.
@@ -40,13 +55,25 @@ fn with_query(query: &str) -> (Project, Server) {
     (project, server)
 }
 
-/// Turns the lock into what the first release wrote, which took `definition` for the only source's.
+/// Rewrites the lock as the first release wrote it. That release hashed `definition` for the only source.
 fn as_schema_1(project: &Project, definition: Value, change: impl FnOnce(&mut Value)) {
     let mut lock = project.json("demo.lock");
     lock["schema"] = 1.into();
     lock["sources"][0]["definition"] = sha256(definition.to_string()).into();
     change(&mut lock["sources"][0]);
     project.write("demo.lock", lock.to_string());
+}
+
+/// A lock of schema 1 that pins `tool` 1.33, while its repository has moved on to 1.33.1.
+fn with_an_outdated_pin_of_schema_1() -> Project {
+    let (project, _, key) = with_repositories();
+    let definition =
+        json!({"apt": ["tool"], "suites": ["one/main"], "profile": null, "installed": null});
+    as_schema_1(&project, definition, |_| {});
+    Suite::new("v1.33", "one")
+        .with(&["tool 1.33.1"])
+        .publish(&project, &key);
+    project
 }
 
 #[test]
@@ -67,17 +94,7 @@ fn another_path_of_a_repository_is_stale_and_another_host_is_a_mirror() {
 
 #[test]
 fn another_path_of_a_bases_own_third_party_is_stale() {
-    const LIST: &str = "root/etc/apt/sources.list.d/tool.list";
-    let (project, server, key) = with_repositories();
-    project
-        .write(
-            "root/usr/lib/os-release",
-            "ID=debian\nVERSION_ID=13\nVERSION_CODENAME=trixie\n",
-        )
-        .write("root/etc/apt/trusted.gpg.d/tool.asc", key.armoured())
-        .write(LIST, format!("deb {}/v1.33 one main\n", server.url))
-        .recipe("sources: {a: {apt: [tool]}}")
-        .replace("demo.yaml", "distro: any", "rootfs: root");
+    let project = with_a_base_that_lists_the_repository();
     project.build(&[]).succeeds();
     project
         .replace(LIST, "v1.33", "v1.34")
@@ -120,13 +137,7 @@ fn the_whole_query_counts_unless_the_recipe_has_the_digest() {
 
 #[test]
 fn an_apt_pin_of_schema_1_is_kept_and_from_then_on_tied_to_its_repository() {
-    let (project, _server, key) = with_repositories();
-    let definition =
-        json!({"apt": ["tool"], "suites": ["one/main"], "profile": null, "installed": null});
-    as_schema_1(&project, definition, |_| {});
-    Suite::new("v1.33", "one")
-        .with(&["tool 1.33.1"])
-        .publish(&project, &key);
+    let project = with_an_outdated_pin_of_schema_1();
     for arguments in [&["--locked"][..], &[]] {
         project
             .build(arguments)
@@ -164,13 +175,7 @@ fn a_url_pin_of_schema_1_loses_its_query_and_holds_only_for_its_version() {
 
 #[test]
 fn a_shared_lock_of_schema_1_keeps_the_pins_of_the_recipes_that_are_not_built() {
-    let (project, _server, key) = with_repositories();
-    let definition =
-        json!({"apt": ["tool"], "suites": ["one/main"], "profile": null, "installed": null});
-    as_schema_1(&project, definition, |_| {});
-    Suite::new("v1.33", "one")
-        .with(&["tool 1.33.1"])
-        .publish(&project, &key);
+    let project = with_an_outdated_pin_of_schema_1();
     project.write(
         "other.yaml",
         project
@@ -249,25 +254,13 @@ fn another_key_for_gvisors_latest_is_stale() {
 
 #[test]
 fn a_pin_of_schema_1_for_a_base_with_packages_is_kept() {
-    let (project, server, key) = with_repositories();
+    let project = with_a_base_that_lists_the_repository();
     let stanza = |name| {
         format!(
             "Package: {name}\nStatus: install ok installed\nVersion: 1\nArchitecture: amd64\n\n"
         )
     };
-    project
-        .write(
-            "root/usr/lib/os-release",
-            "ID=debian\nVERSION_ID=13\nVERSION_CODENAME=trixie\n",
-        )
-        .write("root/var/lib/dpkg/status", stanza("z") + &stanza("b"))
-        .write("root/etc/apt/trusted.gpg.d/tool.asc", key.armoured())
-        .write(
-            "root/etc/apt/sources.list",
-            format!("deb {}/v1.33 one main\n", server.url),
-        )
-        .recipe("sources: {a: {apt: [tool]}}")
-        .replace("demo.yaml", "distro: any", "rootfs: root");
+    project.write("root/var/lib/dpkg/status", stanza("z") + &stanza("b"));
     project.run(&["lock", "demo.yaml"]).succeeds();
     let definition = json!({"apt": ["tool"], "suites": ["one/main"], "profile": null, "installed": sha256("b 1, z 1")});
     as_schema_1(&project, definition, |_| {});

@@ -168,7 +168,7 @@ fn the_sysext_and_the_layers_hold_one_tree() {
 }
 
 #[test]
-fn a_layer_is_held_to_its_diff_id() {
+fn a_layer_is_verified_against_its_diff_id() {
     let project = built("", &[]);
     let blob = |digest: &serde_json::Value| {
         format!("oci/blobs/{}", digest.as_str().unwrap().replace(':', "/"))
@@ -194,7 +194,7 @@ fn the_manifest_is_that_of_the_images() {
 }
 
 #[test]
-fn an_image_is_verified_through_its_folder() {
+fn an_image_is_verified_through_its_directory() {
     let project = built("", &[]);
     project.symlink("link.raw", RAW);
     let image = project.bytes(RAW);
@@ -202,7 +202,7 @@ fn an_image_is_verified_through_its_folder() {
         .run(&["verify", RAW])
         .succeeds()
         .prints(&["Verified"]);
-    // Padding, which no reader looks at.
+    // The last byte is padding, so only the digest can show this change.
     flip(&project, RAW, image.len() - 1, 0);
     for name in [RAW, "link.raw"] {
         project
@@ -220,7 +220,7 @@ fn an_image_alone_is_read_but_not_called_verified() {
     let ended = verify().succeeds().prints(&["no digest vouches for it"]);
     assert!(!ended.stdout.contains("Verified"));
     project.write("alone/demo.raw", &image[..200]);
-    verify().fails(&["alone/demo.raw"]);
+    verify().fails(&["alone/demo.raw", "cut short"]);
 
     project.write(
         "alone/SHA256SUMS",
@@ -316,7 +316,7 @@ fn a_rebuild_by_another_version_says_so() {
 }
 
 #[test]
-fn a_verity_image_is_held_to_its_hash_tree() {
+fn a_verity_image_is_verified_against_its_hash_tree() {
     let project = built("outputs: {sysext: {verity: true}}", &[]);
     verify(&project, &["--rebuild", "demo.yaml"]).succeeds();
     let root_hash = project.text(&in_output("amd64/demo.roothash"));
@@ -324,7 +324,7 @@ fn a_verity_image_is_held_to_its_hash_tree() {
     assert_eq!(image["verity"]["root_hash"], root_hash.trim());
     assert_eq!(image["verity"]["signed"], false);
 
-    // The file system's time of making, which no reader looks at.
+    // No reader looks at the file system's creation time, so only the hash tree can show this change.
     let image = project.bytes(RAW);
     let start = image
         .windows(4)
@@ -360,10 +360,7 @@ fn the_output_for_each_target_passes() {
             fs::remove_dir_all(project.path("tree")).unwrap();
             project.write("tree/usr/local/share/text", "");
         }
-        project.write(
-            "demo.yaml",
-            RECIPE.replace("distro: any", &format!("distro: {distro}")),
-        );
+        project.replace("demo.yaml", "distro: any", &format!("distro: {distro}"));
         project.build(&["--key", "our.key"]).succeeds();
         verify(&project, &["--key", "our.pub", "--rebuild", "demo.yaml"]).succeeds();
     }

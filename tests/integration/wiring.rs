@@ -260,7 +260,7 @@ fn a_faulty_drop_in_is_reported_with_its_line() {
         2 | @RUNTIME.enable_cdi = true | unknown-containerd-key | `version = 3`
         2 | @CRI.disable_cgroup = true | no-containerd-counterpart | containerd 2.x
         3 | @IMAGES.use_local_image_pull = true | no-containerd-counterpart | containerd 1.x
-        3 | @RUNTIME.cni.bin_dirs = ["/a", "/b"] | no-containerd-counterpart | bin_dirs
+        3 | @RUNTIME.cni.bin_dirs = ["/a", "/b"] | no-containerd-counterpart | bin_dirs` has no counterpart
         2 | @CRI.enable_cdi = "true" | bad-containerd-setting | true or false
         2 | @CRI.stream_idle_timeout = "4 hours" | bad-containerd-setting | duration
         2 | @CRI.systemd_cgroup = true | bad-containerd-setting | `SystemdCgroup`

@@ -53,10 +53,10 @@ gpg --export-secret-subkeys split >split.key";
 }
 
 fn publish(project: &Project, version: &str, site: &str, key: &str) {
-    let (folder, key) = (format!("{version}/demo"), format!("{key}.key"));
+    let (directory, key) = (format!("{version}/demo"), format!("{key}.key"));
     let image = "registry.example.org/demo:1";
     let trust = ["--ca", "tls.pem", "--gpg-key", &key, "--image", image];
-    let arguments = [&["publish", &folder, site, "--url", URL][..], &trust].concat();
+    let arguments = [&["publish", &directory, site, "--url", URL][..], &trust].concat();
     project.run(&arguments).succeeds();
 }
 
@@ -266,7 +266,7 @@ fn yaml_as_json(project: &Project, name: &str) -> String {
 }
 
 #[test]
-fn sysupdate_follows_the_signed_folder() {
+fn sysupdate_follows_the_signed_directory() {
     let project = project_with_keys();
     for version in ["1.9", "1.10"] {
         build(&project, version, "distro: any", "");

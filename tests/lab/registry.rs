@@ -110,7 +110,7 @@ fn assert_pulled(project: &Project) {
 fn others_read(project: &Project, pushed: &Value, flags: &str) {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let (reference, digest) = (text(&pushed["reference"]), text(&pushed["digest"]));
-    let (folder, sysext) = (text(&pushed["folder"]), text(&pushed["sysexts"]["arm64"]));
+    let (directory, sysext) = (text(&pushed["folder"]), text(&pushed["sysexts"]["arm64"]));
     let script = format!(
         r#"export HOME=$PWD; {flags}
         skopeo copy --quiet --all --preserve-digests $skopeo docker://{reference} oci:by-skopeo:1
@@ -118,7 +118,7 @@ fn others_read(project: &Project, pushed: &Value, flags: &str) {
         [ "$(crane $crane digest {reference})" = {digest} ]
         crane $crane export --platform linux/arm64 {reference} - |
           tar -xO usr/share/demo/noise | cmp - data/usr/share/demo/noise
-        oras pull $oras -o by-oras {folder}
+        oras pull $oras -o by-oras {directory}
         (cd output/demo && find . -type f -empty -exec install -D {{}} ../../by-oras/{{}} \;)
         diff -r -x blobs by-oras output/demo
         oras pull $oras -o alone {sysext}
@@ -133,7 +133,7 @@ fn others_read(project: &Project, pushed: &Value, flags: &str) {
     );
     listed
         .succeeds()
-        .prints(&[&digest_of(&folder), &digest_of(&sysext)]);
+        .prints(&[&digest_of(&directory), &digest_of(&sysext)]);
 }
 
 #[test]

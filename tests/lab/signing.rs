@@ -36,13 +36,13 @@ fn with_keys() -> Project {
 }
 
 fn run(project: &Project, script: &str) -> Run {
-    let (home, folder) = (
+    let (home, directory) = (
         project.root().display(),
         Path::new(nodegraft()).parent().unwrap(),
     );
     let head = format!(
         "export HOME='{home}' NODEGRAFT_CACHE_DIR=cache COSIGN_PASSWORD='pass wörd' PATH='{}':$PATH",
-        folder.display()
+        directory.display()
     );
     shell(project.root(), &format!("{head}\n{script}"))
 }

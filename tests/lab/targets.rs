@@ -107,13 +107,13 @@ fn a_node_like_kops_gets_the_handler_and_keeps_its_options() {
 }
 
 #[test]
-fn systems_with_a_folder_of_drop_ins_get_the_handler_until_it_is_removed() {
+fn systems_with_a_directory_of_drop_ins_get_the_handler_until_it_is_removed() {
     let project = Project::new();
     project.write(
         "log.toml",
         "[plugins.cri]\nmax_container_log_line_size = 4096\n",
     );
-    let mut job = Job::new(include_str!("targets/folders.sh"))
+    let mut job = Job::new(include_str!("targets/directories.sh"))
         .file("merge.py", include_str!("targets/merge.py"))
         .file("k3s", include_str!("targets/k3s"))
         .file("k0s", include_str!("targets/k0s"))
@@ -128,7 +128,7 @@ fn systems_with_a_folder_of_drop_ins_get_the_handler_until_it_is_removed() {
         ));
     }
     for (name, release) in [("talos2", "1.7"), ("talos3", "1.8")] {
-        let folder = extension(
+        let directory = extension(
             &project,
             name,
             &format!("distro: talos, release: {release}"),
@@ -139,8 +139,8 @@ fn systems_with_a_folder_of_drop_ins_get_the_handler_until_it_is_removed() {
             for digest in $(skopeo inspect -f '{{range .Layers}}{{.}} {{end}}' dir:layers); do
               tar -C root -xf layers/${digest#*:}
             done";
-        shell(&folder, unpack).succeeds();
-        job = job.copy(name, folder.join("root"));
+        shell(&directory, unpack).succeeds();
+        job = job.copy(name, directory.join("root"));
     }
     for suite in [Suite::Trixie, Suite::Forky] {
         job.passes_on(Tier::Container, suite);

@@ -1,4 +1,4 @@
-//! What recipes are read as. `tests/recipe.rs` has those that are refused.
+//! Tests what valid recipes mean. `tests/integration/recipe.rs` has the recipes that are refused.
 
 mod extends;
 mod values;

@@ -9,8 +9,8 @@ use super::{Fixture, LIST};
 
 const EXTENSION_RELEASE: &str = "/usr/lib/extension-release.d/extension-release.demo";
 
-fn official(origin: &'static str, folder: &str, name: &str, packages: &[&str]) -> Suite {
-    let mut suite = Suite::new(folder, name).with(packages);
+fn official(origin: &'static str, directory: &str, name: &str, packages: &[&str]) -> Suite {
+    let mut suite = Suite::new(directory, name).with(packages);
     suite.origin = origin;
     suite
 }
@@ -139,9 +139,9 @@ fn sid_is_asked_for_no_security_suite() {
 #[test]
 fn ubuntus_other_architectures_come_from_its_ports_archive() {
     let base = Fixture::new();
-    for (folder, package) in [("ubuntu", "tool 1 amd64"), ("ubuntu-ports", "tool 2 arm64")] {
-        base.publish(official("Ubuntu", folder, "noble", &[package]))
-            .publish(official("Ubuntu", folder, "noble-security", &[]));
+    for (directory, package) in [("ubuntu", "tool 1 amd64"), ("ubuntu-ports", "tool 2 arm64")] {
+        base.publish(official("Ubuntu", directory, "noble", &[package]))
+            .publish(official("Ubuntu", directory, "noble-security", &[]));
     }
     // Like the real one, the main archive lists indexes that it does not serve.
     fs::remove_dir_all(base.project.path("ubuntu/dists/noble/main/binary-arm64")).unwrap();

@@ -74,8 +74,8 @@ fn shadows_base_file() {
     }
     Case::new(ANY, &same, "allow: [shadows-system-file]").is_not_checked(check);
     Case::new(ANY, &[Item::file("usr/sbin", "")], "").fails(check, &["link to bin"]);
-    for folder in ["bin", "usr/bin", "usr/local/bin", "opt/cni/bin"] {
-        Case::new(ANY, &[Item::file(folder, "")], "").fails(check, &["end its `to` with `/`"]);
+    for directory in ["bin", "usr/bin", "usr/local/bin", "opt/cni/bin"] {
+        Case::new(ANY, &[Item::file(directory, "")], "").fails(check, &["end its `to` with `/`"]);
     }
 }
 

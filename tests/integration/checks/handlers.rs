@@ -77,7 +77,7 @@ fn missing_handler_binary() {
     crun(ANY, &[Item::executable("usr/bin/crun", "")]).fails(check, &["neither an ELF"]);
     crun(ANY, &[Item::executable("usr/bin/crun", &program[..30])])
         .fails(check, &["neither an ELF"]);
-    // The shim is the node's own.
+    // The runc shim comes from the node, so the check cannot see it.
     crun(ANY, &[Item::executable("usr/bin/crun", &program)]).is_not_checked(check);
     let in_base = crun(ROOTFS, &[]);
     in_base.fails(check, &["neither the image nor the base"]);
@@ -310,7 +310,7 @@ fn containerd_leaks_pods() {
         ("v2.0.5-k3s1", "2.0.5"),
         ("2.1.1", "2.1.1"),
     ] {
-        case(version).fails(check, &[last]);
+        case(version).fails(check, &[&format!("a release after {last}")]);
     }
     case("2.0").warns(check, &["2.0.5"]);
     gvisor(ANY, "", "").is_not_checked(check);

@@ -259,7 +259,7 @@ fn files(followed: &mut Followed) {
         ("read-only-opt", ANY, file("opt/a/b"), "exclude: [/opt]"),
     ] {
         let case = Case::new(base, &[item], "");
-        // The test's reader opens no verity image.
+        // Kairos gets a verity image, which the test kit cannot open.
         if base == "distro: kairos" {
             case.edit("sources:", "outputs: {oci: {}}\nsources:");
         }

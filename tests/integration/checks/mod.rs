@@ -58,8 +58,8 @@ impl Case {
                 Elf::default().bytes(),
             )
             .write(&format!("root/{LIBRARIES}/libc.so.6"), libc.bytes());
-        for folder in ["bin", "lib", "lib64"] {
-            project.symlink(&format!("root/{folder}"), &format!("usr/{folder}"));
+        for directory in ["bin", "lib", "lib64"] {
+            project.symlink(&format!("root/{directory}"), &format!("usr/{directory}"));
         }
         Self(project)
     }

@@ -8,8 +8,8 @@ fn tool(elf: Elf) -> Item {
     Item::executable("usr/bin/tool", elf.bytes())
 }
 
-fn library(folder: &str, name: &str, needs: &[(&str, Option<&str>)]) -> Item {
-    Item::file(&format!("{folder}/{name}"), Elf::library(needs).bytes())
+fn library(directory: &str, name: &str, needs: &[(&str, Option<&str>)]) -> Item {
+    Item::file(&format!("{directory}/{name}"), Elf::library(needs).bytes())
 }
 
 fn for_machine(machine: u8) -> Vec<u8> {
@@ -110,10 +110,10 @@ fn missing_interpreter_of_a_script() {
 #[test]
 fn missing_library() {
     let check = "missing-library";
-    let with_library = |folder| {
+    let with_library = |directory| {
         [
             tool(Elf::program(NEEDS_A)),
-            library(folder, "liba.so.1", &[]),
+            library(directory, "liba.so.1", &[]),
         ]
     };
     Case::new(ROOTFS, &[tool(Elf::program(&[("libc.so.6", None)]))], "").passes(check);
@@ -133,7 +133,7 @@ fn missing_library() {
 
 #[test]
 fn rpath_is_handed_on_and_runpath_is_not() {
-    let folder = Some("/nowhere:$ORIGIN/../lib/tool");
+    let directory = Some("/nowhere:$ORIGIN/../lib/tool");
     let case = |program| {
         let a = library("usr/lib/tool", "liba.so.1", &[("libb.so.1", None)]);
         Case::new(
@@ -143,12 +143,12 @@ fn rpath_is_handed_on_and_runpath_is_not() {
         )
     };
     case(Elf {
-        rpath: folder,
+        rpath: directory,
         ..Elf::program(NEEDS_A)
     })
     .passes("missing-library");
     case(Elf {
-        runpath: folder,
+        runpath: directory,
         ..Elf::program(NEEDS_A)
     })
     .fails("missing-library", &["liba.so.1 needs libb.so.1"]);

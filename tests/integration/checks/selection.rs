@@ -56,7 +56,7 @@ fn exclude_leaves_out_what_it_names_and_takes_the_rest_as_before() {
 }
 
 #[test]
-fn what_a_folder_excludes_is_no_input() {
+fn what_a_directory_excludes_is_no_input() {
     let case = Case::new(ANY, &[], "  b: {path: b, exclude: '**/*.log'}");
     case.write("b/usr/share/b.txt", "").build(&[]).succeeds();
     let before = case.digests("output");
@@ -194,13 +194,15 @@ fn what_a_program_had_in_its_source_must_come_along() {
     }
     taking("usual").build(&["--strict"]).succeeds();
 
-    let folder = Case::new(
+    let directory = Case::new(
         ANY,
         &[],
         "  b: {path: b, files: {from: tool, to: /usr/bin/}}",
     );
-    folder.write("b/tool-1.0", "").symlink("b/tool", "tool-1.0");
-    folder.fails("dangling-link", &["`tool-1.0` of source `b`"]);
+    directory
+        .write("b/tool-1.0", "")
+        .symlink("b/tool", "tool-1.0");
+    directory.fails("dangling-link", &["`tool-1.0` of source `b`"]);
     let unfilled = [Item::symlink(
         "usr/lib/kata/configuration.toml",
         "gone.toml",

@@ -121,9 +121,9 @@ fn an_old_systemd_gets_the_image_and_the_reload_unit() {
         project.text(RELOAD_UNIT),
         include_str!("../../../overlays/nodegraft-reload.service")
     );
-    for (unit, folder) in [("systemd-sysext", "/usr/lib"), ("nodegraft-reload", "/etc")] {
+    for (unit, directory) in [("systemd-sysext", "/usr/lib"), ("nodegraft-reload", "/etc")] {
         let link = fs::read_link(project.path(&format!("{WANTS}/{unit}.service"))).unwrap();
-        assert_eq!(link, *format!("{folder}/systemd/system/{unit}.service"));
+        assert_eq!(link, *format!("{directory}/systemd/system/{unit}.service"));
     }
 }
 
@@ -396,7 +396,7 @@ fn a_root_hash_stands_beside_its_own_image_alone() {
     let (before, sidecar) = (snapshot(&project), IMAGE.replace(".raw", ".roothash"));
     for subject in ["1/demo", "2/demo"] {
         install(&project, subject, &[]).succeeds();
-        // Its halves are the UUIDs of the two partitions, whose ends GPT stores in order.
+        // The root hash's halves are the two partitions' UUIDs. GPT swaps only a UUID's first 8 bytes.
         let hash = hex::decode(project.text(&sidecar).trim()).unwrap();
         let table = &project.bytes(IMAGE)[1024..];
         assert_eq!(

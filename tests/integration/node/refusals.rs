@@ -69,7 +69,7 @@ fn damage_never_reaches_the_root() {
             .write("lone", &damaged)
             .write("short.raw", &good[..good.len() / 2]);
         install(&project, "lone", form).fails(&["lone is damaged"]);
-        install(&project, "short.raw", form).fails(&["short.raw"]);
+        install(&project, "short.raw", form).fails(&["short.raw", "cut short"]);
         project.write(raw, &damaged);
         install(&project, "1/demo", form).fails(&[&sha256(&good), &sha256(&damaged)]);
         install(&project, raw, form).fails(&["SHA256SUMS"]);
@@ -99,9 +99,9 @@ fn a_key_refuses_what_it_has_not_signed() {
     project
         .run(&["build", "recipe.yaml", "--key", "our"])
         .succeeds();
-    install(&project, "1/demo", &["--key", "our.pub"]).fails(&["sign"]);
+    install(&project, "1/demo", &["--key", "our.pub"]).fails(&["is not signed"]);
     for subject in ["output/demo", "output/demo/amd64/demo.raw"] {
-        install(&project, subject, &["--key", "other.pub"]).fails(&["sign"]);
+        install(&project, subject, &["--key", "other.pub"]).fails(&["signed by another key"]);
         assert!(!stands(&project, IMAGE));
         install(&project, subject, &["--key", "our.pub"]).succeeds();
         remove(&project, "demo").succeeds();

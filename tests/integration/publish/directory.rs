@@ -9,7 +9,7 @@ use super::{
 use testkit::{Project, Run, assert_contains, sha256};
 
 #[test]
-fn versions_and_extensions_share_a_flat_folder() {
+fn versions_and_extensions_share_a_flat_directory() {
     let project = built();
     publish(&project, &["--unsigned-updates"]).succeeds();
     let first = project.digests("site");
@@ -110,6 +110,7 @@ fn damage_is_mended_and_deleted_versions_are_unlisted() {
     fs::remove_file(project.path("site/demo_1.0_arm64.raw")).unwrap();
     fs::remove_file(project.path("site/demo_2_arm64.raw")).unwrap();
     project.write("site/demo_2_x86-64.raw", "cut short");
+    let installer = project.text("site/demo_2_x86-64.install.sh");
     project.write("site/demo_2_x86-64.install.sh", "exit 0");
     publish(&project, &[])
         .succeeds()
@@ -119,7 +120,7 @@ fn damage_is_mended_and_deleted_versions_are_unlisted() {
         project.bytes("site/demo_2_x86-64.raw"),
         project.bytes("output/demo/amd64/demo.raw")
     );
-    assert_ne!(project.text("site/demo_2_x86-64.install.sh"), "exit 0");
+    assert!(project.text("site/demo_2_x86-64.install.sh") == installer);
 }
 
 #[test]

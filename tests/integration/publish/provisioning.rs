@@ -82,7 +82,7 @@ fn eks_user_data_carries_the_handler_and_the_labels() {
 }
 
 #[test]
-fn each_target_gets_the_files_that_it_takes() {
+fn the_distribution_chooses_the_files_and_kubernetes_adds_and_removes_some() {
     for (base, local, published) in [
         (
             "distro: any",
@@ -90,26 +90,15 @@ fn each_target_gets_the_files_that_it_takes() {
             "install.sh butane ignition cloud-init eks kops sysupdate",
         ),
         (
-            "distro: ubuntu, kubernetes: k3s",
+            "distro: any, kubernetes: k3s",
             "install.sh butane packer containerfile",
             "install.sh butane ignition cloud-init sysupdate",
-        ),
-        (
-            "distro: amazon-linux",
-            "install.sh packer containerfile",
-            "install.sh cloud-init eks sysupdate",
         ),
         (
             "distro: flatcar, kubernetes: kops",
             "install.sh butane kops",
             "install.sh butane ignition kops sysupdate",
         ),
-        (
-            "distro: fedora-coreos",
-            "install.sh butane containerfile",
-            "install.sh butane ignition sysupdate",
-        ),
-        ("distro: talos", "talos", "talos"),
         ("distro: kairos", "kairos", "kairos"),
     ] {
         let project = Project::new();
@@ -218,21 +207,40 @@ fn labels_reach_kops_and_talos_in_their_own_forms() {
         talos["machine"]["kubelet"]["extraConfig"]["registerWithTaints"],
         json!([{"key": "example.org/pool", "value": "on", "effect": "NoSchedule"}])
     );
+}
 
+#[test]
+fn both_forms_of_the_talos_patch_raise_the_sysctl_that_gvisor_needs() {
     let project = Project::new();
-    build(
-        &project,
-        "name: demo\nversion: 1\narch: amd64\nbase: {distro: talos}",
-    );
-    let text = project.text("output/demo/install/talos-patch-1.14.yaml");
-    let documents = text
-        .split("---\n")
-        .map(|document| serde_yaml::from_str::<Value>(document).unwrap());
-    let kubelet = &talos["machine"]["kubelet"]["extraConfig"];
+    let mirror = project.gvisor_mirror("20261116.0");
+    project
+        .recipe(
+            "sources: {runsc: {gvisor: 20261116.0}}
+handlers: {runsc: {type: gvisor}}
+nodes: {taints: ['pool=on:NoSchedule']}",
+        )
+        .replace("demo.yaml", "distro: any", "distro: talos");
+    project.build(&["--mirror", &mirror]).succeeds();
+    let documents = |name: &str| -> Vec<Value> {
+        let text = project.text(&format!("output/demo/install/{name}"));
+        let parse = |document| serde_yaml::from_str(document).unwrap();
+        text.split("---\n").map(parse).collect()
+    };
+    // Talos's documentation gives this value for gVisor, and Talos takes it only as a string.
+    let sysctls = json!({"user.max_user_namespaces": "11255"});
+    let labels = json!({
+        "runtime.feature.node.kubernetes.io/runsc": "true",
+        "runtime.feature.node.kubernetes.io/runsc.version": "20261116.0",
+    });
+    let kubelet =
+        json!({"registerWithTaints": [{"key": "pool", "value": "on", "effect": "NoSchedule"}]});
+    let machine =
+        json!({"sysctls": sysctls, "nodeLabels": labels, "kubelet": {"extraConfig": kubelet}});
+    assert_eq!(documents("talos-patch.yaml"), [json!({"machine": machine})]);
     assert_eq!(
-        Vec::from_iter(documents),
+        documents("talos-patch-1.14.yaml"),
         [
-            json!({"machine": {"sysctls": talos["machine"]["sysctls"]}}),
+            json!({"machine": {"sysctls": sysctls}}),
             json!({"apiVersion": "v1alpha1", "kind": "KubeNodeConfig", "labels": labels}),
             json!({"apiVersion": "v1alpha1", "kind": "KubeletConfig", "config": kubelet}),
         ]

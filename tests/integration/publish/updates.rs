@@ -185,7 +185,7 @@ fn an_unsigned_directory_of_the_first_release_takes_the_next_version() {
     );
     assert_eq!(files_with_a_definition(&project, "demo."), [""; 0]);
     assert_eq!(files_with_a_definition(&project, "demo_1.11"), [""; 0]);
-    // The definition has gone, and its followers have not.
+    // Nodes that were provisioned earlier still take updates from this directory.
     publish_for(&project, "1.12", "distro: debian, release: 13", &[]).fails(&["serves updates"]);
 }
 

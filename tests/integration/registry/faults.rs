@@ -131,7 +131,7 @@ fn a_broken_download_goes_on_where_it_stopped() {
 }
 
 #[test]
-fn wrong_bytes_are_refused_and_the_last_folder_stays() {
+fn wrong_bytes_are_refused_and_the_last_directory_stays() {
     let setup = Setup::new();
     setup.round_trip();
     let before = setup.project.digests("pulled");
@@ -182,7 +182,7 @@ fn wrong_bytes_are_refused_and_the_last_folder_stays() {
 }
 
 #[test]
-fn a_killed_pull_leaves_the_last_folder_and_no_litter() {
+fn a_killed_pull_leaves_the_last_directory_and_no_litter() {
     let setup = Setup::new();
     setup.round_trip();
     let before = setup.project.digests("pulled");

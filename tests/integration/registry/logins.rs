@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, RECIPE, Setup};
+use super::{DIRECTORY, RECIPE, Setup};
 use testkit::mock_registry::{IDENTITY_TOKEN, Login, PASSWORD, USER, basic};
 use testkit::{Reply, Run, Server};
 
@@ -23,7 +23,7 @@ fn log_in(setup: &Setup, entry: Value) {
 fn push_with(setup: &Setup, variable: &str, path: &str) -> Run {
     let mut command = setup
         .project
-        .command(&["push", FOLDER, &setup.reference, "-v"]);
+        .command(&["push", DIRECTORY, &setup.reference, "-v"]);
     let run = Run::of(command.env(variable, setup.project.path(path)));
     for secret in ["hunter2", &basic()] {
         assert!(!format!("{run:?}").contains(secret), "{run:?}");
@@ -157,7 +157,7 @@ fn another_host_sees_no_credentials() {
     log_in(&setup, json!({"auth": basic()}));
     let storage = setup.registry.storage_host();
     let target = storage.url.clone();
-    // Two steps on one host, since a client may put the header back for the second.
+    // The relay first redirects to itself, since a client may restore the login on a redirect within one host.
     let relay = Server::new(move |request| match request.path.strip_prefix("/first") {
         Some(path) => Reply::status(307).header("Location", path),
         None => Reply::status(307).header("Location", &format!("{target}{}", request.path)),
@@ -198,11 +198,11 @@ fn another_hosts_challenge_is_not_answered() {
         .registry
         .misbehave(move |_| Some(Reply::status(307).header("Location", &there)));
     push_with(&setup, "PATH", "bin").fails(&["401"]);
+    let paths = stranger.take_paths();
+    assert!(!paths.is_empty(), "the redirect was not followed");
     assert!(
-        stranger
-            .take_paths()
-            .iter()
-            .all(|path| path.starts_with("/blob"))
+        paths.iter().all(|path| path.starts_with("/blob")),
+        "{paths:?}"
     );
 }
 

@@ -1,17 +1,19 @@
 //! `push` and `pull`, against a registry in memory.
 
 mod cache;
+mod directories;
 mod faults;
-mod folders;
 mod logins;
 mod releases;
 mod signatures;
 mod vendors;
 
+use serde_json::Value;
 use testkit::mock_registry::Registry;
 use testkit::{Ended, Project, Run, noise};
 
-const FOLDER: &str = "output/demo";
+const DIRECTORY: &str = "output/demo";
+const REPOSITORY: &str = "team/demo";
 const RECIPE: &str = "schema: 1\nname: demo\nversion: 1.0+a\narch: [amd64, arm64]\nbase: {distro: any}\n\
     sources: {data: {path: data}}\n";
 
@@ -47,7 +49,7 @@ impl Setup {
     }
 
     fn push_to(&self, reference: &str) -> Run {
-        self.project.run(&["push", FOLDER, reference, "--json"])
+        self.project.run(&["push", DIRECTORY, reference, "--json"])
     }
 
     fn pull(&self, reference: &str, more: &[&str]) -> Run {
@@ -55,13 +57,13 @@ impl Setup {
             .run(&[&["pull", reference, "-o", "pulled"], more].concat())
     }
 
-    /// `reference` gives the directory as it is now.
+    /// Pulls `reference`, and asserts that it gives the output directory as that is now.
     #[track_caller]
     fn comes_back(&self, reference: &str, more: &[&str]) -> Ended {
         let ended = self.pull(reference, more).succeeds();
         assert_eq!(
             self.project.digests("pulled/demo"),
-            self.project.digests(FOLDER)
+            self.project.digests(DIRECTORY)
         );
         ended
     }
@@ -70,6 +72,12 @@ impl Setup {
     fn round_trip(&self) {
         self.push().succeeds();
         self.comes_back(&self.reference, &[]);
+    }
+
+    /// Returns the manifest that a `NAME@DIGEST` in the report of a push names.
+    fn document(&self, reference: &Value) -> Value {
+        let (_, digest) = reference.as_str().unwrap().split_once('@').unwrap();
+        serde_json::from_slice(&self.registry.manifest(REPOSITORY, digest).unwrap()).unwrap()
     }
 
     fn sysext(&self) -> Vec<u8> {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{FOLDER, RECIPE, Setup};
+use super::{DIRECTORY, RECIPE, REPOSITORY, Setup};
 use testkit::mock_registry::{INDEX, MANIFEST, digest};
 use testkit::{Reply, Run};
 
-const REPOSITORY: &str = "team/demo";
 /// The tag of the recipe's version, `1.0+a`.
 const VERSION_TAG: &str = "1.0_a";
 /// With an overlay image the tag names its index, and without one it names the listing.
@@ -16,7 +15,7 @@ const OUTPUTS: [&str; 2] = ["", "outputs: {sysext: {}}"];
 
 fn push(setup: &Setup, tag: &str, more: &[&str]) -> Run {
     let reference = setup.registry.reference(&format!("{REPOSITORY}:{tag}"));
-    let arguments = [&["push", FOLDER, &reference], more].concat();
+    let arguments = [&["push", DIRECTORY, &reference], more].concat();
     setup.project.run(&arguments)
 }
 
@@ -153,7 +152,7 @@ fn a_release_that_appears_during_the_upload_stays() {
         }
         None
     });
-    let push = project.run(&["push", FOLDER, &registry.reference(REPOSITORY)]);
+    let push = project.run(&["push", DIRECTORY, &registry.reference(REPOSITORY)]);
     push.fails(&["released version", &rival_digest]);
     let tagged = registry.manifest(REPOSITORY, VERSION_TAG).unwrap();
     assert_eq!(digest(tagged), rival_digest);
@@ -169,7 +168,7 @@ fn the_daemonsets_image_is_guarded_like_a_release() {
         let image = setup.registry.reference(&format!("{REPOSITORY}{tag}"));
         let arguments = [
             "publish",
-            FOLDER,
+            DIRECTORY,
             &site,
             "--url",
             "https://example.org/site",

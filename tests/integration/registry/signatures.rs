@@ -37,7 +37,7 @@ fn a_key_lets_only_what_it_signed_appear() {
 }
 
 #[test]
-fn signatures_add_up_and_either_form_vouches_for_the_folder() {
+fn signatures_add_up_and_either_form_vouches_for_the_directory() {
     for (has_api, keeps_tagged) in [(false, false), (true, false), (true, true)] {
         let setup = with_keys();
         setup.registry.state().has_referrers_api = has_api;

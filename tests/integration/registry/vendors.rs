@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, Setup};
+use super::{DIRECTORY, REPOSITORY, Setup};
 use testkit::mock_registry::{Login, Quirk, blob_unknown, digest};
 use testkit::{Request, sha256};
 
-const REPOSITORY: &str = "team/demo";
 /// A recipe without a handler leaves this file empty.
 const EMPTY_FILE: &str = "kubernetes/runtimeclasses.yaml";
 
@@ -23,11 +22,6 @@ fn assert_quirk_showed(setup: &Setup) {
     assert!(setup.registry.state().quirk_count > 0);
 }
 
-fn listing(setup: &Setup, pushed: &Value) -> Value {
-    let (_, digest) = pushed["folder"].as_str().unwrap().split_once('@').unwrap();
-    serde_json::from_slice(&setup.registry.manifest(REPOSITORY, digest).unwrap()).unwrap()
-}
-
 fn puts_listing(request: &Request) -> bool {
     let body = String::from_utf8_lossy(&request.body);
     request.path.contains("/manifests/sha256:") && body.contains("vnd.nodegraft.folder.v1")
@@ -36,7 +30,7 @@ fn puts_listing(request: &Request) -> bool {
 #[test]
 fn an_empty_file_comes_back_and_no_empty_blob_is_sent() {
     let setup = with_quirk(Quirk::RefusesEmptyBlobs);
-    assert_eq!(setup.project.text(&format!("{FOLDER}/{EMPTY_FILE}")), "");
+    assert_eq!(setup.project.text(&format!("{DIRECTORY}/{EMPTY_FILE}")), "");
     setup.round_trip();
     let requests = setup.registry.take_requests();
     assert!(!requests.iter().any(|line| line.contains(&sha256(""))));
@@ -45,7 +39,7 @@ fn an_empty_file_comes_back_and_no_empty_blob_is_sent() {
 #[test]
 fn a_listing_of_the_first_schema_opens_and_an_unknown_schema_is_named() {
     let setup = Setup::new();
-    let mut listing = listing(&setup, &setup.push().succeeds().json());
+    let mut listing = setup.document(&setup.push().succeeds().json()["folder"]);
     let reference = setup.registry.reference("team/demo:other");
     listing["annotations"]["vnd.nodegraft.schema"] = "3".into();
     setup

@@ -194,9 +194,9 @@ pub const GVISOR_BUCKET: &str = "https://storage.googleapis.com/gvisor/releases"
 impl super::Project {
     /// Puts a release for both architectures into `bucket/`, and returns the value for `--mirror`.
     pub fn gvisor_mirror(&self, release: &str) -> String {
-        for (arch, folder) in [("amd64", "x86_64"), ("arm64", "aarch64")] {
+        for (arch, directory) in [("amd64", "x86_64"), ("arm64", "aarch64")] {
             let archive = zstd(&tar(&gvisor_items(arch, release)));
-            let name = format!("bucket/release/{release}/{folder}/gvisor.tar.zstd");
+            let name = format!("bucket/release/{release}/{directory}/gvisor.tar.zstd");
             self.write(
                 &format!("{name}.sha512"),
                 format!("{}  gvisor.tar.zstd\n", super::sha512(&archive)),

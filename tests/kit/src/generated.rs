@@ -18,7 +18,7 @@ pub enum Seen {
     File {
         mode: u32,
         sha256: String,
-        /// The least of its inode's names.
+        /// Of the names that are hard links to this file, the one that sorts first.
         first_name: String,
     },
     Symlink(String),
@@ -231,7 +231,7 @@ impl Generator {
         }
     }
 
-    /// Each kind as a first and as a short last block.
+    /// Writes files that have each kind of content as a first block and as a short last block.
     fn add_blocks_of_each_kind(&mut self) {
         for (first, last) in [(0, 0), (0, 2), (1, 0), (2, 1)] {
             let bytes = [self.bytes(first, BLOCK), self.bytes(last, 1000)].concat();
@@ -240,7 +240,7 @@ impl Generator {
         }
     }
 
-    /// Around tar's 100 bytes, around the third digit of a pax record's length, and Linux's 255.
+    /// The lengths lie around tar's limit of 100 bytes, a pax record's third digit, and Linux's limit of 255.
     fn add_names_at_the_limits(&mut self) {
         let room = |total: usize| total - TOP.len() - 1;
         for length in [room(99), room(100), room(101), 255] {

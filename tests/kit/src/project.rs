@@ -18,7 +18,7 @@ pub fn nodegraft() -> &'static str {
 pub const HEAD: &str = "schema: 1\nname: demo\narch: amd64\nbase: {distro: any}\n";
 
 pub struct Project {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
 }
 
 impl Default for Project {
@@ -29,12 +29,12 @@ impl Default for Project {
 
 impl Project {
     pub fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self { folder }
+        let directory = tempfile::tempdir().unwrap();
+        Self { directory }
     }
 
     pub fn root(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -97,19 +97,19 @@ impl Project {
     }
 
     /// The digest of every file below a directory.
-    pub fn digests(&self, folder: &str) -> BTreeMap<String, String> {
+    pub fn digests(&self, directory: &str) -> BTreeMap<String, String> {
         let mut digests = BTreeMap::new();
-        let mut folders = vec![self.path(folder)];
-        while let Some(next) = folders.pop() {
+        let mut directories = vec![self.path(directory)];
+        while let Some(next) = directories.pop() {
             for path in fs::read_dir(next)
                 .unwrap()
                 .map(|entry| entry.unwrap().path())
             {
                 if path.is_dir() {
-                    folders.push(path);
+                    directories.push(path);
                 } else {
                     let name = path
-                        .strip_prefix(self.path(folder))
+                        .strip_prefix(self.path(directory))
                         .unwrap()
                         .display()
                         .to_string();

@@ -46,16 +46,16 @@ pub enum Tier {
 
 /// What becomes `/job` on a node.
 pub struct Job {
-    folder: Project,
+    directory: Project,
 }
 
 impl Job {
     /// A bash script that runs as root once the node is up, after `node/lib.sh`.
     pub fn new(script: &str) -> Self {
-        let folder = Project::new();
-        folder.write("script.sh", script);
-        folder.write("job.sh", "source /job/lab/lib.sh\nsource /job/script.sh\n");
-        Self { folder }
+        let directory = Project::new();
+        directory.write("script.sh", script);
+        directory.write("job.sh", "source /job/lab/lib.sh\nsource /job/script.sh\n");
+        Self { directory }
     }
 
     /// Installs a `.raw` file, which the node merges at boot.
@@ -66,13 +66,13 @@ impl Job {
 
     /// Writes `/job/NAME`.
     pub fn file(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
-        self.folder.write(name, bytes);
+        self.directory.write(name, bytes);
         self
     }
 
     /// Copies a file or directory to `/job/NAME`. `root` is laid over the node's root, and `bin` is on `PATH`.
     pub fn copy(self, name: &str, from: impl AsRef<Path>) -> Self {
-        let to = self.folder.path(name);
+        let to = self.directory.path(name);
         fs::create_dir_all(to.parent().unwrap()).unwrap();
         Run::of(tool("cp").arg("-aTH").arg(from.as_ref()).arg(to)).succeeds();
         self
@@ -89,7 +89,7 @@ impl Job {
         assert!(path.exists(), "no {path:?}: run tests/lab/install-tools");
         let name = path.file_name().unwrap().to_str().unwrap();
         let target = path.to_str().unwrap();
-        self.folder.symlink(&format!("bin/{name}"), target);
+        self.directory.symlink(&format!("bin/{name}"), target);
         self
     }
 
@@ -102,7 +102,7 @@ impl Job {
     pub fn kubernetes(self) -> Self {
         let make_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
             -subj /CN=lab -addext subjectAltName=IP:192.0.2.1 -keyout cluster.key -out cluster.crt";
-        shell(self.folder.root(), make_key).succeeds();
+        shell(self.directory.root(), make_key).succeeds();
         "etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl"
             .split(' ')
             .fold(self, |job, name| job.program(cache("bin").join(name)))
@@ -121,7 +121,11 @@ impl Job {
             Tier::Vm => "vm",
         };
         let mut command = script("run-node");
-        Run::of(command.args([tier, suite.name()]).arg(self.folder.root()))
+        Run::of(
+            command
+                .args([tier, suite.name()])
+                .arg(self.directory.root()),
+        )
     }
 
     /// Boots a node and returns the job's output. Fails with that output unless every case passed.

@@ -43,9 +43,9 @@ pub fn tool(name: &str) -> Command {
 }
 
 /// Runs a bash script in a directory, with the lab's programs on its `PATH`.
-pub fn shell(folder: &Path, script: &str) -> Run {
+pub fn shell(directory: &Path, script: &str) -> Run {
     let arguments = ["-euo", "pipefail", "-c", script];
-    Run::of(tool("bash").args(arguments).current_dir(folder))
+    Run::of(tool("bash").args(arguments).current_dir(directory))
 }
 
 fn script(name: &str) -> Command {

@@ -90,3 +90,14 @@ restart_containerd() {
   systemctl restart containerd
   cri wait
 }
+
+# merge_only NAME: masks every other extension, with an empty directory of its name, and merges again.
+merge_only() {
+  local extension
+  mkdir -p /run/extensions
+  rm -rf /run/extensions/*
+  for extension in /var/lib/extensions/*; do
+    [[ ${extension##*/} == "$1" ]] || mkdir "/run/extensions/${extension##*/}"
+  done
+  systemd-sysext refresh
+}

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Two gVisor handlers, each with its own programs and flags.
 
-# runs_a_pod HANDLER FOLDER FLAG
+# runs_a_pod HANDLER DIRECTORY FLAG
 runs_a_pod() {
   cri run "$1" "$1" 'exec sleep 3600' >/dev/null
   contains "$(cri exec "$1" dmesg)" 'Starting gVisor'

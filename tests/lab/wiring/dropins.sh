@@ -6,13 +6,7 @@ dump() {
 }
 
 only() {
-  mkdir -p /run/extensions
-  rm -rf /run/extensions/*
-  # An empty directory masks the extension of its name.
-  for folder in /var/lib/extensions/*; do
-    [[ ${folder##*/} == "$1" ]] || mkdir "/run/extensions/${folder##*/}"
-  done
-  systemd-sysext refresh
+  merge_only "$1"
   systemctl daemon-reload
   restart_containerd
   equal "$(grep -E '^(status|reason|extension)=' /run/nodegraft/state | xargs)" "status=composed reason= extension=$1"

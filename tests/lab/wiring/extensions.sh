@@ -45,11 +45,11 @@ units_start_once() {
 
 the_newest_composer_runs() {
   for version in 0000.0000.0009 0010.0000.0000; do
-    local folder=/run/extensions/v$version/usr/lib
-    mkdir -p "$folder"/{extension-release.d,nodegraft/composer}
-    echo ID=_any >"$folder/extension-release.d/extension-release.v$version"
-    cp -r /usr/lib/nodegraft/composer/* "$folder/nodegraft/composer/$version"
-    sed -i "2i echo $version >/run/composer" "$folder/nodegraft/composer/$version/main.sh"
+    local directory=/run/extensions/v$version/usr/lib
+    mkdir -p "$directory"/{extension-release.d,nodegraft/composer}
+    echo ID=_any >"$directory/extension-release.d/extension-release.v$version"
+    cp -r /usr/lib/nodegraft/composer/* "$directory/nodegraft/composer/$version"
+    sed -i "2i echo $version >/run/composer" "$directory/nodegraft/composer/$version/main.sh"
   done
   systemd-sysext refresh
   restart_containerd

@@ -11,7 +11,7 @@ use crate::{Item, Project};
 /// One suite with the component `main`. Change its fields, then publish it.
 pub struct Suite {
     /// The repository's root, in the project.
-    pub folder: String,
+    pub directory: String,
     /// One that ends in `/` makes a flat repository.
     pub name: String,
     pub origin: &'static str,
@@ -32,9 +32,9 @@ struct Package {
 }
 
 impl Suite {
-    pub fn new(folder: &str, name: &str) -> Self {
+    pub fn new(directory: &str, name: &str) -> Self {
         Self {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             name: name.to_owned(),
             origin: "Example",
             fields: String::new(),
@@ -72,9 +72,9 @@ impl Suite {
     /// The path, in the project, of a file beside the `Release`.
     pub fn path(&self, name: &str) -> String {
         if self.name.ends_with('/') {
-            format!("{}/{}{name}", self.folder, self.name)
+            format!("{}/{}{name}", self.directory, self.name)
         } else {
-            format!("{}/dists/{}/{name}", self.folder, self.name)
+            format!("{}/dists/{}/{name}", self.directory, self.name)
         }
     }
 
@@ -88,22 +88,22 @@ impl Suite {
                 let Package {
                     control, path, deb, ..
                 } = package;
-                project.write(&format!("{}/{path}", self.folder), deb);
+                project.write(&format!("{}/{path}", self.directory), deb);
                 let (size, field, digest) = (deb.len(), self.digest, self.digest_of(deb));
                 index += &format!("{control}Filename: {path}\nSize: {size}\n{field}: {digest}\n\n");
             }
-            let folder = if self.name.ends_with('/') {
+            let directory = if self.name.ends_with('/') {
                 String::new()
             } else {
                 format!("main/binary-{arch}/")
             };
-            *indexes.entry(folder).or_insert_with(String::new) += &index;
+            *indexes.entry(directory).or_insert_with(String::new) += &index;
         }
         let mut release = format!(
             "Origin: {}\nSuite: {}\nComponents: main\nArchitectures: amd64 arm64\n{}{}:\n",
             self.origin, self.name, self.fields, self.digest
         );
-        for (folder, index) in indexes {
+        for (directory, index) in indexes {
             let bytes = match self.extension {
                 ".xz" => crate::xz(index.as_bytes()),
                 ".gz" => crate::gzip(index.as_bytes()),
@@ -112,12 +112,12 @@ impl Suite {
                 _ => index.into_bytes(),
             };
             let (name, digest) = (
-                format!("{folder}Packages{}", self.extension),
+                format!("{directory}Packages{}", self.extension),
                 self.digest_of(&bytes),
             );
             release += &format!(" {digest} {} {name}\n", bytes.len());
             let place = if self.fields.contains("Acquire-By-Hash: yes") {
-                format!("{folder}by-hash/{}/{digest}", self.digest)
+                format!("{directory}by-hash/{}/{digest}", self.digest)
             } else {
                 name
             };

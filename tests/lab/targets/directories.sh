@@ -28,18 +28,8 @@ is_wired() {
   equal "$(cri status | json 'j["config"].get("maxContainerLogSize") or j["config"]["maxContainerLogLineSize"]')" 4096
 }
 
-only() {
-  local folder
-  mkdir -p /run/extensions
-  rm -rf /run/extensions/*
-  for folder in /var/lib/extensions/*; do
-    [[ ${folder##*/} == "$1" ]] || mkdir "/run/extensions/${folder##*/}"
-  done
-  systemd-sysext refresh
-}
-
 k3s_imports_it_and_removal_undoes_that() {
-  only k3s
+  merge_only k3s
   start k3s-agent '/job/k3s agent'
   is_wired k3s "$rancher_driver"
   equal "$(cri status | json 'j["config"]["enableUnprivilegedPorts"]')" false
@@ -52,26 +42,26 @@ k3s_imports_it_and_removal_undoes_that() {
   equal "$(ours)" ''
 }
 
-k3s_follows_its_data_folder_and_driver_and_keeps_a_file_of_the_nodes() {
-  local folder=/srv/k3s/agent/etc/containerd/config-v3.toml.d
-  only k3s
-  mkdir -p $folder
-  cat >$folder/50-own.toml <<'TOML'
+k3s_follows_its_data_directory_and_driver_and_keeps_a_file_of_the_nodes() {
+  local directory=/srv/k3s/agent/etc/containerd/config-v3.toml.d
+  merge_only k3s
+  mkdir -p $directory
+  cat >$directory/50-own.toml <<'TOML'
 [plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]
 SystemdCgroup = false
 TOML
   start k3s '/job/k3s server --data-dir /srv/k3s'
   is_wired k3s cgroupfs
-  echo '# mine' >$folder/99-nodegraft-k3s.toml
+  echo '# mine' >$directory/99-nodegraft-k3s.toml
   restart k3s
   contains "$(journal)" "99-nodegraft-k3s.toml is not nodegraft's"
   systemctl stop k3s
-  equal "$(cat $folder/99-nodegraft-k3s.toml)" '# mine'
+  equal "$(cat $directory/99-nodegraft-k3s.toml)" '# mine'
   rm -r /srv/k3s
 }
 
 rke2_imports_it_or_is_said_to_be_too_old() {
-  only rke2
+  merge_only rke2
   start rke2-server '/job/rke2 server'
   is_wired rke2 "$rancher_driver"
   lacks "$(journal)" 'imports no drop-ins'
@@ -83,7 +73,7 @@ rke2_imports_it_or_is_said_to_be_too_old() {
 
 # k0s_reads_its_own_schema VERSION
 k0s_reads_its_own_schema() {
-  only k0s
+  merge_only k0s
   echo "$1" >/run/k0s-version
   start k0sworker '/job/k0s worker'
   is_wired k0s cgroupfs
@@ -94,7 +84,7 @@ k0s_reads_its_own_schema() {
 }
 
 crio_is_given_its_file() {
-  only crio
+  merge_only crio
   mkdir -p /etc/crio/crio.conf.d
   cat >/etc/crio/crio.conf.d/10-crio.conf <<'TOML'
 [crio.runtime]
@@ -143,7 +133,7 @@ if [[ $(containerd --version) == *\ 1.* ]]; then
   check 'k0s 1.35' k0s_reads_its_own_schema v1.35.2+k0s.0
   check 'Talos 1.7' talos_merges_its_part 2 grpc.v1.cri
 else
-  for case in k3s_imports_it_and_removal_undoes_that k3s_follows_its_data_folder_and_driver_and_keeps_a_file_of_the_nodes \
+  for case in k3s_imports_it_and_removal_undoes_that k3s_follows_its_data_directory_and_driver_and_keeps_a_file_of_the_nodes \
     rke2_imports_it_or_is_said_to_be_too_old crio_is_given_its_file; do
     check "${case//_/ }" "$case"
   done

@@ -2,17 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, Setup};
+use super::{DIRECTORY, REPOSITORY, Setup};
 use testkit::mock_registry::{MANIFEST, Registry, descriptor, digest};
 use testkit::sha256;
 
-const REPOSITORY: &str = "team/demo";
 const TITLE: &str = "org.opencontainers.image.title";
-
-fn document(setup: &Setup, reference: &Value) -> Value {
-    let (_, digest) = reference.as_str().unwrap().split_once('@').unwrap();
-    serde_json::from_slice(&setup.registry.manifest(REPOSITORY, digest).unwrap()).unwrap()
-}
 
 fn uploads(registry: &Registry) -> Vec<String> {
     let mut requests = registry.take_requests();
@@ -21,7 +15,7 @@ fn uploads(registry: &Registry) -> Vec<String> {
 }
 
 #[test]
-fn a_folder_comes_back_with_the_referrers_api_and_without() {
+fn a_directory_comes_back_with_the_referrers_api_and_without() {
     for has_api in [false, true] {
         let setup = Setup::new();
         setup.registry.state().has_referrers_api = has_api;
@@ -64,8 +58,8 @@ fn each_sysext_is_an_artifact_of_its_own() {
     let setup = Setup::new();
     let pushed = setup.push().succeeds().json();
     for arch in ["amd64", "arm64"] {
-        let artifact = document(&setup, &pushed["sysexts"][arch]);
-        let image = setup.project.bytes(&format!("{FOLDER}/{arch}/demo.raw"));
+        let artifact = setup.document(&pushed["sysexts"][arch]);
+        let image = setup.project.bytes(&format!("{DIRECTORY}/{arch}/demo.raw"));
         assert_eq!(artifact["subject"]["digest"], pushed["digest"]);
         assert_eq!(artifact["layers"].as_array().unwrap().len(), 1);
         assert_eq!(artifact["layers"][0]["digest"], digest(image));
@@ -74,11 +68,11 @@ fn each_sysext_is_an_artifact_of_its_own() {
 }
 
 #[test]
-fn a_folder_with_one_kind_of_image_comes_back() {
+fn a_directory_with_one_kind_of_image_comes_back() {
     let setup = Setup::new();
     for (outputs, absent) in [("sysext", "oci"), ("oci", "amd64")] {
         setup.build(&format!("outputs: {{{outputs}: {{}}}}"), &[]);
-        assert!(!setup.project.path(FOLDER).join(absent).exists());
+        assert!(!setup.project.path(DIRECTORY).join(absent).exists());
         setup.round_trip();
     }
 }
@@ -116,12 +110,12 @@ fn every_registry_gets_the_same_bytes() {
 }
 
 #[test]
-fn a_tag_gives_the_folder_last_pushed_under_it_though_the_image_is_the_same() {
+fn a_tag_gives_the_directory_last_pushed_under_it_though_the_image_is_the_same() {
     use std::os::unix::fs::PermissionsExt;
     for has_api in [false, true] {
         let setup = Setup::new();
         setup.registry.state().has_referrers_api = has_api;
-        let file = |folder: &str| setup.project.path(folder).join("kubernetes/node-labels");
+        let file = |directory: &str| setup.project.path(directory).join("kubernetes/node-labels");
         let reference = |tag| setup.registry.reference(&format!("team/demo:{tag}"));
         let mut expected = std::collections::BTreeMap::new();
         for (tag, mode) in [
@@ -131,7 +125,7 @@ fn a_tag_gives_the_folder_last_pushed_under_it_though_the_image_is_the_same() {
             ("a", 0o644),
             ("b", 0o644),
         ] {
-            std::fs::set_permissions(file(FOLDER), PermissionsExt::from_mode(mode)).unwrap();
+            std::fs::set_permissions(file(DIRECTORY), PermissionsExt::from_mode(mode)).unwrap();
             setup.push_to(&reference(tag)).succeeds();
             expected.insert(tag, mode & 0o100);
             for (tag, bit) in &expected {
@@ -144,7 +138,7 @@ fn a_tag_gives_the_folder_last_pushed_under_it_though_the_image_is_the_same() {
 }
 
 #[test]
-fn a_damaged_folder_is_not_pushed() {
+fn a_damaged_directory_is_not_pushed() {
     let setup = Setup::new();
     setup
         .project
@@ -177,12 +171,12 @@ fn what_nodegraft_did_not_push_is_named() {
 }
 
 #[test]
-fn a_changed_listing_is_refused_and_the_last_folder_stays() {
+fn a_changed_listing_is_refused_and_the_last_directory_stays() {
     let setup = Setup::new();
     let pushed = setup.push().succeeds().json();
     setup.comes_back(&setup.reference, &[]);
     let before = setup.project.digests("");
-    let listing = document(&setup, &pushed["folder"]);
+    let listing = setup.document(&pushed["folder"]);
     let outside = setup.project.path("escaped").display().to_string();
     let with = |name: &str, replaces: bool| {
         let mut layer = setup
@@ -228,7 +222,7 @@ fn mirrors_serve_a_pull_and_not_a_push() {
     ] {
         setup.comes_back(&origin.reference("up/demo:1"), &["--mirror", &rule]);
     }
-    let rule = format!("{from}=./folder");
+    let rule = format!("{from}=./directory");
     setup
         .pull(&origin.reference("up/demo:1"), &["--mirror", &rule])
         .fails(&["not a registry"]);
@@ -238,7 +232,7 @@ fn mirrors_serve_a_pull_and_not_a_push() {
     let rule = format!("{from}={to}");
     let push = [
         "push",
-        FOLDER,
+        DIRECTORY,
         &origin.reference("team/demo:1"),
         "--mirror",
         &rule,
@@ -258,7 +252,7 @@ fn a_kairos_image_gets_a_tag_of_its_own() {
     setup.project.build(&[]).succeeds();
     let pushed = setup
         .project
-        .run(&["push", FOLDER, &setup.reference])
+        .run(&["push", DIRECTORY, &setup.reference])
         .succeeds();
     for arch in ["amd64", "arm64"] {
         let tag = format!("1-kairos-{arch}");
@@ -268,7 +262,7 @@ fn a_kairos_image_gets_a_tag_of_its_own() {
         let kind = "application/vnd.kairos.sysext.raw";
         let image = setup
             .project
-            .bytes(&format!("{FOLDER}/{arch}/demo.sysext.raw"));
+            .bytes(&format!("{DIRECTORY}/{arch}/demo.sysext.raw"));
         let mut layer = descriptor(kind, &image);
         layer["annotations"] = json!({TITLE: "demo.sysext.raw"});
         assert_eq!(artifact["artifactType"], kind);
