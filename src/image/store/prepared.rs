@@ -1,7 +1,8 @@
 //! A prepared source: what one pass over a source leaves behind for every later stage and build.
 //!
 //! Its file holds the contents, then a record for each member after its length, then a trailer: the records'
-//! offset, the shape, and a digest of the key and all that came before.
+//! offset, the shape, and a checksum of the key and all that came before. The checksum is XXH3, which is
+//! ten times as fast as SHA-256. It is there to find damage: whoever can forge the file can forge any digest in it.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::os::unix::fs::FileExt;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::cache::{Store, damaged};
 use super::handles::HeldData;
@@ -25,10 +27,10 @@ use crate::support::error::{Context, Result, error};
 use crate::support::parallel::Ordered;
 
 /// Raise this whenever the same input would give another prepared source.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 /// A damaged length must not exhaust memory. This much lists the blocks of a file of a terabyte.
 const MAX_RECORD_SIZE: usize = 64 << 20;
-const TRAILER_SIZE: u64 = 8 + 1 + 32;
+const TRAILER_SIZE: u64 = 8 + 1 + 16;
 
 /// Names a prepared source by its input and by the way that was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,8 +45,10 @@ impl PreparedKey {
         )))
     }
 
-    fn seal(self, body: Sha256) -> Sha256 {
-        Sha256::of([self.0.0, body.0].concat())
+    /// `body` has been given all that the seal covers.
+    fn seal(self, mut body: Xxh3) -> [u8; 16] {
+        body.update(&self.0.0);
+        body.digest128().to_le_bytes()
     }
 }
 
@@ -190,15 +194,20 @@ impl Store {
         mark_used(&path);
         let trailer = Trailer::read(&file).map_err(|_| damaged(&path))?;
         let data = self.hold(file.try_clone()?, trailer.records.start)?;
-        // The records are decoded while the file is hashed, and count only if its digest is right.
-        let (body, prepared) = std::thread::scope(|scope| {
-            let hashing = scope.spawn(|| Checksum::of_reader(Section::of(&file, trailer.sealed())));
+        // The records are decoded while the file is hashed, and count only if its seal is right.
+        let (seal, prepared) = std::thread::scope(|scope| {
+            let hashing = scope.spawn(|| {
+                let sealed = Section::of(&file, trailer.sealed());
+                let mut body = Xxh3::new();
+                io::copy(&mut BufReader::with_capacity(128 << 10, sealed), &mut body)?;
+                io::Result::Ok(key.seal(body))
+            });
             let records = read_records(Section::of(&file, trailer.records.clone()));
             let prepared = PreparedSource::from_records(trailer.shape, data, records);
             (hashing.join(), prepared)
         });
-        match (body, prepared) {
-            (Ok(Ok(body)), Ok(prepared)) if key.seal(body.sha256) == trailer.seal => Ok(prepared),
+        match (seal, prepared) {
+            (Ok(Ok(seal)), Ok(prepared)) if seal == trailer.seal => Ok(prepared),
             _ => Err(damaged(&path)),
         }
     }
@@ -206,7 +215,8 @@ impl Store {
     pub fn prepared_writer(&self) -> Result<PreparedWriter<'_>> {
         Ok(PreparedWriter {
             store: self,
-            out: Hashing::new(BufWriter::with_capacity(64 << 10, self.scratch_file()?)),
+            out: BufWriter::with_capacity(64 << 10, self.scratch_file()?),
+            body: Xxh3::new(),
             written: 0,
             unpacked: 0,
             records: Vec::new(),
@@ -218,7 +228,7 @@ impl Store {
 struct Trailer {
     records: Range<u64>,
     shape: Shape,
-    seal: Sha256,
+    seal: [u8; 16],
 }
 
 impl Trailer {
@@ -226,7 +236,7 @@ impl Trailer {
         let unsound = || error!("the prepared source has no trailer");
         let size = file.metadata()?.len();
         let start = size.checked_sub(TRAILER_SIZE).ok_or_else(unsound)?;
-        let (mut records_at, mut shape, mut seal) = ([0; 8], [0], [0; 32]);
+        let (mut records_at, mut shape, mut seal) = ([0; 8], [0], [0; 16]);
         file.read_exact_at(&mut records_at, start)?;
         file.read_exact_at(&mut shape, start + 8)?;
         file.read_exact_at(&mut seal, start + 9)?;
@@ -234,7 +244,7 @@ impl Trailer {
         Ok(Self {
             records: u64::from_le_bytes(records_at).min(start)..start,
             shape: *shapes.get(usize::from(shape[0])).ok_or_else(unsound)?,
-            seal: Sha256(seal),
+            seal,
         })
     }
 
@@ -290,7 +300,8 @@ fn read_records(input: impl Read) -> impl Iterator<Item = Result<Record>> {
 /// Hashes members as they stream in, while the shared pool compresses their blocks.
 pub struct PreparedWriter<'a> {
     store: &'a Store,
-    out: Hashing<BufWriter<NamedTempFile>>,
+    out: BufWriter<NamedTempFile>,
+    body: Xxh3,
     written: u64,
     unpacked: u64,
     records: Vec<Record>,
@@ -396,6 +407,7 @@ impl PreparedWriter<'_> {
         self.out
             .write_all(bytes)
             .map_err(|cause| self.store.write_failure(cause))?;
+        self.body.update(bytes);
         let offset = self.written;
         self.written += bytes.len() as u64;
         Ok(offset)
@@ -415,8 +427,8 @@ impl PreparedWriter<'_> {
         }
         self.append(&records_at.to_le_bytes())?;
         self.append(&[shape as u8])?;
-        self.append(&key.seal(self.out.checksum().sha256).0)?;
-        let file = self.out.inner.into_inner();
+        self.append(&key.seal(self.body.clone()))?;
+        let file = self.out.into_inner();
         let file = file.map_err(|fault| self.store.write_failure(fault.into_error()))?;
         let data = self.store.hold(file.as_file().try_clone()?, records_at)?;
         let prepared = PreparedSource::from_records(shape, data, records.into_iter().map(Ok))?;
