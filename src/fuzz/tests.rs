@@ -88,8 +88,8 @@ fn image_seeds() -> Vec<Vec<u8>> {
         std::fs::read(file.path()).unwrap()
     };
     vec![
-        image(&|file| squashfs::write(&tree, squashfs::Compressor::None, 0, file, &Silent)),
-        image(&|file| squashfs::write(&tree, squashfs::Compressor::Zstd, 0, file, &Silent)),
+        image(&|file| squashfs::write(&tree, squashfs::Compressor::None, 0, None, file, &Silent)),
+        image(&|file| squashfs::write(&tree, squashfs::Compressor::Zstd, 0, None, file, &Silent)),
         image(&|file| erofs::write(&tree, erofs::Compressor::None, 0, file, &Silent)),
         image(&|file| erofs::write(&tree, erofs::Compressor::Lz4, 0, file, &Silent)),
     ]

@@ -84,3 +84,45 @@ fn a_file_that_was_tampered_with_is_not_taken_over() {
     assert_eq!(survive(&project, names, "0"), [false, false]);
     assert!(!project.path(&layer).is_symlink());
 }
+
+#[test]
+fn small_files_are_compressed_again_only_when_one_of_them_changes() {
+    let project = Project::new();
+    // Text shrinks and noise does not, so there are fragments of both kinds.
+    for number in 0..8 {
+        project.write(&format!("payload/noise{number}"), noise(number, 100_000));
+        let text = format!("line {number}\n").repeat(14_000);
+        project.write(&format!("payload/text{number}"), text);
+    }
+    let recipe = |version| {
+        let sources = "sources: {a: {path: payload, files: [{to: /usr/share/a/}]}}";
+        project.recipe(&format!("{sources}\nversion: {version}"))
+    };
+    // Returns the cache's prepared entries after a build that must give the bytes of a cold one.
+    let build = |version: u32| {
+        recipe(version).build(&[]).succeeds();
+        let (cache, output) = (format!("cache{version}"), format!("cold{version}"));
+        project
+            .build(&["--cache-dir", &cache, "-o", &output])
+            .succeeds();
+        assert_eq!(project.digests("output"), project.digests(&output));
+        project.digests("cache/v1/units")
+    };
+    let first = build(1);
+    let inode = |name: &str| project.path(name).metadata().unwrap().ino();
+    let entries = first.keys().map(|name| format!("cache/v1/units/{name}"));
+    let fragments = entries.min_by_key(|name| project.bytes(name).len());
+    let fragments = fragments.unwrap();
+    assert!((800_000..900_000).contains(&project.bytes(&fragments).len()));
+    let kept = File::open(project.path(&fragments)).unwrap();
+    assert_eq!(build(2), first);
+    assert_eq!(inode(&fragments), kept.metadata().unwrap().ino());
+
+    let mut bytes = project.bytes(&fragments);
+    bytes[1000] ^= 1;
+    project.write(&fragments, bytes);
+    assert_eq!(build(3), first, "the damaged entry is made again");
+
+    project.write("payload/noise3", noise(9, 100_000));
+    assert_eq!(build(4).len(), 2 * first.len());
+}

@@ -168,7 +168,9 @@ fn write_file_system(
     let total = contents.map(Content::size).sum();
     let task = build.progress.task(&format!("writing {name}"), Some(total));
     match writer {
-        Writer::Squashfs(compressor) => squashfs::write(tree, compressor, time, file, &*task),
+        Writer::Squashfs(compressor) => {
+            squashfs::write(tree, compressor, time, Some(build.store), file, &*task)
+        }
         Writer::Erofs(compressor) => erofs::write(tree, compressor, time, file, &*task),
     }
 }

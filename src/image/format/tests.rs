@@ -66,7 +66,7 @@ fn sample() -> Tree {
 
 fn image_of(tree: &Tree, compressor: Compressor) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
-    squashfs::write(tree, compressor, TIME, file.as_file(), &Silent).unwrap();
+    squashfs::write(tree, compressor, TIME, None, file.as_file(), &Silent).unwrap();
     file
 }
 
@@ -149,6 +149,7 @@ fn an_attribute_that_an_image_cannot_hold_is_refused() {
         &tree,
         Compressor::None,
         TIME,
+        None,
         io::Cursor::new(Vec::new()),
         &Silent,
     );

@@ -1,13 +1,15 @@
 //! The files' bytes: blocks for a large file, and a share of a fragment for a small one.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{self, Write};
 
 use super::compressor::Packed;
+use super::fragments::{self, Fragment};
 use super::table::Output;
 use super::{Compressor, narrow};
 use crate::image::format::bytes::Record;
-use crate::image::tree::{BLOCK_SIZE, Content, Tree};
+use crate::image::store::Store;
+use crate::image::tree::{BLOCK_SIZE, Content, Origin, Tree};
 use crate::support::digest::Sha256;
 use crate::support::parallel::Ordered;
 use crate::support::progress::Task;
@@ -20,7 +22,7 @@ pub const PLAIN_BLOCK: u32 = 1 << 24;
 pub struct Data {
     places: HashMap<Sha256, Place>,
     runs: Vec<Run>,
-    pub fragments: Vec<Fragment>,
+    pub fragments: Vec<WrittenBlock>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,59 +39,58 @@ pub struct Run {
     pub lengths: Vec<u32>,
 }
 
-/// One block that holds several small files.
-pub struct Fragment {
+/// Where a block went.
+pub struct WrittenBlock {
     start: u64,
     length: u32,
 }
 
-impl Fragment {
+impl WrittenBlock {
     pub fn record(&self) -> Record {
         Record::new().u64(self.start).u32(self.length).u32(0)
     }
 }
 
 impl Data {
-    /// The blocks of a file that fills at least one.
-    pub fn run(&self, content: &Content) -> Option<&Run> {
-        match self.places.get(&content.sha256())? {
-            Place::Run(index) => self.runs.get(*index as usize),
-            Place::Fragment { .. } => None,
-        }
-    }
-
-    /// The fragment that holds a small file, and the file's offset in it.
-    pub fn share(&self, content: &Content) -> Option<(u32, u32)> {
-        match self.places.get(&content.sha256())? {
-            Place::Fragment { index, offset } => Some((*index, *offset)),
-            Place::Run(_) => None,
+    /// A large file's blocks, or the fragment that holds a small file and its offset there.
+    /// An empty file has neither.
+    pub fn place_of(&self, content: &Content) -> (Option<&Run>, Option<(u32, u32)>) {
+        match self.places.get(&content.sha256()) {
+            Some(Place::Run(index)) => (self.runs.get(*index as usize), None),
+            Some(Place::Fragment { index, offset }) => (None, Some((*index, *offset))),
+            None => (None, None),
         }
     }
 }
 
+/// The wiring's small files get fragments of their own, so that a changed setting leaves the
+/// sources' fragments as `store` has them.
 pub fn write(
     tree: &Tree,
     compressor: Compressor,
+    store: Option<&Store>,
     out: &mut Output<impl Write>,
     task: &dyn Task,
 ) -> io::Result<Data> {
+    let (mut of_sources, mut of_wiring) = (Vec::new(), Vec::new());
+    for (_, node) in tree.iter() {
+        if node.origin == Origin::Wiring {
+            of_wiring.extend(node.content());
+        } else {
+            of_sources.extend(node.content());
+        }
+    }
     let mut writer = Writer {
         compressor,
         out,
         task,
-        data: Data::default(),
-        packing: Ordered::new(),
-        open_fragment: Vec::new(),
-        open_fragment_size: 0,
-        closed_fragments: 0,
+        data: Data {
+            places: HashMap::with_capacity(of_sources.len() + of_wiring.len()),
+            ..Data::default()
+        },
     };
-    for content in tree.iter().filter_map(|(_, node)| node.content()) {
-        writer.add(content)?;
-    }
-    writer.close_fragment()?;
-    while let Some(done) = writer.packing.next() {
-        writer.append(done?)?;
-    }
+    writer.add(&of_sources, store)?;
+    writer.add(&of_wiring, None)?;
     Ok(writer.data)
 }
 
@@ -98,116 +99,98 @@ struct Writer<'a, W> {
     out: &'a mut Output<W>,
     task: &'a dyn Task,
     data: Data,
-    packing: Ordered<io::Result<Done>>,
-    open_fragment: Vec<Content>,
-    open_fragment_size: usize,
-    closed_fragments: u32,
-}
-
-/// A block that is ready to be written.
-struct Done {
-    /// `None` for a fragment.
-    run: Option<usize>,
-    /// `None` for a hole.
-    packed: Option<Packed>,
-    plain_size: usize,
 }
 
 impl<W: Write> Writer<'_, W> {
-    fn add(&mut self, content: &Content) -> io::Result<()> {
-        if content.size() == 0 || self.data.places.contains_key(&content.sha256()) {
-            self.task.advance(content.size());
-            return Ok(());
-        }
-        let place = if content.size() < BLOCK_SIZE as u64 {
-            self.add_small(content)?
-        } else {
-            self.add_large(content)?
-        };
-        self.data.places.insert(content.sha256(), place);
-        Ok(())
-    }
-
-    fn add_small(&mut self, content: &Content) -> io::Result<Place> {
-        let size = content.block_size(0);
-        if self.open_fragment_size + size > BLOCK_SIZE {
-            self.close_fragment()?;
-        }
-        let offset = narrow(self.open_fragment_size)?;
-        self.open_fragment.push(content.clone());
-        self.open_fragment_size += size;
-        let index = self.closed_fragments;
-        Ok(Place::Fragment { index, offset })
-    }
-
-    fn close_fragment(&mut self) -> io::Result<()> {
-        if self.open_fragment.is_empty() {
-            return Ok(());
-        }
-        let files = std::mem::take(&mut self.open_fragment);
-        let plain_size = std::mem::take(&mut self.open_fragment_size);
-        let compressor = self.compressor;
-        self.closed_fragments += 1;
-        self.submit(move || {
-            let mut block = Vec::with_capacity(plain_size);
-            for file in files {
-                block.extend(file.block(0)?);
+    fn add(&mut self, files: &[&Content], store: Option<&Store>) -> io::Result<()> {
+        let (mut large, mut fragments) = (Vec::new(), Vec::<Fragment>::new());
+        for &file in files {
+            let unplaced = match self.data.places.entry(file.sha256()) {
+                Entry::Vacant(unplaced) if file.size() > 0 => unplaced,
+                _ => {
+                    self.task.advance(file.size());
+                    continue;
+                }
+            };
+            if file.size() >= BLOCK_SIZE as u64 {
+                unplaced.insert(Place::Run(narrow(self.data.runs.len())?));
+                large.push((self.data.runs.len(), file));
+                self.data.runs.push(Run::default());
+                continue;
             }
-            Ok(Done {
-                run: None,
-                packed: Some(compressor.pack(block)?),
-                plain_size,
-            })
+            let size = file.block_size(0);
+            let mut open = fragments
+                .pop_if(|last| last.size + size <= BLOCK_SIZE)
+                .unwrap_or_default();
+            unplaced.insert(Place::Fragment {
+                index: narrow(self.data.fragments.len() + fragments.len())?,
+                offset: narrow(open.size)?,
+            });
+            open.files.push(file.clone());
+            open.size += size;
+            fragments.push(open);
+        }
+        self.add_runs(&large)?;
+        let mut sizes = fragments.iter().map(|fragment| fragment.size);
+        fragments::pack(&fragments, self.compressor, store, |packed| {
+            let written = self.append(Some(packed), sizes.next().unwrap_or(0))?;
+            self.data.fragments.push(written);
+            Ok(())
         })
     }
 
-    /// The last, short block is not put in a fragment, because the store has it compressed already.
-    fn add_large(&mut self, content: &Content) -> io::Result<Place> {
-        let (run, compressor) = (self.data.runs.len(), self.compressor);
-        self.data.runs.push(Run::default());
-        for index in 0..content.block_count() {
-            let content = content.clone();
-            self.submit(move || {
-                Ok(Done {
-                    run: Some(run),
-                    packed: compressor.pack_block(&content, index)?,
-                    plain_size: content.block_size(index),
-                })
-            })?;
+    /// A file's last, short block is not put in a fragment, because the store has it compressed already.
+    fn add_runs(&mut self, files: &[(usize, &Content)]) -> io::Result<()> {
+        let compressor = self.compressor;
+        let mut packing = Ordered::new();
+        for &(run, file) in files {
+            for index in 0..file.block_count() {
+                let file = file.clone();
+                let pack = move || {
+                    Ok(RunBlock {
+                        run,
+                        packed: compressor.pack_block(&file, index)?,
+                        plain_size: file.block_size(index),
+                    })
+                };
+                if let Some(block) = packing.submit(pack) {
+                    self.extend_run(block)?;
+                }
+            }
         }
-        Ok(Place::Run(narrow(run)?))
+        packing.try_for_each(|block| self.extend_run(block))
     }
 
-    fn submit(
-        &mut self,
-        job: impl FnOnce() -> io::Result<Done> + Send + 'static,
-    ) -> io::Result<()> {
-        match self.packing.submit(job) {
-            Some(done) => self.append(done?),
-            None => Ok(()),
+    fn extend_run(&mut self, block: io::Result<RunBlock>) -> io::Result<()> {
+        let block = block?;
+        let written = self.append(block.packed.as_ref(), block.plain_size)?;
+        let run = &mut self.data.runs[block.run];
+        if run.lengths.is_empty() {
+            run.start = written.start;
         }
+        run.lengths.push(written.length);
+        Ok(())
     }
 
-    fn append(&mut self, done: Done) -> io::Result<()> {
+    fn append(&mut self, packed: Option<&Packed>, plain_size: usize) -> io::Result<WrittenBlock> {
         let start = self.out.position();
         let mut length = 0;
-        if let Some(packed) = done.packed {
+        if let Some(packed) = packed {
             self.out.append(&packed.bytes)?;
             length = narrow(packed.bytes.len())?;
             if !packed.is_compressed {
                 length |= PLAIN_BLOCK;
             }
         }
-        match done.run.and_then(|run| self.data.runs.get_mut(run)) {
-            None => self.data.fragments.push(Fragment { start, length }),
-            Some(run) => {
-                if run.lengths.is_empty() {
-                    run.start = start;
-                }
-                run.lengths.push(length);
-            }
-        }
-        self.task.advance(done.plain_size as u64);
-        Ok(())
+        self.task.advance(plain_size as u64);
+        Ok(WrittenBlock { start, length })
     }
+}
+
+/// A block of a large file that is ready to be written.
+struct RunBlock {
+    run: usize,
+    /// `None` for a hole.
+    packed: Option<Packed>,
+    plain_size: usize,
 }

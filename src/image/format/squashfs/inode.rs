@@ -164,8 +164,9 @@ impl<'t> Writer<'t, '_> {
     ) -> io::Result<Record> {
         let xattrs = self.tables.xattrs.index(node)?;
         let no_blocks = Run::default();
-        let run = self.data.run(content).unwrap_or(&no_blocks);
-        let (fragment, offset) = self.data.share(content).unwrap_or((NO_INDEX, 0));
+        let (run, share) = self.data.place_of(content);
+        let run = run.unwrap_or(&no_blocks);
+        let (fragment, offset) = share.unwrap_or((NO_INDEX, 0));
         let sparse = sparse_bytes(content, run);
         let is_basic = names == 1 && xattrs == NO_INDEX && sparse == 0;
         let inode = match (u32::try_from(run.start), u32::try_from(content.size())) {

@@ -6,6 +6,7 @@
 mod compressor;
 mod data;
 mod directory;
+mod fragments;
 mod inode;
 mod read;
 mod table;

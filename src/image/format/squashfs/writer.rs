@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use super::table::Output;
 use super::{Compressor, FLAGS_UNCOMPRESSED, MAGIC, SUPERBLOCK_SIZE, data, inode, narrow};
 use crate::image::format::bytes::Record;
+use crate::image::store::Store;
 use crate::image::tree::{BLOCK_SIZE, Tree};
 use crate::support::progress::Task;
 
@@ -18,11 +19,12 @@ const FLAG_NO_XATTRS: u16 = 0x0200;
 const FLAG_COMPRESSOR_OPTIONS: u16 = 0x0400;
 
 /// Writes `tree` from where `out` stands, with `time` as every time.
-/// `task` advances by the size of each file.
+/// `store` spares compressing what an earlier build has, and changes no byte. `task` advances by the size of each file.
 pub fn write(
     tree: &Tree,
     compressor: Compressor,
     time: u32,
+    store: Option<&Store>,
     mut out: impl Write + Seek,
     task: &dyn Task,
 ) -> io::Result<()> {
@@ -30,12 +32,12 @@ pub fn write(
     let mut out = Output::new(BufWriter::with_capacity(64 << 10, out));
     out.append(&[0; SUPERBLOCK_SIZE])?;
     out.append(&compressor.options())?;
-    let data = data::write(tree, compressor, &mut out, task)?;
+    let data = data::write(tree, compressor, store, &mut out, task)?;
     let tables = inode::tables(tree, &data, compressor, time)?;
 
     let inodes_at = out.append(&tables.inodes.finish()?)?;
     let directories_at = out.append(&tables.directories.finish()?)?;
-    let fragments = data.fragments.iter().map(data::Fragment::record);
+    let fragments = data.fragments.iter().map(data::WrittenBlock::record);
     let fragments_at = out.append_indexed(compressor, &Record::new(), fragments)?;
     let by_number = tables.by_number.iter();
     let by_number = by_number.map(|position| Record::new().u64(position.reference()));
