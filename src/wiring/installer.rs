@@ -101,37 +101,44 @@ pub fn script(name: &str, images: &[ImageFacts<'_>], reader: &Reader<'_>) -> Str
     let mut text =
         "#!/bin/sh\n# Installs a system extension. Written by nodegraft; see --help.\n\n"
             .to_owned();
-    text += &assignments(&[
-        ("name", name),
-        ("architectures", &architectures.join(" ")),
-        ("is_driven", is_driven),
-        ("nodegraft", nodegraft),
-    ]);
+    assign(
+        &mut text,
+        &[
+            ("name", name),
+            ("architectures", &architectures.join(" ")),
+            ("is_driven", is_driven),
+            ("nodegraft", nodegraft),
+        ],
+    );
 
     text += "\n# Sets the facts of an architecture's image.\ndescribe_image() {\n\tcase $1 in\n";
     for image in images {
         let digest = |digest: Option<Sha256>| digest.map(|hash| hash.to_string());
         text += &format!("\t{})\n", image.arch);
-        text += &assignments(&[
-            ("sha256", &image.sha256.to_string()),
-            ("root_hash", &digest(image.root_hash).unwrap_or_default()),
-            (
-                "certificate",
-                &digest(image.certificate).unwrap_or_default(),
-            ),
-            ("file_names", &image.file_names.join("\n")),
-            ("manifest_text", image.contents.manifest.trim_end()),
-            ("contents", image.contents.listing.trim_end()),
-        ]);
+        assign(
+            &mut text,
+            &[
+                ("sha256", &image.sha256.to_string()),
+                ("root_hash", &digest(image.root_hash).unwrap_or_default()),
+                (
+                    "certificate",
+                    &digest(image.certificate).unwrap_or_default(),
+                ),
+                ("file_names", &image.file_names.join("\n")),
+                ("manifest_text", image.contents.manifest.trim_end()),
+                ("contents", image.contents.listing.trim_end()),
+            ],
+        );
         text += "\t\t;;\n";
     }
     text += "\t*) return 1 ;;\n\tesac\n}\n\n";
     // `labels.sh` copies the script from this line on.
     text += "# The rest is the same for every image.\n";
-    text + &constants() + "\n" + &PROGRAM.join("\n")
+    add_constants(&mut text);
+    text + "\n" + &PROGRAM.join("\n")
 }
 
-fn constants() -> String {
+fn add_constants(text: &mut String) {
     let (mut units, mut sockets) = (Vec::new(), Vec::new());
     for (kind, kubernetes, runtime) in RUNTIME_KINDS {
         let host = Host::of(kubernetes, runtime);
@@ -140,27 +147,31 @@ fn constants() -> String {
     }
     let [json_reader, protobuf_reader] = overlays!["install/json.awk", "prove/protobuf.awk"];
     let [flag_reader, taint_reader] = overlays!["provision/flags.awk", "provision/taints.awk"];
-    assignments(&[
-        ("check_names", &CHECKS.join("\n")),
-        ("runtime_units", &units.join("\n")),
-        ("runtime_sockets", &sockets.join("\n")),
-        ("control_plane_files", &CONTROL_PLANE_FILES.join("\n")),
-        ("label_domain", LABEL_DOMAIN),
-        ("reload_unit_text", RELOAD_UNIT.trim_end()),
-        ("json_reader", json_reader),
-        ("flag_reader", flag_reader),
-        ("taint_reader", taint_reader),
-        ("protobuf_reader", protobuf_reader),
-    ])
+    assign(
+        text,
+        &[
+            ("check_names", &CHECKS.join("\n")),
+            ("runtime_units", &units.join("\n")),
+            ("runtime_sockets", &sockets.join("\n")),
+            ("control_plane_files", &CONTROL_PLANE_FILES.join("\n")),
+            ("label_domain", LABEL_DOMAIN),
+            ("reload_unit_text", RELOAD_UNIT.trim_end()),
+            ("json_reader", json_reader),
+            ("flag_reader", flag_reader),
+            ("taint_reader", taint_reader),
+            ("protobuf_reader", protobuf_reader),
+        ],
+    );
 }
 
-fn assignments(variables: &[(&str, &str)]) -> String {
-    let assign = |(variable, value): &(&str, &str)| {
+/// A value may be a listing of many megabytes, so it is searched by bytes and copied no more than it must be.
+fn assign(text: &mut String, variables: &[(&str, &str)]) {
+    for (variable, value) in variables {
         // shellcheck takes these characters for a mistake, where they are only text.
-        let is_suspect = value.contains(['$', '`', '\\', '"']) || !value.is_ascii();
-        let directive = "# shellcheck disable=SC1003,SC1112,SC2016,SC2089\n";
-        let directive = if is_suspect { directive } else { "" };
-        format!("{directive}{variable}={}\n", shell_word(value))
-    };
-    variables.iter().map(assign).collect()
+        let is_suspect = ['$', '`', '\\', '"'].iter().any(|&c| value.contains(c));
+        if is_suspect || !value.is_ascii() {
+            text.push_str("# shellcheck disable=SC1003,SC1112,SC2016,SC2089\n");
+        }
+        text.extend([variable, "=", &shell_word(value), "\n"]);
+    }
 }

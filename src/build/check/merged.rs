@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use rayon::prelude::*;
+
 use super::elf::Elf;
 use super::linkage::Linkage;
 use super::outcome::Unchecked;
@@ -44,14 +46,17 @@ pub struct ElfFile<'a> {
 
 impl<'a> Merged<'a> {
     pub fn new(subject: &Subject<'a>, image: CheckedImage<'a>) -> Self {
-        let elves = image.tree.iter().filter_map(|(path, node)| {
-            let content = node.content()?;
-            (content.magic() == *b"\x7fELF" && !is_inert(path)).then(|| ElfFile {
-                path,
-                node,
-                elf: Elf::read(content.reader())
-                    .map_err(|cause| cause.context(format!("cannot read {path} as an ELF file"))),
-            })
+        let elves: Vec<_> = image
+            .tree
+            .iter()
+            .filter_map(|(path, node)| Some((path, node, node.content()?)))
+            .filter(|(path, _, content)| content.magic() == *b"\x7fELF" && !is_inert(path))
+            .collect();
+        let elves = elves.into_par_iter().map(|(path, node, content)| ElfFile {
+            path,
+            node,
+            elf: Elf::read(content.reader())
+                .map_err(|cause| cause.context(format!("cannot read {path} as an ELF file"))),
         });
         Self {
             recipe: subject.recipe,

@@ -5,13 +5,13 @@ use super::{Findings, Merged, Outcome, Subject};
 use crate::image::tree::View;
 use crate::recipe::{Recipe, Waiver};
 use crate::support::error::{Context, Error, Result, error};
-use crate::support::text;
+use crate::support::{parallel, text};
 
-/// Runs every check, in the table's order. A check that finds a fault is an outcome, not an error.
+/// The outcome of every check, in the table's order. A check that finds a fault is an outcome, not an error.
 pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
     refuse_unknown_waivers(subject.recipe)?;
     let merged = subject.image.map(|image| Merged::new(subject, image));
-    let outcomes = CHECKS.iter().map(|check| {
+    parallel::map(CHECKS, parallel::jobs(), |check| {
         let waivers = waivers_of(check.name, subject.recipe, merged.as_ref());
         let mut findings = Findings::new(check.name, check.severity, waivers);
         match (check.run, &merged) {
@@ -25,8 +25,7 @@ pub fn run(subject: &Subject<'_>) -> Result<Vec<Outcome>> {
         }
         .context(|| format!("the check `{}` could not run", check.name))?;
         Ok(findings.conclude())
-    });
-    outcomes.collect()
+    })
 }
 
 /// The recipe's waivers of one check, with their paths as the image has them.

@@ -36,7 +36,9 @@ pub fn write_all(build: Build<'_>, directory: &Staging) -> Result<Manifest> {
             manifest: &manifest,
             ..build
         };
-        let made = parallel::map(*round, parallel::jobs(), |write| write(build, directory))?;
+        // A short writer that waited for a thread would end up running alone.
+        let threads = if parallel::jobs() > 1 { round.len() } else { 1 };
+        let made = parallel::map(*round, threads, |write| write(build, directory))?;
         manifest.artifacts.extend(made.into_iter().flatten());
     }
     let build = Build {

@@ -51,7 +51,7 @@ pub fn fingerprint<'t>(
     time: u32,
 ) -> Sha256 {
     let mut hasher = sha2::Sha256::new_with_prefix(time.to_le_bytes());
-    let mut first_numbers = HashMap::with_capacity(nodes.size_hint().0);
+    let mut first_numbers = HashMap::new();
     let mut record = Vec::new();
     for (number, (path, node)) in nodes.enumerate() {
         let (kind, value): (_, &[u8]) = match &node.kind {

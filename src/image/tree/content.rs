@@ -165,9 +165,10 @@ impl Content {
         is_program(&self.magic())
     }
 
-    /// A number that is equal for clones. It differs from run to run, so it must never decide an order.
-    pub(super) fn identity(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+    /// A number that is equal for clones, or `None` if there are none. It differs from run to run,
+    /// so it must never decide an order.
+    pub(super) fn identity(&self) -> Option<usize> {
+        (Arc::strong_count(&self.0) > 1).then(|| Arc::as_ptr(&self.0).addr())
     }
 
     pub fn block_count(&self) -> usize {

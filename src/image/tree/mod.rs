@@ -151,8 +151,9 @@ impl TreeNode {
         }
     }
 
+    /// `None` if the node cannot have another name.
     pub fn inode_key(&self) -> Option<InodeKey<'_>> {
-        let identity = self.content()?.identity();
+        let identity = self.content()?.identity()?;
         Some(InodeKey(
             identity,
             self.mode,
@@ -223,6 +224,8 @@ impl Holdings {
 pub struct Tree {
     nodes: BTreeMap<ImagePath, TreeNode>,
     conflicts: Vec<Conflict>,
+    /// The directory that took the last node, and is likely to take the next.
+    last_parent: ImagePath,
 }
 
 impl Tree {
@@ -230,16 +233,22 @@ impl Tree {
         Self {
             nodes: BTreeMap::from([(ImagePath::root(), TreeNode::directory(Origin::Wiring))]),
             conflicts: Vec::new(),
+            last_parent: ImagePath::root(),
         }
     }
 
     /// Adds `node` and its missing parents. An equal node that is there already stays;
     /// anything else in the way is replaced, and recorded as a [`Conflict`].
     pub fn insert(&mut self, path: ImagePath, node: TreeNode) {
-        let is_missing = |parent: &ImagePath| !self.get(parent).is_some_and(TreeNode::is_directory);
-        let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
-        for parent in missing.into_iter().rev() {
-            self.put(parent, TreeNode::directory(node.origin.clone()));
+        let is_beside_the_last = path.below(&self.last_parent) == Some(path.name());
+        if !is_beside_the_last {
+            let is_missing =
+                |parent: &ImagePath| !self.get(parent).is_some_and(TreeNode::is_directory);
+            let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
+            for parent in missing.into_iter().rev() {
+                self.put(parent, TreeNode::directory(node.origin.clone()));
+            }
+            self.last_parent = path.parent().unwrap_or_else(ImagePath::root);
         }
         self.put(path, node);
     }
