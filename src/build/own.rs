@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::project;
 use crate::extension::own_files;
 use crate::extension::sums::SUMS_FILE;
 use crate::image::store;
@@ -16,6 +17,7 @@ const SUMS_LIMIT: u64 = 16 << 20;
 const CLASSES_LIMIT: u64 = 16 << 20;
 
 /// Whether the path is an output, a published directory, a part of a cache, a lock, a bundle or an unfinished one of those.
+/// The project file counts too: its mirrors may have passwords, and must change no output.
 pub fn is_ours(path: &Path, is_directory: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name.ends_with(disk::PARTIAL) || store::is_part_of_cache(path) {
@@ -27,6 +29,7 @@ pub fn is_ours(path: &Path, is_directory: bool) -> bool {
     // Going by the name and the size first saves opening every file of a large directory.
     let has_whole_tar_blocks = || path.metadata().is_ok_and(|found| found.len() % 512 == 0);
     (name.ends_with(".lock") && is_lock(path))
+        || name == project::FILE_NAME
         || (name == CLUSTER_CLASSES && is_cluster_classes(path))
         || (has_whole_tar_blocks() && is_bundle(path))
 }

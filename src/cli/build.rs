@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use super::Context;
 use super::context::parse_argument;
+use super::{Context, selection};
 use crate::build::bundle;
 use crate::build::check::Status;
+use crate::build::output::Stamp;
 use crate::build::pipeline::{
     self, BuildOptions, Built, BuiltPools, LockPolicy, Plan, Session, Update,
 };
@@ -16,21 +17,22 @@ use crate::remote::sign::PrivateKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
+use crate::support::names::Version;
 use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recipes to build; with --bundle, the names of some of its recipes [default: all of them]
-    #[arg(required_unless_present = "bundle", value_name = "RECIPE")]
+    /// The recipes to build; with --bundle, the names of some of its recipes [default: the bundle's, the project's, or the only one here]
+    #[arg(value_name = "RECIPE")]
     recipes: Vec<PathBuf>,
 
     /// Build from this bundle alone, with no network
-    #[arg(long, value_name = "FILE", conflicts_with = "lock")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["lock", "set_version", "revision"])]
     bundle: Option<PathBuf>,
 
-    /// Receives a directory for each recipe
-    #[arg(long, short, value_name = "DIR", default_value = "output")]
-    output: PathBuf,
+    /// Receives a directory for each recipe [default: the project's, or `output`]
+    #[arg(long, short, value_name = "DIR")]
+    output: Option<PathBuf>,
 
     /// Sign with this cosign key (its password in COSIGN_PASSWORD) or PEM key
     #[arg(long, value_name = "FILE")]
@@ -59,7 +61,7 @@ pub struct Inputs {
     #[arg(long, value_name = "A", value_delimiter = ',', value_parser = parse_argument::<Arch>)]
     arch: Vec<Arch>,
 
-    /// The lock, which several recipes may share [default: RECIPE with the ending .lock]
+    /// The lock, which several recipes may share [default: the project's, or RECIPE with the ending .lock]
     #[arg(long, value_name = "FILE")]
     lock: Option<PathBuf>,
 
@@ -70,6 +72,14 @@ pub struct Inputs {
     /// Use only the cache and mirror directories
     #[arg(long)]
     pub offline: bool,
+
+    /// The extensions' version, as from a git tag; `{version}` in a source stays the recipe's
+    #[arg(long, value_name = "V", value_parser = parse_argument::<Version>)]
+    set_version: Option<Version>,
+
+    /// The commit that is being built, for the provenance
+    #[arg(long, value_name = "TEXT")]
+    revision: Option<String>,
 }
 
 impl Inputs {
@@ -81,11 +91,20 @@ impl Inputs {
         }
     }
 
-    pub fn load(&self, recipes: &[PathBuf], session: Session<'_>) -> Result<Vec<Plan>> {
-        recipes
-            .iter()
-            .map(|recipe| Plan::load(recipe, &self.arch, self.lock.as_deref(), session))
-            .collect()
+    pub fn load(
+        &self,
+        recipes: &[PathBuf],
+        session: Session<'_>,
+        cli: &Context,
+    ) -> Result<Vec<Plan>> {
+        let stamp = Stamp::new(self.set_version.clone(), self.revision.clone())?;
+        let mut plans = Vec::new();
+        for file in selection::recipes(recipes, self.lock.as_deref(), cli)? {
+            let mut plan = Plan::load(&file, &self.arch, session)?;
+            plan.stamp = stamp.clone();
+            plans.push(plan);
+        }
+        Ok(plans)
     }
 }
 
@@ -101,10 +120,10 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let pools = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {
         let (plans, bundled_epoch) = match &args.bundle {
             Some(path) => bundle::open(path, &args.recipes, &args.inputs.arch, session)?,
-            None => (args.inputs.load(&args.recipes, session)?, 0),
+            None => (args.inputs.load(&args.recipes, session, cli)?, 0),
         };
         let options = BuildOptions {
-            output: &args.output,
+            output: &selection::output_directory(args.output.as_deref(), cli),
             lock: args.inputs.policy(),
             epoch: epoch.unwrap_or(bundled_epoch),
             verity_signer: verity_signer.as_ref(),

@@ -10,8 +10,8 @@ use crate::support::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recipes to bundle
-    #[arg(required = true, value_name = "RECIPE")]
+    /// The recipes to bundle [default: the project's, or the only one here]
+    #[arg(value_name = "RECIPE")]
     recipes: Vec<PathBuf>,
 
     /// The bundle to write
@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let epoch = source_date_epoch()?.unwrap_or(0);
     let packed = cli.with_session(args.inputs.offline, |session| {
-        let plans = args.inputs.load(&args.recipes, session)?;
+        let plans = args.inputs.load(&args.recipes, session, cli)?;
         bundle::pack(plans, &args.inputs.policy(), epoch, &args.output, session)
     })?;
     cli.result(&packed, || {

@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::console::{Console, Verbosity};
 use crate::build::pipeline::Session;
+use crate::build::project::Project;
 use crate::extension::manifest::to_pretty_json;
 use crate::image::store::{Limits, Store};
 use crate::remote::net::{self, Fetcher, Mirror};
@@ -121,6 +122,7 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
 /// What a command runs with.
 pub struct Context {
     options: Options,
+    project: Option<Project>,
     console: Console,
     has_printed: Cell<bool>,
 }
@@ -134,9 +136,24 @@ impl Context {
         };
         Self {
             options,
+            project: None,
             console: Console::new(verbosity),
             has_printed: Cell::new(false),
         }
+    }
+
+    /// Reads `nodegraft.toml`, if there is one in the working directory or above it.
+    pub fn find_project(&mut self) -> Result<()> {
+        self.project = Project::find(Path::new("."))?;
+        if let Some(project) = &self.project {
+            let note = format!("using {}", project.file.display());
+            self.console.detail(&note);
+        }
+        Ok(())
+    }
+
+    pub fn project(&self) -> Option<&Project> {
+        self.project.as_ref()
     }
 
     /// Messages and progress, which go to stderr.
@@ -223,8 +240,11 @@ impl Context {
     }
 
     pub fn net_settings(&self, offline: bool) -> net::Settings {
+        let flags = &self.options.mirror;
+        let of_project = self.project.iter().flat_map(|project| &project.mirrors);
+        let not_overridden = of_project.filter(|own| !flags.iter().any(|flag| flag.covers(own)));
         net::Settings {
-            mirrors: self.options.mirror.clone(),
+            mirrors: not_overridden.chain(flags).cloned().collect(),
             offline,
             ca_files: self.options.ca_file.clone(),
             plain_http: self.options.plain_http,
@@ -238,6 +258,21 @@ impl Context {
             self.print(&to_pretty_json(value)?)
         } else {
             self.print(text().as_bytes())
+        }
+    }
+
+    /// Prints a result for each output. In JSON, those of a set are listed under `outputs`.
+    pub fn results<T: Serialize>(
+        &self,
+        is_set: bool,
+        values: &[T],
+        text: impl Fn(&T) -> String,
+    ) -> Result<()> {
+        match values {
+            [value] if !is_set => self.result(value, || text(value)),
+            _ => self.result(&serde_json::json!({"outputs": values}), || {
+                Vec::from_iter(values.iter().map(text)).join("\n")
+            }),
         }
     }
 

@@ -1,13 +1,17 @@
 //! `nodegraft diff`
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::inspect::table;
+use super::selection::{self, Outputs};
 use super::{Context, subject};
-use crate::extension::audit::{self, Change, ChangeKind, Diff};
-use crate::support::error::Result;
+use crate::extension::audit::{self, Change, ChangeKind, Diff, Subject};
+use crate::support::error::{Result, error};
+use crate::support::names::ExtensionName;
 use crate::support::text;
 
 /// How many digits of a file's digest are shown.
@@ -15,20 +19,92 @@ const SHORT_DIGEST: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The older output directory, .raw file or registry reference
+    /// The older output directory, directory of them, .raw file or registry reference
     #[arg(value_name = "X")]
     old: PathBuf,
 
-    /// The newer one
+    /// The newer one [default: the project's outputs]
     #[arg(value_name = "Y")]
-    new: PathBuf,
+    new: Option<PathBuf>,
+}
+
+/// One pool of two sets. A pool that only one side has is added or removed, and has no `diff`.
+#[derive(Serialize)]
+struct PoolDiff {
+    name: ExtensionName,
+    /// `None` if the pool is the same on both sides.
+    change: Option<ChangeKind>,
+    #[serde(flatten)]
+    diff: Option<Diff>,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    let old = subject::open(&args.old, true, cli)?;
-    let new = subject::open(&args.new, true, cli)?;
-    let diff = audit::diff(&old, &new)?;
-    cli.result(&diff, || describe(&diff))
+    let old = selection::outputs(std::slice::from_ref(&args.old), cli)?;
+    let new = selection::outputs(args.new.as_slice(), cli)?;
+    if let (Some(path), false) = (&args.new, old.is_set || new.is_set) {
+        let open = |path| subject::open(path, true, cli);
+        let diff = audit::diff(&open(&args.old)?, &open(path)?)?;
+        return cli.result(&diff, || describe(&diff));
+    }
+    let pools = diff_pools(&old, &new, cli)?;
+    let identical = pools.iter().all(|pool| pool.change.is_none());
+    cli.result(&json!({"identical": identical, "outputs": pools}), || {
+        Vec::from_iter(pools.iter().map(describe_pool)).join("\n")
+    })
+}
+
+/// Pairs the pools by name. One output is compared with its namesake in a set, and with no other pool.
+fn diff_pools(old: &Outputs, new: &Outputs, cli: &Context) -> Result<Vec<PoolDiff>> {
+    let mut pairs = BTreeMap::<_, [Option<Subject>; 2]>::new();
+    for (side, outputs) in [old, new].into_iter().enumerate() {
+        for path in &outputs.paths {
+            let (name, pool) = open_pool(path, cli)?;
+            if pairs.entry(name.clone()).or_default()[side]
+                .replace(pool)
+                .is_some()
+            {
+                return Err(
+                    error!("{} is a second output named `{name}`", path.display())
+                        .hint("move it away, or compare one pair of outputs at a time"),
+                );
+            }
+        }
+    }
+    let mut pools = Vec::new();
+    for (name, pair) in pairs {
+        let (change, diff) = match pair {
+            [Some(old), Some(new)] => {
+                let diff = audit::diff(&old, &new)?;
+                ((!diff.identical).then_some(ChangeKind::Changed), Some(diff))
+            }
+            [None, _] if old.is_set => (Some(ChangeKind::Added), None),
+            [_, None] if new.is_set => (Some(ChangeKind::Removed), None),
+            _ => continue,
+        };
+        pools.push(PoolDiff { name, change, diff });
+    }
+    Ok(pools)
+}
+
+fn open_pool(path: &Path, cli: &Context) -> Result<(ExtensionName, Subject)> {
+    let pool = subject::open(path, true, cli)?;
+    let manifest = pool.manifest().ok_or_else(|| {
+        error!(
+            "nodegraft did not build {}, so it is no pool",
+            path.display()
+        )
+        .hint("name one output on each side")
+    })?;
+    Ok((manifest.name.clone(), pool))
+}
+
+fn describe_pool(PoolDiff { name, change, diff }: &PoolDiff) -> String {
+    match (change, diff) {
+        (None, _) => format!("{name}: no differences\n"),
+        (Some(_), Some(diff)) => format!("{name}: changed\n\n{}", describe(diff)),
+        (Some(ChangeKind::Added), None) => format!("{name}: added\n"),
+        (Some(_), None) => format!("{name}: removed\n"),
+    }
 }
 
 fn describe(diff: &Diff) -> String {

@@ -1,4 +1,4 @@
-//! `nodegraft init`: writes a gVisor recipe to start from.
+//! `nodegraft init`: writes a recipe to start from.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -7,11 +7,16 @@ use std::path::Path;
 use clap::builder::PossibleValue;
 
 use super::context::parse_argument;
-use crate::support::disk;
+use super::shipped::RECIPES;
 use crate::support::error::{Result, error};
 use crate::support::names::ExtensionName;
+use crate::support::{disk, text};
 use crate::target::runtimes::current_gvisor;
 use crate::target::{Packaging, Profile};
+
+/// The one recipe that shipped recipes extend.
+const PARENT: &str = "gvisor";
+const ANY_DISTRO: &str = "any";
 
 const NO_SELINUX_LABELS: &str = "
 containerd:
@@ -29,14 +34,14 @@ pub struct Args {
     #[arg(
         long,
         value_name = "D",
-        default_value = "any",
+        default_value = ANY_DISTRO,
         value_parser = clap::builder::PossibleValuesParser::new(distros()),
         ignore_case = true,
         help = "The distribution that the nodes run"
     )]
     distro: String,
 
-    /// Show the distributions, and write nothing
+    /// Show the distributions and the shipped recipes, and write nothing
     #[arg(long)]
     list: bool,
 }
@@ -70,8 +75,13 @@ fn list(cli: &super::Context) -> Result<()> {
         ),
     };
     let entries: Vec<_> = profiles.iter().map(entry).collect();
-    cli.result(&serde_json::json!({"distros": entries}), || {
-        profiles.iter().map(line).collect()
+    let mut recipes = Vec::from_iter(RECIPES.iter().map(|(name, _)| *name));
+    recipes.push(PARENT);
+    recipes.sort_unstable();
+    let report = serde_json::json!({"distros": entries, "recipes": recipes});
+    cli.result(&report, || {
+        let distros = String::from_iter(profiles.iter().map(line));
+        format!("{distros}\nShipped recipes: {}\n", text::list(&recipes))
     })
 }
 
@@ -85,11 +95,36 @@ pub fn run(args: Args, cli: &super::Context) -> Result<()> {
     }
     let profile = Profile::named(&args.distro.to_ascii_lowercase())?;
     let file = format!("{}.yaml", args.name);
-    create(Path::new(&file), &recipe(&args.name, profile)?)?;
+    let text = match RECIPES.iter().find(|(name, _)| **name == *args.name) {
+        Some((name, shipped)) => for_distro(name, shipped, profile)?,
+        None => gvisor_recipe(&args.name, profile)?,
+    };
+    create(Path::new(&file), &text)?;
+    let parent = format!("{PARENT}.yaml");
+    let mut written = vec![file.clone()];
+    if text.contains(&format!("\nextends: {parent}\n")) && !Path::new(&parent).exists() {
+        let parent_text = gvisor_recipe(&PARENT.parse()?, Profile::named(ANY_DISTRO)?)?;
+        create(Path::new(&parent), &parent_text)?;
+        written.push(parent);
+    }
     let next = format!("nodegraft build {file}");
-    cli.result(&serde_json::json!({"recipe": file, "next": next}), || {
-        format!("Wrote {file}\nNext: {next}\n")
+    let report = serde_json::json!({"recipe": file, "files": written, "next": next});
+    cli.result(&report, || {
+        format!("Wrote {}\nNext: {next}\n", text::list(&written))
     })
+}
+
+/// A shipped recipe for any distribution is narrowed to `profile`. One for another is refused.
+fn for_distro(name: &str, shipped: &str, profile: &Profile) -> Result<String> {
+    let line = |distro: &str| format!("\n  distro: {distro}\n");
+    let text = shipped.replace(&line(ANY_DISTRO), &line(&profile.name));
+    if profile.name != ANY_DISTRO && !text.contains(&line(&profile.name)) {
+        return Err(
+            error!("the shipped recipe `{name}` has a base that `--distro` cannot change")
+                .hint("leave out `--distro`, and edit `base` in the recipe"),
+        );
+    }
+    Ok(text)
 }
 
 /// The file appears whole, and only if nothing has its name.
@@ -111,7 +146,7 @@ fn create(path: &Path, text: &str) -> Result<()> {
     }
 }
 
-fn recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
+fn gvisor_recipe(name: &ExtensionName, profile: &Profile) -> Result<String> {
     let name_in_yaml = serde_saphyr::to_string(name)?;
     let name_in_yaml = name_in_yaml.trim_end();
     let (distro, release) = (&profile.name, current_gvisor());

@@ -19,6 +19,8 @@ mod push;
 mod reference;
 pub mod render;
 mod rollout;
+mod selection;
+mod shipped;
 mod subject;
 mod verify;
 
@@ -45,11 +47,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a working recipe with comments
+    /// Write a working recipe: the shipped one of that name, or else one for gVisor
     Init(init::Args),
     /// Run every check that needs no download
     Check(check::Args),
-    /// Resolve a recipe's remote sources, and write its lock
+    /// Resolve the recipes' remote sources, and write their lock
     Lock(lock::Args),
     /// Build the images, the RuntimeClasses and the node labels
     Build(build::Args),
@@ -59,17 +61,17 @@ enum Command {
     Inspect(inspect::Args),
     /// Install, prove or remove an extension, on a node or in an image being baked
     Node(node::Args),
-    /// Check that an output is whole, and who signed it
+    /// Check that outputs are whole, and who signed them
     Verify(verify::Args),
-    /// Show what changes from one output to another
+    /// Show what changes from one output, or set of pools, to another
     Diff(diff::Args),
-    /// Send an output directory to an OCI registry
+    /// Send output directories to an OCI registry
     Push(push::Args),
     /// Fetch an output directory from an OCI registry
     Pull(pull::Args),
     /// Show the cache's size, or prune it
     Cache(cache::Args),
-    /// Add an output to a directory that nodes fetch from, with their provisioning files
+    /// Add outputs to a directory that nodes fetch from, with their provisioning files
     Publish(publish::Args),
     /// Print the recipe's JSON Schema
     Schema,
@@ -83,7 +85,23 @@ enum Command {
 }
 
 impl Command {
-    fn run(self, cli: &Context) -> Result<()> {
+    /// A node must not take mirrors from the directory that its administrator happens to be in.
+    fn uses_project(&self) -> bool {
+        !matches!(
+            self,
+            Self::Node(_)
+                | Self::Init(_)
+                | Self::Cache(_)
+                | Self::Schema
+                | Self::Completions { .. }
+                | Self::Man
+        )
+    }
+
+    fn run(self, cli: &mut Context) -> Result<()> {
+        if self.uses_project() {
+            cli.find_project()?;
+        }
         match self {
             Self::Init(args) => init::run(args, cli),
             Self::Check(args) => check::run(args, cli),
@@ -113,8 +131,11 @@ impl Command {
 pub fn run() -> ExitCode {
     crate::support::allocator::return_large_buffers();
     let Cli { command, options } = Cli::parse();
-    let context = Context::new(options);
-    match context.start_threads().and_then(|()| command.run(&context)) {
+    let mut context = Context::new(options);
+    match context
+        .start_threads()
+        .and_then(|()| command.run(&mut context))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             context.report_failure(&error);

@@ -2,29 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Context;
+use super::{Context, selection};
 use crate::deliver::provision::read_certificates;
 use crate::deliver::publish::{Options, Published, publish};
-use crate::remote::registry::Reference;
+use crate::remote::registry::{Client, Reference};
 use crate::remote::sign::openpgp::SecretKey;
-use crate::support::error::{Context as _, Result};
+use crate::support::error::{Context as _, Error, Result, error};
+use crate::support::text;
 
 // Addresses are parsed in `run`, because clap would print a bad one with its password.
 #[derive(clap::Args)]
+#[command(override_usage = "nodegraft publish [OPTIONS] --url <URL> [DIR]... <DEST>")]
 pub struct Args {
-    /// An output directory, such as output/NAME
-    #[arg(value_name = "DIR")]
-    directory: PathBuf,
-
-    /// The directory to serve; it keeps earlier versions and other extensions
-    #[arg(value_name = "DEST")]
-    destination: PathBuf,
+    /// Output directories or a directory of them [default: the project's], and last the directory to
+    /// serve, which keeps earlier versions and other extensions
+    #[arg(required = true, value_name = "DIR|DEST")]
+    arguments: Vec<PathBuf>,
 
     /// Where nodes reach DEST: https://HOST/PATH or s3://BUCKET/PATH
     #[arg(long, value_name = "URL")]
     url: String,
 
-    /// Where nodes pull container images: writes the DaemonSet, and names the overlay image for bootc and Talos
+    /// Where nodes pull container images: writes the DaemonSet, and names the overlay image for bootc and Talos. As for `push`, each of a set of outputs has REF/NAME
     #[arg(long, value_name = "REF")]
     image: Option<String>,
 
@@ -48,7 +47,16 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args, cli: &Context) -> Result<()> {
+pub fn run(mut args: Args, cli: &Context) -> Result<()> {
+    let destination = &args.arguments.pop().unwrap_or_default();
+    if selection::lacks_destination(&args.arguments, destination)? {
+        return Err(error!(
+            "cannot publish in {}, which is a build's output",
+            destination.display()
+        )
+        .hint("end the command with the directory to serve, which needs a place of its own"));
+    }
+    let outputs = selection::outputs(&args.arguments, cli)?;
     let pushes = args.rollout.push_image;
     let mut ca_files = args.ca;
     // Where this command connects to nothing, `--ca-file` can only be meant for the nodes.
@@ -60,35 +68,62 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         ca += &read_certificates(path)?;
     }
     let image = args.image.as_deref().map(str::parse::<Reference>);
-    let options = Options {
+    let image = image
+        .transpose()
+        .context(|| "cannot use the reference in `--image`")?;
+    let mut options = Options {
         url: args
             .url
             .parse()
             .context(|| "cannot use the address in `--url`")?,
-        image: image
-            .transpose()
-            .context(|| "cannot use the reference in `--image`")?,
+        image: None,
         rollout: args.rollout.options()?,
         ca: Some(ca).filter(|ca| !ca.is_empty()),
         key: args.gpg_key.as_deref().map(SecretKey::load).transpose()?,
         unsigned_updates: args.unsigned_updates,
         force: args.force,
     };
-    let (source, destination) = (&args.directory, &args.destination);
-    let published = if pushes {
-        cli.with_light_session(|session| {
-            publish(
-                source,
-                destination,
-                &options,
-                Some(session.registry),
-                cli.progress(),
-            )
-        })?
+    let mut sources = Vec::new();
+    if outputs.is_set {
+        for (source, name) in outputs.verified()? {
+            let own_image = image.as_ref().map(|all| outputs.repository_for(&name, all));
+            sources.push((source, own_image.transpose()?));
+        }
     } else {
-        publish(source, destination, &options, None, cli.progress())?
+        sources.extend(outputs.paths.iter().map(|only| (&**only, image.clone())));
+    }
+    let mut publish_all = |registry: Option<&Client<'_>>| {
+        let mut published = Vec::new();
+        for (source, image) in &sources {
+            options.image = image.clone();
+            match publish(source, destination, &options, registry, cli.progress()) {
+                Ok(one) => published.push(one),
+                Err(error) if outputs.is_set => return Err(stopped(error, source, &published)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(published)
     };
-    cli.result(&published, || summarize(&published, destination, pushes))
+    let published = if pushes {
+        cli.with_light_session(|session| publish_all(Some(session.registry)))?
+    } else {
+        publish_all(None)?
+    };
+    cli.results(outputs.is_set, &published, |one| {
+        summarize(one, destination, pushes)
+    })
+}
+
+/// Each pool is published whole or not at all, and those before a failure stay.
+fn stopped(error: Error, source: &Path, published: &[Published]) -> Error {
+    let source = source.display();
+    error.context(match published {
+        [] => format!("cannot publish {source}"),
+        _ => {
+            let earlier = text::list(published.iter().map(|one| &one.name));
+            format!("published {earlier}, but cannot publish {source}")
+        }
+    })
 }
 
 fn summarize(published: &Published, destination: &Path, has_pushed: bool) -> String {

@@ -2,41 +2,51 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, subject};
+use super::context::parse_argument;
+use super::{Context, selection, subject};
 use crate::build::bundle;
-use crate::build::pipeline::{self, BuildOptions, Built, LockPolicy, Pins, Plan, Resolution};
+use crate::build::output::Stamp;
+use crate::build::pipeline::{
+    self, BuildOptions, Built, LockPolicy, Pins, Plan, RecipeFile, Resolution,
+};
 use crate::build::rebuild::require_same;
 use crate::deliver::transport::Part;
 use crate::extension::audit::{Depth, Subject, Trust, Verified};
+use crate::recipe;
 use crate::remote::sign::PublicKey;
 use crate::remote::sign::pkcs7::VeritySigner;
 use crate::support::error::{Context as _, Result, error};
+use crate::support::names::{ExtensionName, Version};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output directory, a .raw file or a registry reference
+    /// Output directories, a directory of them, .raw files or registry references [default: the project's outputs]
     #[arg(value_name = "X")]
-    subject: PathBuf,
+    subjects: Vec<PathBuf>,
 
     /// Refuse what this public key has not signed
     #[arg(long, value_name = "PUBLIC")]
     key: Option<PathBuf>,
 
-    /// Also build this recipe again, and compare the bytes
+    /// Also build this recipe again, and compare the bytes [default: the project's recipe of the same name]
     #[arg(long, value_name = "RECIPE", group = "again")]
-    rebuild: Option<PathBuf>,
+    rebuild: Option<Option<PathBuf>>,
 
     /// Also build again from this bundle alone, and compare the bytes
     #[arg(long, value_name = "FILE", group = "again")]
     bundle: Option<PathBuf>,
 
-    /// The lock for the rebuild, which is only read [default: RECIPE with the ending .lock]
+    /// The lock for the rebuild, which is only read [default: the project's, or RECIPE with the ending .lock]
     #[arg(long, value_name = "FILE", requires = "rebuild")]
     lock: Option<PathBuf>,
 
     /// Rebuild from the cache and mirror directories alone
     #[arg(long, requires = "rebuild")]
     offline: bool,
+
+    /// For the rebuild of a .raw file, the first build's --set-version; an output directory records its own
+    #[arg(long, value_name = "V", requires = "rebuild", value_parser = parse_argument::<Version>)]
+    set_version: Option<Version>,
 
     /// For the rebuild, the key that signed the sysexts' root hashes
     #[arg(long, value_name = "FILE", requires_all = ["verity_cert", "again"])]
@@ -48,35 +58,54 @@ pub struct Args {
 }
 
 #[derive(serde::Serialize)]
-struct Report<'a> {
-    name: Option<&'a str>,
-    version: Option<&'a str>,
+struct Report {
+    #[serde(skip)]
+    subject: String,
+    name: Option<ExtensionName>,
+    version: Option<Version>,
     #[serde(flatten)]
-    verified: &'a Verified,
+    verified: Verified,
     rebuilt: bool,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
-    let location = subject::locate(&args.subject, Part::Whole, true, cli)?;
-    let verified = location.verify(key.as_ref(), Depth::Contents)?;
-    let recipe_or_bundle = args.rebuild.as_ref().or(args.bundle.as_ref());
-    if let Some(input) = recipe_or_bundle {
-        rebuild(&location.open()?, input, &args, cli)?;
-    }
-    let manifest = verified.manifest.as_ref();
-    let report = Report {
-        name: manifest.map(|manifest| &*manifest.name),
-        version: manifest.and_then(|manifest| manifest.version.as_deref()),
-        verified: &verified,
-        rebuilt: recipe_or_bundle.is_some(),
-    };
-    cli.result(&report, || describe(&report, &args.subject))
+    let outputs = selection::outputs(&args.subjects, cli)?;
+    let reports = outputs.try_each(|subject| verify_one(subject, key.as_ref(), &args, cli))?;
+    cli.results(outputs.is_set, &reports, describe)
 }
 
-fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Result<()> {
+fn verify_one(path: &Path, key: Option<&PublicKey>, args: &Args, cli: &Context) -> Result<Report> {
+    let location = subject::locate(path, Part::Whole, true, cli)?;
+    let verified = location.verify(key, Depth::Contents)?;
+    let rebuilt = args.rebuild.is_some() || args.bundle.is_some();
+    if rebuilt {
+        rebuild(&location.open()?, path, args, cli)?;
+    }
+    let manifest = verified.manifest.as_ref();
+    Ok(Report {
+        subject: path.display().to_string(),
+        name: manifest.map(|manifest| manifest.name.clone()),
+        version: manifest.and_then(|manifest| manifest.version.clone()),
+        verified,
+        rebuilt,
+    })
+}
+
+/// The recipe that is named, or else the project's recipe for the extension `name`.
+fn recipe_for(name: &ExtensionName, args: &Args, cli: &Context) -> Result<RecipeFile> {
+    let named = args.rebuild.clone().flatten();
+    for file in selection::recipes(named.as_slice(), args.lock.as_deref(), cli)? {
+        if named.is_some() || recipe::load(&file.path, &[])?.name == *name {
+            return Ok(file);
+        }
+    }
+    Err(error!("no recipe here has the name `{name}`").hint("give it with `--rebuild RECIPE`"))
+}
+
+fn rebuild(original: &Subject, path: &Path, args: &Args, cli: &Context) -> Result<()> {
     let manifest = original.manifest().ok_or_else(|| {
-        let subject = args.subject.display();
+        let subject = path.display();
         error!("nodegraft did not build {subject}, so it cannot build it again")
     })?;
     let verity_signer = args
@@ -88,7 +117,7 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
     if verity_signer.is_none() && original.has_verity_signature() {
         return Err(error!(
             "{} has a verity signature, which a rebuild has to make again",
-            args.subject.display()
+            path.display()
         )
         .hint("give the first build's `--verity-key` and `--verity-cert`"));
     }
@@ -96,10 +125,14 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
         let scratch = tempfile::tempdir_in(session.store.scratch_directory())
             .map_err(|cause| session.store.write_failure(cause))?;
         let arch = &manifest.architectures;
-        let plans = if args.bundle.is_some() {
+        let plans = if let Some(input) = &args.bundle {
             bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?.0
         } else {
-            let mut plan = Plan::load(input, arch, args.lock.as_deref(), session)?;
+            let mut plan = Plan::load(&recipe_for(&manifest.name, args, cli)?, arch, session)?;
+            if let Subject::Directory(directory) = original {
+                plan.stamp = Stamp::of_output(&directory.path)?;
+            }
+            plan.stamp.version = args.set_version.clone().or(plan.stamp.version);
             // Resolving afresh would prove nothing about the lock that the first build had.
             if !plan.has_remote_inputs() {
                 plan.pins = Pins::Settled(Resolution::default());
@@ -120,14 +153,14 @@ fn rebuild(original: &Subject, input: &Path, args: &Args, cli: &Context) -> Resu
     })
 }
 
-fn describe(report: &Report<'_>, subject: &Path) -> String {
+fn describe(report: &Report) -> String {
     let Verified {
         files,
         digest,
         trust,
         ..
-    } = report.verified;
-    let subject = subject.display();
+    } = &report.verified;
+    let subject = &report.subject;
     let mut lines = vec![match (files, report.rebuilt) {
         (0, false) => format!(
             "Read all of {subject} without a fault, but outside its output directory no digest vouches for it"

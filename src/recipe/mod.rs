@@ -5,6 +5,7 @@
 
 mod conform;
 mod decode;
+mod digest;
 mod extends;
 mod findings;
 mod host;

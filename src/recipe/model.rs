@@ -11,7 +11,7 @@ use super::host::HostSection;
 pub use super::local::{LocalPath, Original, PerArch};
 use crate::image::tree::{ImagePath, LinkTarget, Mode, PathPattern};
 use crate::support::arch::Arch;
-use crate::support::digest::Digest;
+use crate::support::digest::{Digest, Sha256};
 use crate::support::error::{Located, Location};
 use crate::support::names::{
     ExtensionName, HandlerName, LabelKey, Labels, Quantity, RuntimeClassName, SourceName, Taint,
@@ -22,6 +22,8 @@ use crate::support::names::{
 pub struct Recipe {
     /// The file that was named, then those that it extends.
     pub files: Vec<PathBuf>,
+    /// The digest of what those files say together.
+    pub digest: Sha256,
     pub name: ExtensionName,
     pub version: Option<Version>,
     /// The list is sorted, has no repeats, and is never empty.

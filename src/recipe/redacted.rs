@@ -31,16 +31,24 @@ fn texts_of(source: &SourceText) -> Result<Vec<String>> {
     Ok(texts)
 }
 
+/// Whether the value under these keys is the address of a source.
+pub(super) fn is_address(keys: &[&str]) -> bool {
+    matches!(
+        keys,
+        ["sources", _, "url" | "checksums"] | ["sources", _, "repository", "url"]
+    )
+}
+
 fn collect(node: &YamlNode, keys: &[&str], texts: &mut Vec<String>) {
-    match (&node.value, keys) {
-        (_, ["sources", _, "url" | "checksums"] | ["sources", _, "repository", "url"]) => {}
-        (Value::Map(map), _) => {
+    match &node.value {
+        _ if is_address(keys) => {}
+        Value::Map(map) => {
             for (key, entry) in map {
                 texts.push(key.clone());
                 collect(&entry.node, &[keys, &[key]].concat(), texts);
             }
         }
-        (Value::List(items), _) => items.iter().for_each(|item| collect(item, keys, texts)),
+        Value::List(items) => items.iter().for_each(|item| collect(item, keys, texts)),
         _ => texts.push(node.text().to_owned()),
     }
 }

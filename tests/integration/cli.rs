@@ -9,7 +9,7 @@ fn a_wrong_command_line_exits_2() {
         &["--jobs", "0", "schema"][..],
         &["biuld"],
         &[],
-        &["build"],
+        &["push"],
         &["build", "a.yaml", "--arch", "mips"],
     ] {
         let ended = project.run(arguments).exits(2);

@@ -1,6 +1,9 @@
 //! `init` writes a recipe that builds.
 
-use testkit::Project;
+use std::fs;
+use std::path::Path;
+
+use testkit::{Project, assert_contains};
 
 #[test]
 fn the_recipe_builds_for_every_distribution() {
@@ -91,4 +94,38 @@ fn nothing_is_overwritten_or_left_behind() {
         .exits(2)
         .says(&["debian"]);
     assert_eq!(project.digests(""), before);
+}
+
+#[test]
+fn each_shipped_recipe_is_there_under_its_name() {
+    let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join("recipes");
+    for entry in fs::read_dir(shipped).unwrap() {
+        let path = entry.unwrap().path();
+        let file = path.file_name().unwrap().to_str().unwrap();
+        let project = Project::new();
+        project.run(&["init", file]).succeeds();
+        assert!(
+            file == "gvisor.yaml" || project.bytes(file) == fs::read(&path).unwrap(),
+            "src/cli/shipped.rs lacks {file}"
+        );
+        // The quick start's base is the machine that runs the test.
+        if file != "quickstart.yaml" {
+            project.run(&["check", file]).succeeds();
+        }
+    }
+}
+
+#[test]
+fn a_shipped_recipe_takes_a_distribution_and_keeps_an_existing_parent() {
+    let project = Project::new();
+    project
+        .run(&["init", "crun", "--distro", "fcos"])
+        .succeeds();
+    assert_contains(&project.text("crun.yaml"), &["distro: fedora-coreos\n"]);
+    let refused = project.run(&["init", "gvisor-flatcar", "--distro", "debian"]);
+    refused.fails(&["`--distro` cannot change"]);
+    project.write("gvisor.yaml", "mine");
+    let written = project.run(&["init", "gvisor-k3s"]).succeeds();
+    written.prints(&["Wrote gvisor-k3s.yaml\n"]);
+    assert_eq!(project.text("gvisor.yaml"), "mine");
 }

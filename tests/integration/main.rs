@@ -27,6 +27,7 @@ mod outputs;
 mod own_files;
 mod placement;
 mod pools;
+mod project;
 mod publish;
 mod rebuilds;
 mod recipe;

@@ -246,7 +246,7 @@ fn a_mistyped_path_is_a_missing_path() {
             .fails(&[&format!("cannot read {path}"), "No such file"]);
     }
     project
-        .run(&["verify", "output"])
+        .run(&["inspect", "output"])
         .fails(&["not an output directory", "`output/demo`"]);
 }
 

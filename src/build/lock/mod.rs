@@ -130,6 +130,12 @@ impl Lock {
         })
     }
 
+    /// The recipes that use any of its pins.
+    pub fn recipes(&self) -> BTreeSet<ExtensionName> {
+        let names = self.sources.iter().flat_map(|entry| &entry.recipes);
+        names.cloned().collect()
+    }
+
     /// The keys that a recipe used when it was last locked.
     pub fn keys_of(&self, recipe: &ExtensionName) -> impl Iterator<Item = Key> {
         self.sources

@@ -1,5 +1,6 @@
 //! What every writer of an output is given.
 
+use super::Lineage;
 use crate::extension::manifest::Manifest;
 use crate::image::store::Store;
 use crate::image::tree::Tree;
@@ -21,6 +22,7 @@ pub struct FinishedImage {
 #[derive(Clone, Copy)]
 pub struct Build<'a> {
     pub recipe: &'a Recipe,
+    pub lineage: &'a Lineage<'a>,
     /// The manifest over all architectures, with the artifacts that earlier outputs made.
     pub manifest: &'a Manifest,
     /// The images, in order of architecture.

@@ -5,6 +5,7 @@
 mod context;
 mod install;
 pub mod kubernetes;
+mod lineage;
 mod oci;
 mod provenance;
 mod reuse;
@@ -14,5 +15,6 @@ mod sysext;
 
 use context::created;
 pub use context::{Build, FinishedImage};
+pub use lineage::{Lineage, Stamp, digest_of_pins};
 pub use rounds::write_all;
 pub use sysext::SysextSettings;

@@ -18,10 +18,7 @@ const BUILD_TYPE: &str = "urn:nodegraft:build:v1";
 const BUILDER: &str = "urn:nodegraft:builder";
 
 pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
-    let checksum = directory.write(
-        file_names::PROVENANCE,
-        &to_pretty_json(&statement(build.manifest))?,
-    )?;
+    let checksum = directory.write(file_names::PROVENANCE, &to_pretty_json(&statement(build))?)?;
     Ok(vec![Artifact::new(
         ArtifactKind::Provenance,
         file_names::PROVENANCE,
@@ -31,7 +28,8 @@ pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
 }
 
 /// The statement has no time, machine or run, so that every build of the same inputs gives the same one.
-fn statement(manifest: &Manifest) -> Value {
+fn statement(build: Build<'_>) -> Value {
+    let (manifest, lineage) = (build.manifest, build.lineage);
     let subject =
         |artifact: &Artifact| json!({"name": artifact.path, "digest": {"sha256": artifact.sha256}});
     json!({
@@ -42,6 +40,10 @@ fn statement(manifest: &Manifest) -> Value {
             "buildDefinition": {
                 "buildType": BUILD_TYPE,
                 "externalParameters": {
+                    "recipe": {"digest": {"sha256": build.recipe.digest}},
+                    "pins": {"digest": {"sha256": lineage.pins}},
+                    "revision": lineage.stamp.revision,
+                    "setVersion": lineage.stamp.version,
                     "name": manifest.name,
                     "version": manifest.version,
                     "architectures": manifest.architectures,

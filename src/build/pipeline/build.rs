@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LockPolicy, Locks, Plan, Session, pools};
+use super::{LockPolicy, Locks, Plan, Resolution, Session, pools};
 use crate::build::check::Outcome;
-use crate::build::output::{self, Build, FinishedImage};
+use crate::build::output::{self, Build, FinishedImage, Lineage};
 use crate::extension::manifest::Manifest;
 use crate::extension::signatures;
 use crate::extension::staging::Staging;
@@ -65,7 +65,8 @@ pub fn build(
         }
         let directory = directories[number].clone();
         progress.note(&format!("writing {}", directory.display()));
-        let manifest = write_pool(&plan, &images, &stagings[number], options, session)?;
+        let staging = &stagings[number];
+        let manifest = write_pool(&plan, &resolution, &images, staging, options, session)?;
         builds.push(Built {
             directory,
             manifest,
@@ -88,6 +89,7 @@ pub fn build(
 
 fn write_pool(
     plan: &Plan,
+    resolution: &Resolution,
     images: &[FinishedImage],
     staging: &Staging,
     options: &BuildOptions<'_>,
@@ -97,7 +99,13 @@ fn write_pool(
     let manifest = manifests
         .reduce(Manifest::combine)
         .ok_or_else(|| error!("no architecture is left to build"))?;
+    let pins = resolution.pins.iter();
+    let lineage = Lineage {
+        pins: output::digest_of_pins(pins.filter(|(key, _)| plan.wanted.contains(&key.arch))),
+        stamp: &plan.stamp,
+    };
     let build = Build {
+        lineage: &lineage,
         recipe: &plan.recipe,
         manifest: &manifest,
         images,

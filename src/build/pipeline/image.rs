@@ -68,7 +68,7 @@ fn assemble(
         .any(|held| !held.sensitive.secrets.is_empty());
     let manifest = Manifest {
         holds_secrets: has_credentials || has_secret_files || keeps_a_file_for_root(recipe),
-        ..describe(recipe, base, epoch, sources, handlers)
+        ..describe(plan, base, epoch, sources, handlers)
     };
     wiring::add(&mut tree, recipe, base, &manifest)?;
     if has_credentials {
@@ -138,18 +138,19 @@ fn close_wiring_with_credentials(tree: &mut Tree) -> Result<()> {
 }
 
 fn describe(
-    recipe: &Recipe,
+    plan: &Plan,
     base: &Base,
     epoch: u32,
     sources: Vec<manifest::Source>,
     handlers: Vec<Handler>,
 ) -> Manifest {
+    let recipe = &plan.recipe;
     let mut labels = recipe.nodes.labels.clone();
     labels.extend(handlers.iter().flat_map(|handler| handler.labels.clone()));
     Manifest {
         schema: manifest::SCHEMA,
         name: recipe.name.clone(),
-        version: recipe.version.clone(),
+        version: plan.stamp.version.clone().or(recipe.version.clone()),
         nodegraft: env!("CARGO_PKG_VERSION").to_owned(),
         epoch,
         architectures: vec![base.arch],

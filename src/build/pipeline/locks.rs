@@ -1,6 +1,6 @@
 //! The locks of one command. Their changes are written together, once all else has succeeded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::build::lock::{Key, Lock, Pin};
@@ -34,6 +34,8 @@ struct PendingLock {
     /// The path as the user named it.
     path: PathBuf,
     recipes: Vec<(ExtensionName, BTreeMap<Key, Pin>)>,
+    /// The keys that this command has resolved or confirmed, for any of its recipes.
+    settled: BTreeSet<Key>,
 }
 
 impl Locks {
@@ -51,8 +53,20 @@ impl Locks {
         })
     }
 
+    /// The pins that an earlier recipe of this command has settled, which no update needs to ask for again.
+    pub(super) fn settled(&self, path: &Path) -> BTreeSet<Key> {
+        let pending = self.pending.get(&disk::through_links(path));
+        pending.map_or_else(BTreeSet::new, |pending| pending.settled.clone())
+    }
+
     /// Makes `pins` all that the recipe is to have in the lock at `path`.
-    pub(super) fn set(&mut self, path: &Path, recipe: &ExtensionName, pins: &BTreeMap<Key, Pin>) {
+    pub(super) fn set(
+        &mut self,
+        path: &Path,
+        recipe: &ExtensionName,
+        pins: &BTreeMap<Key, Pin>,
+        settled: Vec<Key>,
+    ) {
         if matches!(self.policy, LockPolicy::Locked) {
             return;
         }
@@ -60,23 +74,40 @@ impl Locks {
         let pending = entry.or_insert_with(|| PendingLock {
             path: path.to_owned(),
             recipes: Vec::new(),
+            settled: BTreeSet::new(),
         });
         pending.recipes.push((recipe.clone(), pins.clone()));
+        pending.settled.extend(settled);
+    }
+
+    /// Drops the pins of the recipes that the lock at `path` has and this command has not resolved.
+    /// Returns their names.
+    pub fn drop_other_recipes(&mut self, path: &Path) -> Result<BTreeSet<ExtensionName>> {
+        let mut others = self.read(path)?.unwrap_or_default().recipes();
+        if let Some(pending) = self.pending.get(&disk::through_links(path)) {
+            for (name, _) in &pending.recipes {
+                others.remove(name);
+            }
+        }
+        for name in &others {
+            self.set(path, name, &BTreeMap::new(), Vec::new());
+        }
+        Ok(others)
     }
 
     /// Writes the locks that have changed, and `other`, and then runs `last`. If any of that fails,
-    /// every file is as it was. Returns whether a lock was written.
+    /// every file is as it was. Returns the locks that were written.
     pub fn commit(
         self,
         other: Option<Replacement>,
         progress: &dyn Progress,
         last: impl FnOnce() -> Result<()>,
-    ) -> Result<bool> {
+    ) -> Result<Vec<PathBuf>> {
         let (mut files, mut paths) = (Vec::new(), Vec::new());
         for pending in self.pending.values() {
             if let Some(file) = pending.prepare()? {
                 files.push(file);
-                paths.push(&pending.path);
+                paths.push(pending.path.clone());
             }
         }
         files.extend(other);
@@ -84,7 +115,7 @@ impl Locks {
         for path in &paths {
             progress.note(&format!("wrote {}", path.display()));
         }
-        Ok(!paths.is_empty())
+        Ok(paths)
     }
 }
 

@@ -14,7 +14,7 @@ mod session;
 
 pub use build::{BuildOptions, Built, BuiltPools, build};
 pub use locks::{LockPolicy, Locks, Update};
-pub use plan::{Pins, Plan, lock_path};
-pub use pools::require_sound;
+pub use plan::{Pins, Plan, RecipeFile};
+pub use pools::{require_compatible, require_sound};
 pub use resolution::Resolution;
 pub use session::Session;

@@ -5,12 +5,19 @@ use std::path::{Path, PathBuf};
 use super::{Resolution, Session};
 use crate::build::check::{self, Outcome, Subject};
 use crate::build::credentials;
+use crate::build::output::Stamp;
 use crate::build::source::{Pinned, SourceContext};
 use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
 use crate::support::{disk, text};
 use crate::target::Base;
+
+/// A recipe's file, and the lock that goes with it.
+pub struct RecipeFile {
+    pub path: PathBuf,
+    pub lock: PathBuf,
+}
 
 pub struct Plan {
     pub recipe: Recipe,
@@ -19,6 +26,7 @@ pub struct Plan {
     /// The architectures that are asked for; all of the recipe's by default.
     pub wanted: Vec<Arch>,
     pub pins: Pins,
+    pub stamp: Stamp,
     /// The real places that this command writes to.
     own_paths: Vec<PathBuf>,
 }
@@ -31,16 +39,11 @@ pub enum Pins {
 }
 
 impl Plan {
-    pub fn load(
-        path: &Path,
-        arch: &[Arch],
-        lock: Option<&Path>,
-        session: Session<'_>,
-    ) -> Result<Self> {
-        let recipe = recipe::load(path, arch)?;
+    pub fn load(file: &RecipeFile, arch: &[Arch], session: Session<'_>) -> Result<Self> {
+        let recipe = recipe::load(&file.path, arch)?;
         let load_base = |&arch| Base::load(&recipe, arch, session.store, session.progress);
         let bases = recipe.arch.iter().map(load_base).collect::<Result<_>>()?;
-        Self::new(recipe, bases, arch, Pins::Lock(lock_path(path, lock)))
+        Self::new(recipe, bases, arch, Pins::Lock(file.lock.clone()))
     }
 
     /// `arch` narrows the recipe's architectures, unless it is empty.
@@ -80,6 +83,7 @@ impl Plan {
             bases,
             wanted,
             pins,
+            stamp: Stamp::default(),
             own_paths,
         })
     }
@@ -137,9 +141,4 @@ impl Plan {
             self.wanted_bases().map(run).collect::<Result<_>>()?,
         ))
     }
-}
-
-/// The lock that is named, or else the one beside the recipe.
-pub fn lock_path(recipe: &Path, named: Option<&Path>) -> PathBuf {
-    named.map_or_else(|| recipe.with_extension("lock"), Path::to_owned)
 }

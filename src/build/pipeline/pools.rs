@@ -25,7 +25,8 @@ pub fn require_sound(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
     Ok(())
 }
 
-fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
+/// Refuses pools that could not be in one cluster.
+pub fn require_compatible(plans: &[Plan], progress: &dyn Progress) -> Result<()> {
     let recipes: Vec<_> = plans.iter().map(|plan| &plan.recipe).collect();
     for (index, &recipe) in recipes.iter().enumerate() {
         for &earlier in &recipes[..index] {

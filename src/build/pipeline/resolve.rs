@@ -1,6 +1,6 @@
 //! Pins for a recipe's remote sources: from the lock where it still holds, and otherwise from upstream.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{LockPolicy, Locks, Pins, Plan, Resolution, Session, Update, base_image};
@@ -32,11 +32,9 @@ impl Plan {
         let policy = &locks.policy;
         let lock = match (locks.read(&path)?, policy) {
             (None, LockPolicy::Locked) => {
-                return Err(error!(
-                    "the lock {} is missing",
-                    path.display()
-                )
-                .hint("name it with `--lock FILE`, or write it with `nodegraft lock` and commit it beside the recipe"));
+                return Err(error!("the lock {} is missing", path.display()).hint(
+                    "name it with `--lock FILE`, or write it with `nodegraft lock` and commit it",
+                ));
             }
             (lock, _) => lock.unwrap_or_default(),
         };
@@ -44,12 +42,10 @@ impl Plan {
             lock: &lock,
             path: &path,
             policy,
+            settled: locks.settled(&path),
             session,
         };
         let base = base_image::as_source(&self.recipe)?;
-        if let LockPolicy::Resolve(update) = policy {
-            update.require_known(self.recipe.sources.iter().chain(&base))?;
-        }
         let mut resolution = Resolution::default();
         if let Some(source) = &base {
             resolution.pins = resolver.pins(self, std::slice::from_ref(source))?;
@@ -58,6 +54,7 @@ impl Plan {
         resolution
             .pins
             .extend(resolver.pins(self, &self.recipe.sources)?);
+        let settled = resolution.pins.keys().cloned().collect();
         for key in lock.keys_of(&self.recipe.name) {
             // A recipe that names no architecture is built on machines of each, which keep each other's pins.
             let is_out_of_sight = self.bases.iter().all(|base| base.arch != key.arch)
@@ -77,7 +74,7 @@ impl Plan {
                 )));
             }
         }
-        locks.set(&path, &self.recipe.name, &resolution.pins);
+        locks.set(&path, &self.recipe.name, &resolution.pins, settled);
         Ok(resolution)
     }
 
@@ -97,6 +94,7 @@ struct Resolver<'a> {
     lock: &'a Lock,
     path: &'a Path,
     policy: &'a LockPolicy,
+    settled: BTreeSet<Key>,
     session: Session<'a>,
 }
 
@@ -110,9 +108,14 @@ impl Resolver<'_> {
                 self.take_pins_of_schema_1(source, &mut slots)
                     .at(&source.at)?;
             }
+            for slot in &mut slots {
+                if is_renewed && !self.settled.contains(&slot.key) {
+                    slot.pin = None;
+                }
+            }
             match self.policy {
                 LockPolicy::Locked => self.require_fresh(plan, &slots).at(&source.at)?,
-                LockPolicy::Resolve(update) => resolve(source, &mut slots, update)?,
+                LockPolicy::Resolve(_) => resolve(source, &mut slots)?,
             }
             Ok(slots)
         })?;
@@ -194,16 +197,27 @@ impl Update {
         }
     }
 
-    fn require_known<'a>(&self, sources: impl Iterator<Item = &'a Source>) -> Result<()> {
+    /// Refuses the name of a source that none of the plans has.
+    pub fn require_known(&self, plans: &[Plan]) -> Result<()> {
         let Self::Sources(names) = self else {
             return Ok(());
         };
-        let known: Vec<_> = sources.map(|source| &source.name).collect();
-        match names.iter().find(|name| !known.contains(name)) {
-            Some(name) => Err(error!("the recipe has no source `{name}`")
-                .hint(format!("its sources are: {}", text::list(known)))),
-            None => Ok(()),
+        let mut known = BTreeSet::new();
+        for Plan { recipe, .. } in plans {
+            let base = base_image::as_source(recipe)?;
+            let sources = recipe.sources.iter().chain(&base);
+            known.extend(sources.map(|source| source.name.clone()));
         }
+        let Some(name) = names.iter().find(|name| !known.contains(name)) else {
+            return Ok(());
+        };
+        let known = text::list(known);
+        Err(match plans {
+            [_] => error!("the recipe has no source `{name}`")
+                .hint(format!("its sources are: {known}")),
+            _ => error!("no recipe has a source `{name}`")
+                .hint(format!("their sources are: {known}")),
+        })
     }
 }
 
@@ -242,10 +256,7 @@ fn slots<'a>(
     Ok(slots)
 }
 
-fn resolve(source: &Source, slots: &mut [Slot<'_>], update: &Update) -> Result<()> {
-    if update.covers(&source.name) {
-        slots.iter_mut().for_each(|slot| slot.pin = None);
-    }
+fn resolve(source: &Source, slots: &mut [Slot<'_>]) -> Result<()> {
     if slots
         .iter()
         .all(|slot| slot.pin.is_some() || !slot.is_wanted)

@@ -49,15 +49,44 @@ pub struct Pushed {
     pub bytes_sent: u64,
 }
 
-/// Sends an output that the caller has verified. `force` lets it move a version's tag, or drop an
-/// architecture from a tag.
+/// Sends outputs that the caller has verified, each to its reference. If a tag of any of them is
+/// refused, nothing is sent. `force` lets it move a version's tag, or drop an architecture from a tag.
 pub fn push(
-    path: &Path,
-    reference: &Reference,
+    outputs: &[(&Path, Reference)],
     force: bool,
     registry: &Client<'_>,
     progress: &dyn Progress,
-) -> Result<Pushed> {
+) -> Result<Vec<Pushed>> {
+    let cannot_push = |reference: &Reference| format!("cannot push to {reference}");
+    let mut prepared = Vec::new();
+    for (path, reference) in outputs {
+        let (output, tag) = read_output(path, reference, progress)?;
+        let reference = reference.tagged(tag.clone());
+        let connect = || {
+            let destination = Destination {
+                repository: registry.writer(&reference)?,
+                reference: reference.clone(),
+                tag,
+                force,
+            };
+            output.guard_tag(&destination).map(|()| destination)
+        };
+        let destination = connect().context(|| cannot_push(&reference))?;
+        prepared.push((output, destination));
+    }
+    let send = |(output, destination): &(LocalOutput<'_>, Destination<'_>)| {
+        let pushed = output.send(destination);
+        pushed.context(|| cannot_push(&destination.reference))
+    };
+    prepared.iter().map(send).collect()
+}
+
+/// Returns the output, and the tag that it is to get.
+fn read_output<'a>(
+    path: &'a Path,
+    reference: &Reference,
+    progress: &dyn Progress,
+) -> Result<(LocalOutput<'a>, Tag)> {
     if reference.digest.is_some() {
         return Err(
             error!("cannot push to {reference}: a digest follows from what is pushed")
@@ -65,8 +94,7 @@ pub fn push(
         );
     }
     let output = LocalOutput::read(path).context(|| format!("cannot read {}", path.display()))?;
-    let tag = reference.tag.as_ref().unwrap_or(&output.tag);
-    let reference = reference.tagged(tag.clone());
+    let tag = reference.tag.as_ref().unwrap_or(&output.tag).clone();
     if output.manifest.holds_secrets {
         let (name, repository) = (&output.manifest.name, reference.name());
         let warning = error!(
@@ -74,22 +102,13 @@ pub fn push(
         );
         progress.warn(&warning.hint("make sure that the repository is private"));
     }
-    let send = || {
-        let destination = Destination {
-            repository: registry.writer(&reference)?,
-            reference: &reference,
-            tag,
-            force,
-        };
-        output.send(&destination)
-    };
-    send().context(|| format!("cannot push to {reference}"))
+    Ok((output, tag))
 }
 
 struct Destination<'a> {
     repository: Repository<'a>,
-    reference: &'a Reference,
-    tag: &'a Tag,
+    reference: Reference,
+    tag: Tag,
     force: bool,
 }
 
@@ -146,7 +165,6 @@ impl<'a> LocalOutput<'a> {
     }
 
     fn send(&self, destination: &Destination<'_>) -> Result<Pushed> {
-        self.guard_tag(destination)?;
         let repository = &destination.repository;
         let mut sent = BTreeSet::new();
         repository.resending_lost(|| {
@@ -165,10 +183,10 @@ impl<'a> LocalOutput<'a> {
         };
         let version = self.manifest.version.as_ref();
         let change = TagChange {
-            tag: destination.tag,
+            tag: &destination.tag,
             digest,
             architectures: release::architecture_names(&self.manifest.architectures),
-            is_version_tag: release::is_version_tag(destination.tag, version),
+            is_version_tag: release::is_version_tag(&destination.tag, version),
         };
         change.guard(&destination.repository)
     }
@@ -197,7 +215,7 @@ impl<'a> LocalOutput<'a> {
         destination: &Destination<'_>,
         sent: &BTreeSet<Checksum>,
     ) -> Result<Pushed> {
-        let (repository, reference) = (&destination.repository, destination.reference);
+        let (repository, reference) = (&destination.repository, &destination.reference);
         let by_digest = |document: &Document| reference.at(Sha256::of(&document.bytes));
         self.send_image(repository)?;
         let listing = self.send_listing(destination)?;
@@ -210,7 +228,7 @@ impl<'a> LocalOutput<'a> {
         // Another push may have taken the tag while the files were on their way.
         self.guard_tag(destination)?;
         let kairos = self.tag_kairos_images(destination)?;
-        repository.put_tag(destination.tag, top)?;
+        repository.put_tag(&destination.tag, top)?;
         Ok(Pushed {
             reference: reference.clone(),
             digest: Digest::Sha256(Sha256::of(&top.bytes)),
@@ -238,7 +256,7 @@ impl<'a> LocalOutput<'a> {
         let mut listing = listing::artifact(&self.files)?;
         if let Some(top) = self.image.top() {
             let earlier = Listings::of(&destination.repository, top.sha256)?;
-            listing = earlier.make_current(listing, top.document.descriptor()?, destination.tag);
+            listing = earlier.make_current(listing, top.document.descriptor()?, &destination.tag);
         }
         destination.repository.put_artifact(&listing)
     }

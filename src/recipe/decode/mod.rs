@@ -17,6 +17,7 @@ use std::path::PathBuf;
 
 use self::placeholders::Placeholders;
 use self::values::{is_made_of, is_number, located_word, set_of, switch, word};
+use super::digest;
 use super::findings::Findings;
 use super::keys::RECIPE;
 use super::local::local_path;
@@ -80,6 +81,7 @@ fn decode(
     let outputs = outputs(root.get("outputs"), findings);
     Some(Recipe {
         files,
+        digest: digest::of(root),
         name: name?,
         version,
         arch,

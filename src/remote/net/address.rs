@@ -1,5 +1,6 @@
 //! Addresses without their credentials, and mirrors that stand in for them.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use url::{Host, Url};
@@ -105,24 +106,35 @@ impl Mirror {
     pub fn sides(&self) -> (&str, &str) {
         (&self.from, &self.to_as_written)
     }
-}
 
-impl FromStr for Mirror {
-    type Err = Error;
+    /// Whether every address that `other` takes is one that this mirror takes too.
+    pub fn covers(&self, other: &Self) -> bool {
+        let rest = other.from.strip_prefix(&self.from);
+        rest.is_some_and(|rest| self.may_continue_with(rest))
+    }
 
-    fn from_str(text: &str) -> Result<Self> {
-        let (from, to) = text
-            .split_once('=')
-            .filter(|(from, to)| !from.is_empty() && !to.is_empty())
-            .ok_or_else(|| {
-                error!("write a mirror as FROM=TO, where TO is an address or a directory")
-            })?;
+    fn may_continue_with(&self, rest: &str) -> bool {
+        rest.is_empty() || rest.starts_with('/') || !self.is_whole
+    }
+
+    /// A relative directory in `to` starts at `directory`.
+    pub fn new(from: &str, to: &str, directory: &Path) -> Result<Self> {
+        if from.is_empty() || to.is_empty() {
+            return Err(error!(
+                "write a mirror as FROM=TO, where TO is an address or a directory"
+            ));
+        }
         let to_as_written = to.to_owned();
         let to = if to.contains("://") {
             Url::parse(to).map_err(|cause| error!("the mirror's TO is not an address: {cause}"))?
         } else {
-            Url::from_file_path(std::path::absolute(to)?)
-                .map_err(|()| error!("the mirror's TO is not a directory's name"))?
+            // An address resolves `..` by its text, which is wrong after a link, so the real path is used.
+            let path = directory.join(to);
+            Url::from_file_path(
+                path.canonicalize()
+                    .or_else(|_| std::path::absolute(&path))?,
+            )
+            .map_err(|()| error!("the mirror's TO is not a directory's name"))?
         };
         let from = match Url::parse(from) {
             Ok(url) if url.has_host() => without_named_secrets(&url).to_string(),
@@ -139,13 +151,22 @@ impl FromStr for Mirror {
     }
 }
 
+impl FromStr for Mirror {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (from, to) = text.split_once('=').unwrap_or_default();
+        Self::new(from, to, Path::new(""))
+    }
+}
+
 /// `url` as the mirror with the longest matching prefix serves it. Its credentials stay behind.
 pub fn mirrored(mirrors: &[Mirror], url: &Url) -> Option<Url> {
     let address = without_named_secrets(url);
     let (mirror, rest) = mirrors
         .iter()
         .filter_map(|mirror| Some((mirror, address.as_str().strip_prefix(&mirror.from)?)))
-        .filter(|(mirror, rest)| rest.is_empty() || rest.starts_with('/') || !mirror.is_whole)
+        .filter(|(mirror, rest)| mirror.may_continue_with(rest))
         .max_by_key(|(mirror, _)| mirror.from.len())?;
     let (path, query) = rest
         .split_once('?')
