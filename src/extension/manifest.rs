@@ -1,6 +1,6 @@
 //! `manifest.json`: what an output directory or a single image holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -89,6 +89,21 @@ pub struct Input {
     pub sha256: Sha256,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
+    /// The SBOM records this, and no node needs it, so only the manifest of a running build has it.
+    #[serde(skip)]
+    pub declared: Option<Declared>,
+}
+
+/// What a deb states about itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    /// The source package, by whose name a distribution tracks vulnerabilities.
+    pub source: String,
+    /// The source package's version, where it is not the deb's own.
+    pub source_version: Option<String>,
+    pub maintainer: Option<String>,
+    /// The licences of its files as Debian writes them, such as `GPL-2+ or Expat`.
+    pub licences: BTreeSet<String>,
 }
 
 /// A package of an apt repository.

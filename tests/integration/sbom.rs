@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use testkit::{Project, Server, sha256, static_elf};
+use testkit::apt_repository::{Key, Suite};
+use testkit::{Item, Project, Server, sha256, static_elf};
 
 const SBOM: &str = "output/demo/sbom.spdx.json";
 const PROVENANCE: &str = "output/demo/provenance.json";
@@ -209,4 +210,110 @@ fn both_name_each_input_and_no_mirror() {
     ];
     project.run(&[&build[..], &mirrors].concat()).succeeds();
     assert_eq!(project.digests("again/demo"), files);
+}
+
+const COPYRIGHT: &str = "Format: https://www.debian.org/doc/packaging-manuals/copyright-format/1.0/
+
+Files: *
+License: GPL-2+ or Artistic, and Expat
+ Its text follows here.
+
+Files: lib/*
+ debian/patches/*
+License: LGPL-2.1 and GPL-3+ with Bison exception
+
+Files: debian/*
+License: ISC
+
+License: Zlib
+ A text that no file is under.
+";
+
+/// The SBOM of an image with the packages `tool` and `plain`, from a suite of this name and origin.
+fn with_packages(name: &str, origin: &'static str, base: &str) -> Value {
+    let (project, key) = (Project::new(), Key::new());
+    let tool =
+        "tool 1:2.0-1+b1; Source: toolkit (1:2.0-1); Maintainer: The (Tool) Team <t@example.org>";
+    let mut suite = Suite::new("repo", name)
+        .with_files(
+            tool,
+            &[Item::file("./usr/share/doc/tool/copyright", COPYRIGHT)],
+        )
+        .with_files(
+            "plain 1",
+            &[Item::file(
+                "./usr/share/doc/plain/copyright",
+                "License: see below\n\nProse.",
+            )],
+        );
+    suite.origin = origin;
+    suite.publish(&project, &key);
+    project.write("key", key.armoured());
+    let url = format!("file://{}", project.path("repo").display());
+    project.recipe(&format!(
+        "sources:
+  tools:
+    apt: [tool, plain]
+    security_updates: false
+    repository: {{url: '{url}', suite: {name}, keyring: key}}"
+    ));
+    project.replace("demo.yaml", "{distro: any}", base);
+    project.build(&[]).succeeds();
+    project.json(SBOM)
+}
+
+#[test]
+fn a_package_has_its_source_its_supplier_and_the_licences_that_it_states() {
+    let sbom = with_packages("trixie", "Debian", "{distro: any}");
+    assert!(contents(&sbom, "demo").iter().eq([
+        "pkg:deb/debian/plain@1?arch=all&distro=debian-13&upstream=plain",
+        "pkg:deb/debian/tool@1:2.0-1%2Bb1?arch=all&distro=debian-13&upstream=toolkit%401:2.0-1",
+    ]));
+    let tool = package(&sbom, "name", "tool").unwrap();
+    assert_eq!(
+        tool["supplier"],
+        "Organization: The Tool Team (t@example.org)"
+    );
+    assert_eq!(
+        tool["licenseDeclared"],
+        "(GPL-2.0-or-later OR LicenseRef-Artistic) AND LGPL-2.1-only \
+         AND LicenseRef-GPL-3-or-later-with-Bison-exception AND MIT"
+    );
+    let others = &sbom["hasExtractedLicensingInfos"];
+    assert_eq!(others[0]["licenseId"], "LicenseRef-Artistic");
+    assert_eq!(others[1]["name"], "GPL-3+ with Bison exception");
+    let plain = package(&sbom, "name", "plain").unwrap();
+    assert_eq!(plain.get("licenseDeclared").or(plain.get("supplier")), None);
+}
+
+#[test]
+fn a_packages_distribution_is_spelled_as_scanners_do() {
+    let (any, noble) = ("{distro: any}", "{distro: ubuntu, release: '24.04'}");
+    for (suite, origin, base, expected) in [
+        (
+            "trixie-security",
+            "Debian",
+            any,
+            "debian/plain@1?arch=all&distro=debian-13&",
+        ),
+        (
+            "trixie-backports",
+            "Debian Backports",
+            any,
+            "debian/plain@1?arch=all&distro=debian-13&",
+        ),
+        ("sid", "Debian", any, "distro=debian-unstable&"),
+        ("noble-updates", "Ubuntu", any, "distro=ubuntu-24.04&"),
+        ("bionic", "Ubuntu", any, "distro=ubuntu-bionic&"),
+        (
+            "main",
+            "Example",
+            noble,
+            "example/plain@1?arch=all&distro=ubuntu-24.04&",
+        ),
+        ("main", "Example", any, "arch=all&upstream"),
+    ] {
+        let purls = contents(&with_packages(suite, origin, base), "demo");
+        testkit::assert_contains(purls.first().unwrap(), &[expected]);
+    }
 }

@@ -72,7 +72,7 @@ fn dependencies(manifest: &Manifest) -> Vec<Value> {
             .iter()
             .map(|input| match purl::download_url(input) {
                 Some(url) if input.package.is_none() => (url.into(), input.sha256),
-                _ => (purl::of_input(source, input), input.sha256),
+                _ => (purl::of_input(source, input, &manifest.base), input.sha256),
             });
         all.extend(
             inputs

@@ -1,17 +1,21 @@
 //! `sbom.spdx.json`: the inputs, and what each Go program embeds, as SPDX 2.3.
 
 pub mod go;
+mod licence;
 pub(super) mod purl;
+mod upstream;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use url::Url;
 
+use self::licence::OtherLicences;
+use self::upstream::Upstream;
 use super::Build;
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::file_names;
-use crate::extension::manifest::{Artifact, Input, Manifest, Source, to_pretty_json};
+use crate::extension::manifest::{Artifact, Base, Input, Manifest, Source, to_pretty_json};
 use crate::extension::staging::Staging;
 use crate::image::tree::Tree;
 use crate::support::digest::Sha256;
@@ -39,7 +43,7 @@ pub fn write(build: Build<'_>, directory: &Staging) -> Result<Vec<Artifact>> {
             None => root.clone(),
         };
         for input in &source.inputs {
-            graph.add(&parent, "CONTAINS", Package::of_input(source, input));
+            graph.add_input(&parent, source, input, &manifest.base);
         }
     }
     if let Some(base) = purl::PinnedImage::of(&manifest.base.image) {
@@ -66,20 +70,25 @@ struct Package<'a> {
     version: Option<&'a str>,
     purpose: &'static str,
     purl: Option<String>,
+    cpe: Option<String>,
+    supplier: Option<String>,
+    /// An SPDX expression.
+    licence: Option<String>,
     sha256: Option<Sha256>,
     download: Option<Url>,
 }
 
 impl<'a> Package<'a> {
-    fn of_input(source: &'a Source, input: &'a Input) -> Self {
+    fn of_input(source: &'a Source, input: &'a Input, base: &Base) -> Self {
         let packaged = input.package.as_ref().map(|package| &*package.version);
         Self {
             name: purl::name(source, input),
             version: packaged.or(source.version.as_deref()),
             purpose: "ARCHIVE",
-            purl: Some(purl::of_input(source, input)),
+            purl: Some(purl::of_input(source, input, base)),
             sha256: Some(input.sha256),
             download: purl::download_url(input).filter(has_domain_name),
+            ..Self::default()
         }
     }
 
@@ -104,13 +113,13 @@ impl<'a> Package<'a> {
     }
 
     fn into_fields(self) -> BTreeMap<&'static str, Value> {
-        let reference = |purl| {
-            json!([{
-                "referenceCategory": "PACKAGE-MANAGER",
-                "referenceType": "purl",
-                "referenceLocator": purl,
-            }])
-        };
+        let reference = |category, kind, locator| json!({"referenceCategory": category, "referenceType": kind, "referenceLocator": locator});
+        let purl = self
+            .purl
+            .map(|purl| reference("PACKAGE-MANAGER", "purl", purl));
+        let cpe = self.cpe.map(|cpe| reference("SECURITY", "cpe23Type", cpe));
+        let references = Vec::from_iter(purl.into_iter().chain(cpe));
+        let supplier = self.supplier.map(|name| format!("Organization: {name}"));
         let checksum = |digest| json!([{"algorithm": "SHA256", "checksumValue": digest}]);
         let download = self.download.as_ref().map_or(UNKNOWN, Url::as_str);
         [
@@ -120,11 +129,29 @@ impl<'a> Package<'a> {
             ("downloadLocation", Some(download.into())),
             ("filesAnalyzed", Some(false.into())),
             ("checksums", self.sha256.map(checksum)),
-            ("externalRefs", self.purl.map(reference)),
+            ("supplier", supplier.map(Value::from)),
+            ("licenseDeclared", self.licence.map(Value::from)),
+            (
+                "externalRefs",
+                (!references.is_empty()).then(|| references.into()),
+            ),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key, value?)))
         .collect()
+    }
+}
+
+/// A deb's `NAME <ADDRESS>` is SPDX's `NAME (ADDRESS)`.
+fn as_supplier(maintainer: &str) -> Option<String> {
+    let first = maintainer.split('>').next()?;
+    let (name, address) = first.split_once('<').unwrap_or((first, ""));
+    let name = name.replace(['(', ')', '"'], "");
+    let name = Vec::from_iter(name.split_whitespace()).join(" ");
+    match (name.is_empty(), address.trim()) {
+        (true, _) => None,
+        (false, "") => Some(name),
+        (false, address) => Some(format!("{name} ({address})")),
     }
 }
 
@@ -141,6 +168,7 @@ struct Graph {
     packages: Vec<BTreeMap<&'static str, Value>>,
     ids: BTreeSet<String>,
     relationships: BTreeSet<(String, &'static str, String)>,
+    other_licences: OtherLicences,
 }
 
 impl Graph {
@@ -160,6 +188,30 @@ impl Graph {
         id
     }
 
+    fn add_input(&mut self, parent: &str, source: &Source, input: &Input, base: &Base) {
+        let mut package = Package::of_input(source, input, base);
+        if let Some(deb) = &input.declared {
+            package.supplier = deb.maintainer.as_deref().and_then(as_supplier);
+            package.licence = self.other_licences.expression(&deb.licences);
+        }
+        let Some(upstream) = Upstream::of(input) else {
+            self.add(parent, "CONTAINS", package);
+            return;
+        };
+        let described = |package| Package {
+            cpe: upstream.cpe(source),
+            supplier: Some(upstream.supplier.to_owned()),
+            licence: Some(upstream.licence.to_owned()),
+            ..package
+        };
+        // grype looks a download up by its CPE, and a Go module only by its path, so both are listed.
+        let download = self.add(parent, "CONTAINS", described(package));
+        if let Some(path) = upstream.module {
+            let module = Package::of_module(path, source.version.as_deref());
+            self.add(&download, "CONTAINS", described(module));
+        }
+    }
+
     fn add_go_programs(&mut self, root: &str, tree: &Tree) {
         for (path, node) in tree.iter() {
             let elf = node.content().filter(|file| file.magic() == *b"\x7fELF");
@@ -174,7 +226,10 @@ impl Graph {
                 ..Package::default()
             };
             let program = self.add(root, "CONTAINS", program);
-            let toolchain = Package::of_module("stdlib", Some(&info.toolchain));
+            let toolchain = Package {
+                cpe: Some(upstream::cpe("golang:go", &info.toolchain)),
+                ..Package::of_module("stdlib", Some(&info.toolchain))
+            };
             let modules = info
                 .modules
                 .iter()
@@ -205,6 +260,14 @@ impl Graph {
             "packages": self.packages,
             "relationships": self.relationships.iter().map(relationship).collect::<Vec<_>>(),
         });
+        let mut others = Vec::new();
+        for (id, name) in &self.other_licences.0 {
+            let text = format!("The licence that a package's copyright file calls \"{name}\".");
+            others.push(json!({"licenseId": id, "name": name, "extractedText": text}));
+        }
+        if !others.is_empty() {
+            document["hasExtractedLicensingInfos"] = others.into();
+        }
         let (name, digest) = (&manifest.name, Sha256::of(document.to_string()));
         document["documentNamespace"] = format!("https://spdx.org/spdxdocs/{name}-{digest}").into();
         Ok(document)

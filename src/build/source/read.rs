@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::payload::{Part, Payload};
 use super::pinned::{Pinned, fetch, remote_of};
 use super::{Remote, SourceContext, gvisor, image, path, reading};
+use crate::build::apt::dpkg;
 use crate::build::lock::PinnedFile;
 use crate::extension::manifest::Input;
 use crate::image::archive;
@@ -108,6 +109,7 @@ fn read(
             size,
             sha256,
             package,
+            declared: dpkg::declared(&part.control, &part.entries),
         },
         part,
     ))

@@ -94,7 +94,7 @@ fn is_dependency(package: &Package, definition: &SourceDefinition) -> bool {
 }
 
 /// The text of a member of the control archive, or nothing.
-fn read_member(control: &Entries, name: &str) -> Result<String> {
+pub(super) fn read_member(control: &Entries, name: &str) -> Result<String> {
     let member = control.iter().find(|(path, _)| path.name() == name);
     let Some(content) = member.and_then(|(_, entry)| entry.content()) else {
         return Ok(String::new());

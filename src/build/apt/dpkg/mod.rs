@@ -4,6 +4,7 @@
 
 mod alternatives;
 mod deb;
+mod declared;
 mod layout;
 mod script;
 mod shell;
@@ -14,6 +15,7 @@ mod words;
 use std::collections::{BTreeMap, HashMap};
 
 pub use deb::{Deb, Unpacked};
+pub use declared::declared;
 #[cfg(any(test, fuzzing))]
 pub use script::Script;
 

@@ -3,8 +3,10 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
-use crate::extension::manifest::{Input, Source};
+use crate::build::apt::tie;
+use crate::extension::manifest::{Base, Input, Package, Source};
 use crate::support::digest::Sha256;
+use crate::target::Profile;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -68,16 +70,21 @@ impl<'a> PinnedImage<'a> {
     }
 }
 
-pub fn of_input(source: &Source, input: &Input) -> String {
+pub fn of_input(source: &Source, input: &Input, base: &Base) -> String {
     if let Some(package) = &input.package {
-        let vendor = package.origin.to_lowercase().replace([' ', '/'], "-");
-        let vendor = if vendor.is_empty() {
-            "unknown"
-        } else {
-            &vendor
-        };
-        let qualifiers = [("arch", &*package.architecture), ("distro", &package.suite)];
-        let name = format!("{vendor}/{}", package.name);
+        let upstream = input
+            .declared
+            .as_ref()
+            .map(|deb| match &deb.source_version {
+                Some(version) => format!("{}@{version}", deb.source),
+                None => deb.source.clone(),
+            });
+        let qualifiers = [
+            ("arch", &*package.architecture),
+            ("distro", &distro(package, base).unwrap_or_default()),
+            ("upstream", &upstream.unwrap_or_default()),
+        ];
+        let name = format!("{}/{}", vendor(package), package.name);
         return new("deb", &name, Some(&package.version), &qualifiers);
     }
     let checksum = format!("sha256:{}", input.sha256);
@@ -85,4 +92,32 @@ pub fn of_input(source: &Source, input: &Input) -> String {
     let qualifiers = [("checksum", &*checksum), ("download_url", &url)];
     let version = source.version.as_deref();
     new("generic", name(source, input), version, &qualifiers)
+}
+
+/// Debian's backports have an origin of their own, and are Debian's all the same.
+fn vendor(package: &Package) -> String {
+    match package.origin.to_lowercase().trim_end_matches(" backports") {
+        "" => "unknown".to_owned(),
+        origin => origin.replace([' ', '/'], "-"),
+    }
+}
+
+/// The release as scanners spell it, such as `debian-13`. A package of a suite that names no release
+/// counts as one of the base's, as it would once it was installed there.
+fn distro(package: &Package, base: &Base) -> Option<String> {
+    if let Some((profile, release)) = tie::release_of(&package.suite) {
+        let version = release.version.as_deref().unwrap_or("unstable");
+        return Some(format!("{}-{version}", profile.name));
+    }
+    let uses_apt = |name: &str| {
+        let profile = Profile::named(name);
+        profile.is_ok_and(|profile| profile.apt_components.is_some())
+    };
+    let vendor = vendor(package);
+    if uses_apt(&vendor) {
+        let codename = package.suite.split(['-', '/']).next()?;
+        return Some(format!("{vendor}-{codename}"));
+    }
+    let release = base.release.as_ref().filter(|_| uses_apt(&base.distro))?;
+    Some(format!("{}-{release}", base.distro))
 }
