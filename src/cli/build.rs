@@ -109,12 +109,8 @@ impl Inputs {
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
-    let verity_signer = args
-        .verity_key
-        .as_deref()
-        .zip(args.verity_cert.as_deref())
-        .map(|(key, certificate)| VeritySigner::load(key, certificate))
-        .transpose()?;
+    let verity_signer =
+        VeritySigner::load_if_given(args.verity_key.as_deref(), args.verity_cert.as_deref())?;
     let key = args.key.as_deref().map(PrivateKey::load).transpose()?;
     let epoch = source_date_epoch()?;
     let pools = cli.with_session(args.inputs.offline || args.bundle.is_some(), |session| {

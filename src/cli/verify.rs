@@ -108,12 +108,8 @@ fn rebuild(original: &Subject, path: &Path, args: &Args, cli: &Context) -> Resul
         let subject = path.display();
         error!("nodegraft did not build {subject}, so it cannot build it again")
     })?;
-    let verity_signer = args
-        .verity_key
-        .as_deref()
-        .zip(args.verity_cert.as_deref())
-        .map(|(key, certificate)| VeritySigner::load(key, certificate))
-        .transpose()?;
+    let verity_signer =
+        VeritySigner::load_if_given(args.verity_key.as_deref(), args.verity_cert.as_deref())?;
     if verity_signer.is_none() && original.has_verity_signature() {
         return Err(error!(
             "{} has a verity signature, which a rebuild has to make again",

@@ -45,7 +45,14 @@ pub struct VeritySigner {
 }
 
 impl VeritySigner {
-    pub fn load(key_path: &Path, certificate_path: &Path) -> Result<Self> {
+    /// The command line gives both files or neither.
+    pub fn load_if_given(key: Option<&Path>, certificate: Option<&Path>) -> Result<Option<Self>> {
+        key.zip(certificate)
+            .map(|(key, certificate)| Self::load(key, certificate))
+            .transpose()
+    }
+
+    fn load(key_path: &Path, certificate_path: &Path) -> Result<Self> {
         let key = PrivateKey::load(key_path)?;
         let certificate = key_file::load(certificate_path, parse_certificate)?;
         if public_key(&certificate).ok() != Some(key.public()?) {
