@@ -11,7 +11,7 @@ use crate::wiring::dropin::{self, ContainerdSetting};
 pub struct Credential {
     pub name: String,
     pub at: Location,
-    /// Otherwise only the name of a variable or an argument suggests it.
+    /// This is false if only the name of a variable or an argument suggests a credential.
     pub is_certain: bool,
     /// The manifest records the settings of a handler, so they cannot be kept private.
     pub is_in_manifest: bool,

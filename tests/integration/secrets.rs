@@ -292,15 +292,57 @@ fn a_whole_directory_gives_no_drop_in_that_has_a_password() {
     assert_eq!(project.image().payload(), ["/usr/lib/demo/tool"]);
 }
 
+/// The manifest and the file of gVisor's shim, which every user may read, repeat a handler's settings.
 #[test]
 fn a_password_in_a_handler_cannot_be_waived() {
-    let project = Project::new();
-    project.recipe(&format!(
-        "handlers: {{a: {{type: runc, containerd: {{pod_annotations: ['https://u:{PASSWORD}@h']}}}}}}
+    let address = format!("'https://u:{PASSWORD}@h'");
+    for base in ["any", "talos", "any, runtime: cri-o"] {
+        for keys in [
+            format!("containerd: {{pod_annotations: [{address}]}}"),
+            format!("options: {{log_path: {address}}}"),
+            format!("flags: {{debug-log: {address}}}"),
+        ] {
+            let project = Project::new();
+            let mirror = project.gvisor_mirror("20261116.0");
+            project
+                .recipe(&format!(
+                    "sources: {{runsc: {{gvisor: 20261116.0}}}}
+handlers: {{a: {{type: gvisor, {keys}}}}}
 allow: [credentials-in-image]"
-    ));
-    let ended = project.build(&["--json"]).fails(&["no waiver covers"]);
-    assert!(!ended.stdout.contains(PASSWORD) && !ended.stderr.contains(PASSWORD));
+                ))
+                .replace("demo.yaml", "distro: any", &format!("distro: {base}"));
+            let ended = project
+                .build(&["--json", "--mirror", &mirror])
+                .fails(&["no waiver covers"]);
+            assert!(!ended.stdout.contains(PASSWORD) && !ended.stderr.contains(PASSWORD));
+        }
+    }
+}
+
+#[test]
+fn a_drop_ins_password_is_only_in_files_for_root_on_each_kind_of_host() {
+    let dropin = format!("{CRI}\nregistry.configs.a.auth.password = '{PASSWORD}'");
+    for base in ["any", "any, kubernetes: k0s", "talos"] {
+        let project = with_dropin(&dropin, "allow: [credentials-in-image]");
+        project.replace("demo.yaml", "distro: any", &format!("distro: {base}"));
+        project.build(&[]).succeeds();
+        let mut modes = Vec::new();
+        for blob in files_in(&project, "output/demo/oci/blobs") {
+            // The blobs that are not compressed are JSON documents.
+            let Ok(layer) = ::zstd::decode_all(&*project.bytes(&blob)) else {
+                continue;
+            };
+            for entry in ::tar::Archive::new(&*layer).entries().unwrap() {
+                let entry = entry.unwrap();
+                let mode = entry.header().mode().unwrap();
+                if std::io::read_to_string(entry).unwrap().contains(PASSWORD) {
+                    modes.push(mode);
+                }
+            }
+        }
+        modes.dedup();
+        assert_eq!(modes, [0o600], "{base}");
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::elf::Elf;
 use super::linkage::Linkage;
 use super::outcome::Unchecked;
 use super::{CheckedImage, Findings, Subject};
+use crate::build::credentials::Credential;
 use crate::image::tree::view::{ReadSeek, follow};
 use crate::image::tree::{Entry, Holdings, ImagePath, Origin, Tree, TreeNode, View};
 use crate::recipe::{Recipe, SourceKind};
@@ -29,6 +30,7 @@ pub const COMMAND_DIRECTORIES: [&str; 6] = [
 pub struct Merged<'a> {
     pub recipe: &'a Recipe,
     pub base: &'a Base,
+    credentials: &'a [Credential],
     pub image: CheckedImage<'a>,
     /// Every ELF file in the image, in order.
     pub elves: Vec<ElfFile<'a>>,
@@ -61,6 +63,7 @@ impl<'a> Merged<'a> {
         Self {
             recipe: subject.recipe,
             base: subject.base,
+            credentials: subject.credentials,
             image,
             elves: elves.collect(),
             linkage: OnceLock::new(),
@@ -72,6 +75,7 @@ impl<'a> Merged<'a> {
         Subject {
             recipe: self.recipe,
             base: self.base,
+            credentials: self.credentials,
             image: Some(self.image),
         }
     }

@@ -11,6 +11,7 @@ pub fn extension_release(subject: &Subject<'_>, findings: &mut Findings) -> Resu
         recipe,
         base,
         image,
+        ..
     } = *subject;
     let written = recipe.base.release.as_ref();
     let at = written.map_or(&recipe.base.kind.at, |release| &release.at);

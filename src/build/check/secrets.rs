@@ -1,7 +1,6 @@
 //! Checks that no secret gets into the image unless the recipe asks for it.
 
 use super::{Findings, Merged, Subject, hints};
-use crate::build::credentials;
 use crate::image::tree::{ImagePath, Mode, Origin, SecretKind};
 use crate::support::error::{Result, error};
 use crate::support::text::yaml_word;
@@ -44,7 +43,7 @@ pub fn credentials_in_image(merged: &Merged<'_>, findings: &mut Findings) -> Res
 pub fn credentials_in_settings(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     const HINT: &str = "remove it, and give the nodes the credential in another way, such as an image pull \
         secret; with `allow: [credentials-in-image]`, the outputs are written for you alone";
-    for credential in credentials::find(subject.recipe) {
+    for credential in subject.credentials {
         let finding = |verdict: &str| {
             let name = &credential.name;
             error!("`{name}` {verdict}, which everyone who gets the image could read")

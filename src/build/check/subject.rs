@@ -1,6 +1,7 @@
 //! What the checks look at.
 
 use crate::build::apt::dpkg::Installation;
+use crate::build::credentials::Credential;
 use crate::extension::manifest::{self, Manifest};
 use crate::image::tree::{Holdings, Stray, Tree};
 use crate::recipe::{Handler, Recipe};
@@ -11,6 +12,8 @@ use crate::target::Base;
 pub struct Subject<'a> {
     pub recipe: &'a Recipe,
     pub base: &'a Base,
+    /// The settings of the recipe's drop-ins and handlers that hold a credential.
+    pub credentials: &'a [Credential],
     /// The image is `None` before anything is downloaded.
     pub image: Option<CheckedImage<'a>>,
 }

@@ -3,14 +3,11 @@
 use super::{Plan, Resolution, Session};
 use crate::build::apt::tie;
 use crate::build::check::{self, Outcome, Subject};
-use crate::build::credentials;
 use crate::build::output::FinishedImage;
 use crate::build::source::{self, Assembly};
 use crate::extension::manifest::{self, Handler, Manifest};
-use crate::image::tree::{Origin, Tree};
 use crate::recipe::Recipe;
 use crate::support::error::Result;
-use crate::support::secrets;
 use crate::target::{Base, Packaging};
 use crate::wiring;
 
@@ -62,7 +59,7 @@ fn assemble(
     }
     let base = tied.as_ref().unwrap_or(base);
     let handlers = wiring::handlers(recipe, base, &tree, &sources)?;
-    let has_credentials = !credentials::find(recipe).is_empty();
+    let has_credentials = !plan.credentials.is_empty();
     let has_secret_files = holdings
         .iter()
         .any(|held| !held.sensitive.secrets.is_empty());
@@ -71,9 +68,6 @@ fn assemble(
         ..describe(plan, base, epoch, sources, handlers)
     };
     wiring::add(&mut tree, recipe, base, &manifest)?;
-    if has_credentials {
-        close_wiring_with_credentials(&mut tree)?;
-    }
     let image = Some(check::CheckedImage {
         tree: &tree,
         strays: &strays,
@@ -84,6 +78,7 @@ fn assemble(
     let outcomes = check::run(&Subject {
         recipe,
         base,
+        credentials: &plan.credentials,
         image,
     })?;
     if let Some(labels) = &base.profile.file_labels {
@@ -116,25 +111,6 @@ fn keeps_a_file_for_root(recipe: &Recipe) -> bool {
         let mut modes = of_rules.chain(definition.modes.iter().map(|(_, mode)| *mode));
         modes.any(|mode| mode == mode.for_owner_only())
     })
-}
-
-/// Closes any file of the wiring into which a setting with a credential has been copied.
-fn close_wiring_with_credentials(tree: &mut Tree) -> Result<()> {
-    let mut closed = Vec::new();
-    for (path, node) in tree
-        .iter()
-        .filter(|(_, node)| node.origin == Origin::Wiring)
-    {
-        if let Some(content) = node.content()
-            && secrets::has_credential(&String::from_utf8_lossy(&content.block(0)?))
-        {
-            closed.push((path.clone(), node.mode.for_owner_only()));
-        }
-    }
-    for (path, mode) in closed {
-        tree.set_mode(&path, mode);
-    }
-    Ok(())
 }
 
 fn describe(

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Resolution, Session};
 use crate::build::check::{self, Outcome, Subject};
-use crate::build::credentials;
+use crate::build::credentials::{self, Credential};
 use crate::build::output::Stamp;
 use crate::build::source::{Pinned, SourceContext};
 use crate::recipe::{self, Recipe};
@@ -27,6 +27,7 @@ pub struct Plan {
     pub wanted: Vec<Arch>,
     pub pins: Pins,
     pub stamp: Stamp,
+    pub(super) credentials: Vec<Credential>,
     /// The real places that this command writes to.
     own_paths: Vec<PathBuf>,
 }
@@ -65,9 +66,10 @@ impl Plan {
             .copied()
             .filter(|one| arch.is_empty() || arch.contains(one))
             .collect();
+        let credentials = credentials::find(&recipe);
         // A recipe may hold the password of a source, and its comments must not change the image.
         let mut own_paths = recipe.files.clone();
-        if !credentials::find(&recipe).is_empty() {
+        if !credentials.is_empty() {
             let dropins = recipe.containerd.dropins.iter();
             own_paths.extend(dropins.map(|dropin| dropin.resolved.clone()));
         }
@@ -84,6 +86,7 @@ impl Plan {
             wanted,
             pins,
             stamp: Stamp::default(),
+            credentials,
             own_paths,
         })
     }
@@ -134,6 +137,7 @@ impl Plan {
             check::run(&Subject {
                 recipe: &self.recipe,
                 base,
+                credentials: &self.credentials,
                 image: None,
             })
         };
