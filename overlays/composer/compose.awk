@@ -1,6 +1,6 @@
 # Lays extensions over containerd's dump of the node's configuration, which comes on standard input.
 # $CONFIG is the node's file, $ADDRESS its --address if it has one, and $CTR its ctr if it has one.
-# Writes the result to $COMPOSED, and prints the lines of the state that describe it.
+# Writes the result to $COMPOSED and the registries' files to $REGISTRIES, and prints the lines of the state that describe it.
 
 function warn(message) {
 	print "warning=" message
@@ -107,10 +107,11 @@ BEGIN {
 	drop_remains_of_handlers()
 	check_registry()
 	check_default_handler()
+	apply_registries(node_pulls_locally)
 	keep_mirrors(node_pulls_locally)
 	if (ENVIRON["CTR"] == "") append(SUBSEP "required_plugins", CRI_PLUGIN)
 
-	write_table("", ENVIRON["COMPOSED"])
+	write_table("", ENVIRON["COMPOSED"], "")
 	if (close(ENVIRON["COMPOSED"])) fail("cannot write " ENVIRON["COMPOSED"])
 	report()
 	exit

@@ -58,11 +58,19 @@ function loses_mirrors(config_path, node_pulled_locally) {
 	return get(config_path) != "" && ((config_path in set_by) || ((images SUBSEP "discard_unpacked_layers") in set_by))
 }
 
+# Only the transfer service runs these programs, which decide whether an image may be pulled.
+function has_image_verifiers(    directory, names) {
+	directory = get(path_of("plugins.'io.containerd.image-verifier.v1.bindir'.bin_dir"))
+	return directory != "" && list_directory(directory, names) > 0
+}
+
 function keep_mirrors(node_pulled_locally,    local_pull, config_path) {
 	local_pull = images SUBSEP "use_local_image_pull"
 	config_path = images SUBSEP "registry" SUBSEP "config_path"
 	# Before 2.1, containerd has no such key, and always pulls by itself.
 	if (!has(local_pull, "value") || !loses_mirrors(config_path, node_pulled_locally)) return
+	if (!node_pulled_locally && (config_path in set_by) && has_image_verifiers())
+		leave_out(set_by[config_path], "its registry settings need use_local_image_pull, which would switch the node's image verifiers off")
 	if (!(local_pull in set_by)) {
 		put(local_pull, "value", "true")
 		warn("use_local_image_pull is set, because containerd would otherwise ignore the mirrors in a list of directories in registry.config_path")

@@ -6,6 +6,8 @@
 #   wanted_driver[extension, handler]    a cgroup driver, or "auto"
 #   runtime_line[extension, handler, n]  `WHEN KEY = VALUE`
 #   setter[n], setting_verb[n], setting_guard[n], setting_path[n], setting_value[n]   the drop-ins' keys
+#   registries[n], registry_setter[registry]   the registries, and the last extension that names each
+#   mirror[registry, n], ca[registry, n]       their mirrors' addresses and their CAs' files, in quotes
 
 # Reads a containerd configuration, and finds the tables whose place depends on its schema.
 function read_configuration(file) {
@@ -63,6 +65,15 @@ function read_setting(extension, verb,    n) {
 	setting_value[n] = take_value()
 }
 
+function read_registry(extension, verb,    registry) {
+	registry = take_word()
+	if (registry !~ /^[A-Za-z0-9_][A-Za-z0-9.:-]*$/ || rest !~ /^[^ "\\]+$/) fail("line " line_number " names no registry and " verb)
+	if (!(registry in registry_setter)) registries[++registry_count] = registry
+	registry_setter[registry] = extension
+	if (verb == "mirror") mirror[registry, ++mirror_count[registry]] = "\"" rest "\""
+	else ca[registry, ++ca_count[registry]] = "\"" rest "\""
+}
+
 function read_instruction(extension,    verb, handler) {
 	verb = take_word()
 	if (verb == "handler") read_handler(extension)
@@ -71,6 +82,7 @@ function read_instruction(extension,    verb, handler) {
 		runtime_line[extension, handler, ++runtime_lines[extension, handler]] = rest
 	} else if (is_left_out(extension) || verb ~ /^(#|$)/) return
 	else if (verb ~ /^(set|append|where)$/) read_setting(extension, verb)
+	else if (verb ~ /^(mirror|ca)$/) read_registry(extension, verb)
 	else fail("line " line_number " is no instruction")
 }
 

@@ -4,6 +4,7 @@
 default_config=/etc/containerd/config.toml
 config_flag=--config
 node_dump=$run/dump.toml
+registries=$run/certs.d
 
 # The dump may hold credentials, so it is not kept.
 empty_node_dump() {
@@ -57,9 +58,10 @@ ask_for_node_dump() {
 
 # Lays the extensions that are not left out over the dump, into $composed. Sets `facts` to what describes the result.
 compose() {
+	[ ! -d "$registries" ] || rm -rf "$registries"
 	facts=$(LEFT_OUT=$culprits$suspects CONFIG=${config:-$default_config} COMPOSED=$composed ADDRESS=$address CTR=$ctr \
-		awk -f "$here/toml.awk" -f "$here/instructions.awk" -f "$here/dump.awk" -f "$here/driver.awk" \
-		-f "$here/meanings.awk" -f "$here/conflicts.awk" -f "$here/compose.awk" \
+		REGISTRIES=$registries awk -f "$here/toml.awk" -f "$here/instructions.awk" -f "$here/dump.awk" -f "$here/driver.awk" \
+		-f "$here/meanings.awk" -f "$here/conflicts.awk" -f "$here/registries.awk" -f "$here/compose.awk" \
 		/usr/lib/nodegraft/v1/* <"$node_dump" 2>"$run/errors")$newline
 }
 

@@ -170,15 +170,16 @@ function parse(root,    table, array, is_array, key) {
 	}
 }
 
-function write_table(table, file,    i, path) {
-	if (table != "") printf("\n[%s]\n", dotted(table)) >file
+# Writes a table of the document that lies at `root`, as for `parse`.
+function write_table(table, file, root,    i, path) {
+	if (table != root) printf("\n[%s]\n", dotted(substr(table, length(root) + 1))) >file
 	for (i = 1; i <= children[table]; i++) {
 		path = table SUBSEP child[table, i]
 		if (has(path, "value")) printf("%s = %s\n", child[table, i], text[path]) >file
 	}
 	for (i = 1; i <= children[table]; i++) {
 		path = table SUBSEP child[table, i]
-		if (has(path, "table")) write_table(path, file)
+		if (has(path, "table")) write_table(path, file, root)
 		else if (has(path, "array")) printf("%s", text[path]) >file
 	}
 }

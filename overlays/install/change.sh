@@ -8,7 +8,7 @@ merged_digest() {
 # Prints the rows of the journal that say how the running node was before the change.
 describe_node() {
 	printf '%s\t%s\n' merged "$(merged_digest)" kind "$runtime_kind" runtime "$runtime" failed_runtime "$failed_runtime" \
-		invocation "$invocation" restarts "$restarts" proves "$proves" baseline "$baseline" \
+		invocation "$invocation" restarts "$restarts" swaps_containerd "$swaps_containerd" proves "$proves" baseline "$baseline" \
 		expects_cri "$([ "$cri_code" != 0 ] || [ -n "$force" ] || echo yes)"
 	for row in $(below "left_out$tab" "$state"); do printf 'left_out\t%s\n' "${row%% *}"; done
 }
@@ -62,8 +62,10 @@ activate() {
 		systemctl daemon-reload
 	else
 		must merge
+		must stranded_pods
 	fi
 	must merge_fault
+	stop_lost_containerd
 	start_units
 	if [ -n "$restarts" ] && [ -n "$runtime" ]; then
 		must restart_runtime
@@ -74,11 +76,12 @@ activate() {
 		if restart_runtime >/dev/null; then await_runtime; else runtime=''; fi
 	fi
 	if [ "$action" = remove ]; then
-		[ -z "$(value_of expects_cri "$journal")" ] || [ "$cri_code" = 0 ] || abandon "$cri_error"
+		[ -z "$runtime" ] || [ -z "$(value_of expects_cri "$journal")" ] || [ "$cri_code" = 0 ] || abandon "$cri_error"
 		return
 	fi
 	manifest=$(active_manifest "$name" | read_manifest)
 	must await_units
+	find_started_containerd
 	must fault "$name" "$manifest"
 	must others_left_out
 	must prove_change
@@ -133,6 +136,7 @@ undo_change() {
 go_back() {
 	stop_units
 	trouble=$(merge)
+	stop_lost_containerd
 	start_units
 	# What kept the change from merging, such as another's bad image, leaves the old merge standing.
 	if lookup merged "$journal" && [ "$value" != "$(merged_digest)" ]; then
@@ -172,6 +176,7 @@ resume() {
 	}
 	name=$(value_of name "$journal") action=$(value_of action "$journal") step=$(value_of step "$journal") manifest_text=''
 	restarts=$(value_of restarts "$journal") proves=$(value_of proves "$journal") baseline=$(value_of baseline "$journal")
+	swaps_containerd=$(value_of swaps_containerd "$journal")
 	find_installed
 	if [ -z "$baking" ]; then
 		find_runtime_of_kind "$(value_of kind "$journal" || kind_of_runtime "$(active_manifest "$name" | read_manifest)")"

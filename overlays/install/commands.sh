@@ -24,6 +24,12 @@ report() {
 	for handler in $(handlers_in "${manifest:-$old_manifest}"); do say handler "$handler"; done
 }
 
+# note_runtime_change DIRECTORY: notes what the coming or going of that data directory does to the runtime.
+note_runtime_change() {
+	! concerns_runtime "$1" || restarts=yes
+	! brings_containerd "$1" || swaps_containerd=yes
+}
+
 # The checks that a version of any age has to pass. They set `restarts` and `proves`.
 check_node() {
 	check_system
@@ -31,9 +37,10 @@ check_node() {
 	if [ -z "$baking" ]; then
 		check_mountable
 		find_runtime "$manifest"
-		! is_wired "$data_root/$name" || restarts=yes
-		if is_wired "$work/new$data_root/$name"; then
-			restarts=yes proves=yes
+		note_runtime_change "$data_root/$name"
+		note_runtime_change "$work/new$data_root/$name"
+		if concerns_runtime "$work/new$data_root/$name"; then
+			proves=yes
 			check_runtime_kind
 		fi
 		unmount $work/new
@@ -146,7 +153,7 @@ run_remove() {
 	check_builder "remove it yourself"
 	if [ -z "$baking" ]; then
 		find_runtime "$old_manifest"
-		! is_wired "$data_root/$name" || restarts=yes
+		note_runtime_change "$data_root/$name"
 	fi
 	check_pods yes
 	action=remove
@@ -182,11 +189,11 @@ status_fault() {
 		echo "systemd has not merged it"
 	elif ! is_this_version_merged; then
 		echo "another version is merged"
-	elif [ -z "$runtime" ] && is_wired "$data_root/$name"; then
+	elif [ -z "$runtime" ] && concerns_runtime "$data_root/$name"; then
 		echo "no container runtime is running"
 	elif why=$(fault "$name" "$manifest") && [ -n "$why" ]; then
 		printf '%s\n' "$why"
-	elif is_wired "$data_root/$name"; then
+	elif concerns_runtime "$data_root/$name"; then
 		[ -z "$probes" ] || prove "$handlers" '' >/dev/null
 		for handler in '' $handlers; do failed_proofs "$handler"; done
 	fi

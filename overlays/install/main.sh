@@ -21,7 +21,7 @@ main() {
 	*) read_arguments "$@" ;;
 	esac
 	mode=${mode:-install} systemd='' manifest='' old_manifest='' manifest_text='' journal='' settled='' interrupted=''
-	restarts='' proves='' baseline='' replaced='' runtime='' state='' cri_config=''
+	restarts='' swaps_containerd='' proves='' baseline='' replaced='' runtime='' state='' cri_config=''
 	command -v awk >/dev/null || die $failed "the installer needs awk"
 	if [ -z "$baking" ]; then
 		[ -d /run/systemd/system ] || die $failed "systemd is not running here" "for an image that is being baked, use --root"

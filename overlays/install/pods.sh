@@ -46,6 +46,8 @@ pod_obstacle() {
 	fi
 	[ -n "$ready_pods" ] || return 0
 	kill_mode_obstacle
+	# A copy's files cannot be put back once it is known which containerd comes next.
+	if [ -n "$swaps_containerd" ] && is_copied; then echo "pods run under the containerd of $name"; fi
 	# A refresh also brings in whatever has happened to other extensions' images.
 	for data in $(list_directory $data_root); do
 		other=${data##*/}

@@ -173,6 +173,7 @@ handler_fault() (
 # fault NAME MANIFEST-TABLE: prints all that is wrong with the merged extension, short of a proof.
 fault() {
 	units_fault "$1"
+	containerd_fault "$1"
 	[ -n "$runtime" ] && is_wired "$data_root/$1" || return 0
 	why=$(extension_fault "$1")
 	if [ -n "$why" ]; then

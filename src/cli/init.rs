@@ -7,7 +7,7 @@ use std::path::Path;
 use clap::builder::PossibleValue;
 
 use super::context::parse_argument;
-use super::shipped::RECIPES;
+use super::shipped::{DROP_INS, RECIPES};
 use crate::support::error::{Result, error};
 use crate::support::names::ExtensionName;
 use crate::support::{disk, text};
@@ -106,6 +106,12 @@ pub fn run(args: Args, cli: &super::Context) -> Result<()> {
         let parent_text = gvisor_recipe(&PARENT.parse()?, Profile::named(ANY_DISTRO)?)?;
         create(Path::new(&parent), &parent_text)?;
         written.push(parent);
+    }
+    for &(name, drop_in, text) in DROP_INS {
+        if name == &*args.name && !Path::new(drop_in).exists() {
+            create(Path::new(drop_in), text)?;
+            written.push(drop_in.to_owned());
+        }
     }
     let next = format!("nodegraft build {file}");
     let report = serde_json::json!({"recipe": file, "files": written, "next": next});

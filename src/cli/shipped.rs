@@ -27,7 +27,12 @@ pub const RECIPES: &[(&str, &str)] = shipped![
     "kata",
     "nvidia",
     "quickstart",
+    "soci",
     "spin",
     "wasmtime",
     "youki",
 ];
+
+/// The containerd drop-ins that lie beside a recipe: its name, the file's name, and the file's text.
+pub const DROP_INS: &[(&str, &str, &str)] =
+    &[("soci", "soci.toml", include_str!("../../recipes/soci.toml"))];

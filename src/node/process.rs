@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use crate::support::digest::Checksum;
 use crate::support::disk;
 
 pub struct Process(PathBuf);
@@ -24,6 +25,18 @@ impl Process {
     /// Whether it is the node's own, and not that of a cluster that is hosted in pods.
     pub fn has_node_network(&self) -> bool {
         self.link("ns/net") == Self::with_id(1).link("ns/net")
+    }
+
+    /// Whether it has exactly this name, and belongs to the unit.
+    pub fn is(&self, name: &str, unit: &str) -> bool {
+        let read = |file| fs::read_to_string(self.0.join(file)).unwrap_or_default();
+        read("comm").trim_end() == name
+            && read("cgroup").split(['/', '\n']).any(|part| part == unit)
+    }
+
+    /// The checksum of the program that it runs, which only root may read.
+    pub fn program(&self) -> Option<Checksum> {
+        Checksum::of_reader(fs::File::open(self.0.join("exe")).ok()?).ok()
     }
 
     pub fn link(&self, name: &str) -> Option<PathBuf> {

@@ -11,8 +11,10 @@ use super::installed::Data;
 use super::process::Process;
 use super::service::Service;
 use super::systemd;
+use crate::support::digest::Checksum;
 use crate::support::error::Result;
 use crate::target::{Host, Mechanism};
+use crate::wiring::daemon;
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const STATE_FILE: &str = "/run/nodegraft/state";
@@ -149,6 +151,23 @@ impl Runtime {
                 None => format!("{unit} is not running"),
             },
         )
+    }
+
+    /// Why the containerd that an extension brings is not the one that runs.
+    pub fn ignores_containerd_of(data: &Data) -> Option<String> {
+        let program = String::from_utf8_lossy(data.files.get(daemon::FILE_NAME)?);
+        let (program, unit) = (program.trim_end(), daemon::UNIT);
+        let running: Vec<_> = Process::named("containerd")
+            .filter(|process| process.is("containerd", unit))
+            .collect();
+        if running.is_empty() {
+            return Some(format!("{unit} is not running"));
+        }
+        let wanted = Checksum::of_reader(fs::File::open(program).ok()?).ok()?;
+        let is_another = |process: &Process| process.program().is_some_and(|own| own != wanted);
+        running.iter().all(is_another).then(|| {
+            format!("the containerd that runs is not the image's {program}: restart {unit}")
+        })
     }
 
     /// The other extension whose handler of that name is in force, as under a composer of 0.1.0.

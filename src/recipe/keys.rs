@@ -234,6 +234,16 @@ const CONTAINERD: &[Key] = &[
         "Local containerd configuration files to lay over the node's own."),
     key("enable_selinux", Optional, Switch,
         "containerd's `enable_selinux`, or CRI-O's `selinux`, for every pod on the node. gVisor needs `false` where the base has it on."),
+    key("registries", Optional, Map(as_written, &Table(REGISTRY)),
+        "[Mirrors and CAs](containerd.md#registry-mirrors-and-cas), by the registry's name in an image, such as `docker.io`. `_default` stands for each registry that has no settings of its own."),
+];
+
+#[rustfmt::skip]
+const REGISTRY: &[Key] = &[
+    key("mirrors", Optional, TEXTS,
+        "The `https` or `http` addresses to pull from, in order. The node's own mirrors and the registry itself come after them."),
+    key("ca", Optional, TEXT,
+        "A local PEM file with certificates to trust for these mirrors and for the registry, beside the node's."),
 ];
 
 #[rustfmt::skip]

@@ -30,8 +30,8 @@ pub use extends::MAX_FILE_SIZE;
 pub use model::{
     AptRepository, AptSource, BaseKind, CgroupDriver, Compression, ContainerRuntime, FileOrigin,
     FileRule, FileSystem, GvisorSource, Handler, HandlerKind, ImagePlace, ImageSource, Kubernetes,
-    LocalPath, OciOutput, Original, PathSource, Recipe, Role, Source, SourceDefinition, SourceKind,
-    SysextOutput, UrlSource, Waiver,
+    LocalPath, OciOutput, Original, PathSource, Recipe, RegistryHosts, Role, Source,
+    SourceDefinition, SourceKind, SysextOutput, UrlSource, Waiver,
 };
 pub use redacted::without_credentials;
 pub use schema::json_schema;

@@ -330,6 +330,18 @@ pub struct RuntimeClass {
 pub struct Containerd {
     pub dropins: Vec<LocalPath>,
     pub enable_selinux: Option<Located<bool>>,
+    /// Registries are sorted by name.
+    pub registries: Vec<Located<RegistryHosts>>,
+}
+
+/// Where containerd pulls one registry's images from. It has a mirror, a CA, or both.
+#[derive(Clone, Debug)]
+pub struct RegistryHosts {
+    /// `HOST` or `HOST:PORT`, as images name it, or `_default`.
+    pub name: String,
+    /// The addresses have no login, query or fragment.
+    pub mirrors: Vec<Url>,
+    pub ca: Option<LocalPath>,
 }
 
 #[derive(Clone, Debug)]

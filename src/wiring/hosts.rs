@@ -4,7 +4,7 @@ use super::dropin::{self, ContainerdSetting};
 use super::files::{put, put_with_mode};
 use super::runtime::{self, DRIVERS, RuntimeTable, driver_name};
 use super::units::UNIT_DIRECTORY;
-use super::{crio, fragment, instructions, talos};
+use super::{crio, fragment, instructions, registries, talos};
 use crate::extension::manifest::Manifest;
 use crate::image::tree::{ImagePath, Mode, Tree};
 use crate::recipe::{CgroupDriver, HandlerKind, Recipe};
@@ -38,6 +38,7 @@ const COMPOSER: &[(&str, &str)] = scripts!(
     "main.sh",
     "meanings.awk",
     "quote.sh",
+    "registries.awk",
     "rescue.sh",
     "retry.sh",
     "start.sh",
@@ -61,7 +62,8 @@ pub fn add(
     data: &ImagePath,
 ) -> Result<()> {
     let settings = dropin::read_all(recipe)?.settings;
-    if recipe.handlers.is_empty() && settings.is_empty() {
+    if recipe.handlers.is_empty() && settings.is_empty() && recipe.containerd.registries.is_empty()
+    {
         return Ok(());
     }
     let mut runtimes = Vec::new();
@@ -109,8 +111,10 @@ struct HostFiles<'a> {
 
 impl HostFiles<'_> {
     fn add_composer(&mut self, host: Host) -> Result<()> {
+        let registries = &self.recipe.containerd.registries;
+        let of_registries = registries::add(self.tree, registries, self.data)?;
         for schema in Schema::ALL {
-            let text = instructions::write(schema, &self.runtimes, &self.settings);
+            let text = instructions::write(schema, &self.runtimes, &self.settings) + &of_registries;
             self.add_configuration(self.data.join(&format!("containerd.{schema}"))?, text);
         }
         let rescue_unit = ImagePath::fixed(UNIT_DIRECTORY).join(RESCUE_UNIT_NAME)?;

@@ -45,7 +45,7 @@ pub const RUNTIME_KINDS: [(&str, Kubernetes, ContainerRuntime); 5] = [
 macro_rules! overlays {
     ($($name:literal),*) => { [$(include_str!(concat!("../../overlays/", $name))),*] };
 }
-const PROGRAM: [&str; 23] = overlays![
+const PROGRAM: [&str; 24] = overlays![
     "install/text.sh",
     "install/arguments.sh",
     "install/root.sh",
@@ -59,6 +59,7 @@ const PROGRAM: [&str; 23] = overlays![
     "install/runtime.sh",
     "install/units.sh",
     "install/pods.sh",
+    "install/daemon.sh",
     "install/journal.sh",
     "install/files.sh",
     "install/change.sh",

@@ -16,6 +16,7 @@ mod hosts;
 mod image;
 pub mod installer;
 mod instructions;
+pub mod registries;
 pub mod runtime;
 mod syntax;
 pub mod talos;

@@ -102,6 +102,9 @@ fn each_shipped_recipe_is_there_under_its_name() {
     for entry in fs::read_dir(shipped).unwrap() {
         let path = entry.unwrap().path();
         let file = path.file_name().unwrap().to_str().unwrap();
+        if !file.ends_with(".yaml") {
+            continue;
+        }
         let project = Project::new();
         project.run(&["init", file]).succeeds();
         assert!(

@@ -8,6 +8,7 @@ mod bundle;
 mod cache;
 mod checks;
 mod cli;
+mod containerd;
 mod diff;
 mod docs;
 mod faults;

@@ -125,18 +125,18 @@ fn releases(project: &Project) {
     publish(nvidia, "v1.19.1", name, nvidia_sums.as_bytes());
 }
 
-/// A project with a copy of `recipes/`, and their names. The quick start needs apt, so `.ci/run` builds it.
+/// A project with a copy of `recipes/`, and their names. Those that need apt are built in the lab.
 fn shipped() -> (Project, Vec<String>) {
     let project = Project::new();
     let mut names = Vec::new();
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/recipes")).unwrap() {
         let path = entry.unwrap().path();
         let file = path.file_name().unwrap().to_str().unwrap();
-        if let Some(name) = file
-            .strip_suffix(".yaml")
-            .filter(|name| *name != "quickstart")
+        let text = std::fs::read_to_string(&path).unwrap();
+        if let Some(name) = file.strip_suffix(".yaml")
+            && !text.contains(" apt: ")
         {
-            project.write(file, std::fs::read(&path).unwrap());
+            project.write(file, text);
             names.push(name.to_owned());
         }
     }

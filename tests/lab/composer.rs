@@ -11,7 +11,7 @@ use crate::harness::{repository, tool};
 use testkit::{Project, Run};
 
 const AWKS: [&[&str]; 3] = [&["mawk"], &["gawk", "--posix"], &["busybox", "awk"]];
-const PROGRAM: &str = "toml instructions dump driver meanings conflicts compose";
+const PROGRAM: &str = "toml instructions dump driver meanings conflicts registries compose";
 const DATA: &str = "/usr/lib/nodegraft/v1/demo";
 
 fn text() -> impl Strategy<Value = String> {

@@ -6,6 +6,7 @@ mod harness;
 
 mod air_gap;
 mod composer;
+mod containerd;
 mod debian;
 mod delivery;
 mod disks;

@@ -120,6 +120,14 @@ fn extensions_work_side_by_side_from_the_first_boot() {
             "Type=oneshot\nExecStart=/bin/sh -c 'echo ran >>/run/once'",
         ),
         ("unlisted", "ExecStart=/bin/true"),
+        (
+            "early",
+            "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sleep 1\n[Unit]\nBefore=containerd.service",
+        ),
+        (
+            "late",
+            "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Unit]\nAfter=containerd.service",
+        ),
     ] {
         let path = format!("units/usr/lib/systemd/system/{unit}.service");
         project.write(&path, format!("[Service]\n{service}\n"));
@@ -131,7 +139,7 @@ fn extensions_work_side_by_side_from_the_first_boot() {
     let first = "
 base: {distro: any}
 sources: {units: {path: units}}
-units: [daemon.service, once.service]
+units: [daemon.service, once.service, early.service, late.service]
 handlers: {one: {type: runc}, shared: {type: runc, options: {Root: /run/shared, SystemdCgroup: true}}}
 containerd: {dropins: [1.toml]}
 ";

@@ -52,6 +52,10 @@ pub fn local_paths<'r>(
     let mut paths: Vec<_> = dropins
         .map(|(number, path)| (format!("dropin {number}"), path))
         .collect();
+    for registry in &mut recipe.containerd.registries {
+        let name = format!("ca {}", registry.name);
+        paths.extend(registry.value.ca.as_mut().map(|path| (name, path)));
+    }
     for source in &mut recipe.sources {
         for (arch, definition) in source
             .definitions

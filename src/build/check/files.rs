@@ -19,7 +19,9 @@ pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
             StrayReason::Whiteout => "has a name that marks a deletion in a layer",
         };
         let mut hint = hints::exclude(&stray.path);
-        if stray.reason == StrayReason::NotMerged {
+        if stray.path.is_within("/etc/containerd/certs.d") {
+            hint += ", and name its mirrors and CAs in `containerd.registries`";
+        } else if stray.reason == StrayReason::NotMerged {
             hint +=
                 ", or give it a place under /usr in `files`, as in `{from: NAME, to: /usr/bin/}`";
         }

@@ -8,12 +8,14 @@ use crate::image::tree::{Content, Entry, ImagePath, Kind, Origin, TreeNode, View
 use crate::recipe::{AptSource, SourceKind};
 use crate::support::digest::Checksum;
 use crate::support::error::{Error, Located, Result, error};
+use crate::wiring::daemon::Daemon;
 
 pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let base = merged.base;
     if let Some(why) = merged.blind_spot() {
         findings.skip(why);
     }
+    let daemon = Daemon::find(merged.tree(), merged.recipe, base);
     let mut owners = Owners::default();
     let mut replaced = BTreeMap::new();
     // A directory that the base lacks, so that nothing in it needs a look.
@@ -32,7 +34,10 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
         if node.is_directory() && hidden != Entry::Directory && base.root.is_some() {
             new_directory = Some(path);
         }
-        if hides_nothing(merged, path, node, &hidden) {
+        let is_meant = daemon
+            .as_ref()
+            .is_some_and(|daemon| daemon.replaces(path, node));
+        if (is_meant && hidden != Entry::Directory) || hides_nothing(merged, path, node, &hidden) {
             continue;
         }
         match owners.of(merged, path, &node.origin) {

@@ -73,7 +73,7 @@ pub const CHECKS: &[Check] = &[
         name: "unsupported-setting",
         severity: Error,
         description: "The recipe asks for what the [target](targets.md) cannot do, such as \
-            containerd drop-ins under CRI-O, or `units` on Talos.",
+            containerd drop-ins under CRI-O, `registries` under k3s, or `units` on Talos.",
         run: Run::Recipe(target::unsupported_setting),
     },
     Check {
@@ -152,7 +152,7 @@ pub const CHECKS: &[Check] = &[
         name: "bad-containerd-setting",
         severity: Error,
         description: "A value in a drop-in or a handler has the wrong type, or is known to stop \
-            containerd or CRI from loading.",
+            containerd or CRI from loading; or a registry's `ca` is not a file of certificates.",
         run: Run::Recipe(containerd::bad_setting),
     },
     Check {
@@ -246,7 +246,7 @@ pub const CHECKS: &[Check] = &[
         name: "shadows-base-file",
         severity: Error,
         description: "The image hides a file, link or directory of the base. An identical copy \
-            hides nothing. Another version of a package that an `apt` source names is a warning, \
+            hides nothing, and containerd may replace containerd. Another version of a package that an `apt` source names is a warning, \
             and so are the packages built with it, such as its library.",
         run: Run::Image(shadows::shadows_base_file),
     },

@@ -17,6 +17,12 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
     if uses(Mechanism::TalosPart) {
         refuse_on_talos(recipe, findings);
     }
+    if let Some(host) = hosts
+        .iter()
+        .find(|host| host.mechanism != Mechanism::Composer)
+    {
+        refuse_registries(recipe, host.mechanism, findings);
+    }
     if uses(Mechanism::CrioDropIn) {
         refuse_under_crio(recipe, findings);
     } else if hosts
@@ -31,6 +37,24 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
         refuse_the_hosts_own(recipe, owners.into_iter().any(uses), findings);
     }
     Ok(())
+}
+
+/// Only the composer can add to a node's mirrors. A file that another system merges would replace them.
+fn refuse_registries(recipe: &Recipe, mechanism: Mechanism, findings: &mut Findings) {
+    let Some(registry) = recipe.containerd.registries.first() else {
+        return;
+    };
+    let (system, place) = match mechanism {
+        Mechanism::Composer => return,
+        Mechanism::CrioDropIn => ("CRI-O", "/etc/containers/registries.conf.d".to_owned()),
+        Mechanism::TalosPart => ("Talos", "the machine config".to_owned()),
+        Mechanism::Imports("k0s") => ("k0s", "/etc/k0s/containerd.d".to_owned()),
+        Mechanism::Imports(system) => (system, format!("/etc/rancher/{system}/registries.yaml")),
+    };
+    let finding =
+        error!("{system} has registry settings of its own, which `registries` cannot add to");
+    let hint = format!("remove `registries`, and name the mirrors and CAs in {place}");
+    findings.add(finding.at(&registry.at).hint(hint));
 }
 
 /// A distribution that imports our file cannot fall back from it, so settings that clash with its own are refused.

@@ -231,6 +231,7 @@ fn problem_in_force(root: &Root, live: &Live<'_>, extension: &Installed) -> Resu
         return Ok(None);
     };
     let mut problems = unit_problems(root, &data.manifest)?;
+    problems.extend(Runtime::ignores_containerd_of(data));
     if Runtime::is_concerned(data) {
         problems.extend(live.runtime.ignores(&extension.name));
         if let (Proof::Failed, Some(reason)) = live.runtime.proof(DEFAULT_HANDLER) {

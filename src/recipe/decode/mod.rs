@@ -9,6 +9,7 @@ mod image;
 mod nodes;
 mod overhead;
 mod placeholders;
+mod registry;
 mod source;
 mod values;
 
@@ -37,12 +38,13 @@ pub fn recipe(root: &YamlNode, files: Vec<PathBuf>, default_arch: &[Arch]) -> Re
     if recipe.sources.is_empty()
         && recipe.handlers.is_empty()
         && recipe.containerd.dropins.is_empty()
+        && recipe.containerd.registries.is_empty()
         && recipe.host.is_empty()
     {
         return Err(error!("the recipe adds nothing to a node")
             .at(&root.at)
             .hint(
-                "give it at least one of `sources`, `handlers`, `host` and `containerd.dropins`",
+                "give it at least one of `sources`, `handlers`, `host`, `containerd.dropins` and `containerd.registries`",
             ));
     }
     Ok(recipe)
@@ -199,6 +201,7 @@ fn containerd(table: &YamlNode, findings: &mut Findings) -> Containerd {
     Containerd {
         dropins: findings.items(table, "dropins", |item| local_path(item.text(), &item.at)),
         enable_selinux: switch(table, "enable_selinux"),
+        registries: registry::registries(table, findings),
     }
 }
 

@@ -75,6 +75,8 @@ host:
 containerd:
   dropins: [overlays/registries.toml]
   enable_selinux: false
+  registries:
+    docker.io: {mirrors: ["https://mirror.example.org"], ca: keys/site.pem}
 nodes:
   roles: [control-plane, worker]
   labels: {example.org/pool: sandbox, ready: true, rank: 1}

@@ -43,6 +43,19 @@ units_start_once() {
   equal "$(systemctl show -P ExecMainStartTimestampMonotonic unlisted.service)" 0
 }
 
+# starts_after UNIT OTHER: the unit began only once the other one was ready.
+starts_after() {
+  local began ready
+  eventually 20 systemctl is-active "$1"
+  began=$(systemctl show -P InactiveExitTimestampMonotonic "$1") ready=$(systemctl show -P ActiveEnterTimestampMonotonic "$2")
+  ((ready > 0 && ready <= began)) || fail "$1 began at $began, and $2 was ready at $ready"
+}
+
+units_keep_their_order() {
+  starts_after containerd.service early.service
+  starts_after late.service containerd.service
+}
+
 the_newest_composer_runs() {
   for version in 0000.0000.0009 0010.0000.0000; do
     local directory=/run/extensions/v$version/usr/lib
@@ -65,7 +78,7 @@ removal_undoes_it() {
   lacks "$(cri handlers)" shared
 }
 
-for case in both_are_wired_at_boot the_last_name_wins a_forced_driver_is_logged units_start_once; do
+for case in both_are_wired_at_boot the_last_name_wins a_forced_driver_is_logged units_start_once units_keep_their_order; do
   check "${case//_/ }" "$case"
 done
 if cri driver &>/dev/null; then check 'the report stays' a_forced_driver_does_not_change_the_report; fi

@@ -10,7 +10,7 @@ use crate::recipe::{Handler, HandlerKind, Recipe};
 use crate::support::error::{Error, Result, error};
 use crate::target::containerd_keys::{self, ValueType};
 use crate::wiring::dropin::ContainerdSetting;
-use crate::wiring::runtime;
+use crate::wiring::{registries, runtime};
 
 /// Settings by their last key, so that one is found without a search through thousands of mirrors.
 type SettingsByName<'a> = HashMap<&'a str, Vec<&'a ContainerdSetting>>;
@@ -27,6 +27,11 @@ fn is_on(setting: &ContainerdSetting) -> bool {
 
 pub fn bad_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     let recipe = subject.recipe;
+    for registry in &recipe.containerd.registries {
+        if let Some(Err(fault)) = registry.ca.as_ref().map(registries::read_ca) {
+            findings.add(fault);
+        }
+    }
     let all = all_settings(recipe, findings);
     let mut last_of_key = HashMap::new();
     let mut by_name = SettingsByName::new();
@@ -141,7 +146,7 @@ fn fault(
     {
         (
             "makes CRI fail when `config_path` is set too",
-            "move it to a hosts.toml under `config_path`",
+            "move it to `containerd.registries`, or to a hosts.toml under `config_path`",
         )
     } else if setting.is("cni bin_dirs") && has("cni bin_dir") {
         (

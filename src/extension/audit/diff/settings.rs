@@ -1,4 +1,4 @@
-//! The drop-ins' settings, read back from the composer's instructions.
+//! The drop-ins' settings and the registries' mirrors, read back from the composer's instructions.
 
 use serde_json::Value;
 
@@ -53,12 +53,14 @@ fn settings(listing: &Listing, schema: Schema) -> Facts {
                 ("set", Some((key, value))) => {
                     facts.insert(key.to_owned(), value.into());
                 }
-                ("append", Some((key, value))) => {
-                    let list = facts
-                        .entry(key.to_owned())
-                        .or_insert(Value::Array(Vec::new()));
-                    if let Value::Array(items) = list {
-                        items.push(value.into());
+                ("append", Some((key, value))) => append(&mut facts, key.to_owned(), value),
+                ("mirror", _) => {
+                    if let Some((registry, address)) = pair.split_once(' ') {
+                        append(
+                            &mut facts,
+                            format!("registries.{registry}.mirrors"),
+                            address,
+                        );
                     }
                 }
                 _ => {}
@@ -66,4 +68,10 @@ fn settings(listing: &Listing, schema: Schema) -> Facts {
         }
     }
     facts
+}
+
+fn append(facts: &mut Facts, key: String, item: &str) {
+    if let Value::Array(items) = facts.entry(key).or_insert(Value::Array(Vec::new())) {
+        items.push(item.into());
+    }
 }
