@@ -2,10 +2,9 @@
 
 # The programs that this one starts hold the lock too, so the next run waits for those of a killed one.
 lock_root() {
-	if command -v flock >/dev/null; then
-		exec 9<"${root:-/}"
-		flock -n 9 || { say note "waiting for another installation" && flock 9; }
-	fi
+	command -v flock >/dev/null || die $failed "the installer needs flock, from util-linux"
+	exec 9<"${root:-/}"
+	flock -n 9 || { say note "waiting for another installation" && flock 9; }
 	# In a trap, dash gives a bare `return` the script's own status, so nothing else may run there.
 	trap clear_work EXIT
 	trap 'exit $failed' HUP INT TERM

@@ -73,7 +73,8 @@ fn the_lines_that_are_commented_out_work_too() {
         assert!(text.contains(&format!("\n# {line}")));
         text = text.replace(&format!("\n# {line}"), &format!("\n{line}"));
     }
-    project.write("gvisor.yaml", text.replace("# kubernetes:", "kubernetes:"));
+    project.write("gvisor.yaml", text);
+    project.replace("gvisor.yaml", "# kubernetes:", "kubernetes:");
     project.run(&["check", "gvisor.yaml"]).succeeds();
 }
 
