@@ -159,6 +159,7 @@ function parse(root,    table, array, is_array, key) {
 			is_array = rest ~ /^\[\[/
 			take(1 + is_array)
 			table = root take_path()
+			expect(is_array ? "]]" : "]")
 			if (array_around(table) == "") put(table, is_array ? "array" : "table", "")
 			array = array_around(table)
 			if (array != "") text[array] = text[array] "\n" (is_array ? "[[" dotted(table) "]]" : "[" dotted(table) "]") "\n"
@@ -167,6 +168,7 @@ function parse(root,    table, array, is_array, key) {
 			expect("=")
 			text[array] = text[array] key " = " take_value() "\n"
 		} else take_pair(table)
+		if (rest !~ /^[ \t]*(#|$)/) fail("line " line_number " of the TOML goes on after its end")
 	}
 }
 

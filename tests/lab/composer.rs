@@ -321,6 +321,8 @@ fn a_dump_that_is_cut_short_or_no_toml_is_refused() {
         ("version = 3\na = '''\n", "ends in the middle"),
         ("version = 3\na = { b = 1\n", "line 2"),
         ("version = 3\na = \"open\n", "line 2"),
+        ("version = 3\n[open\n", "line 2"),
+        ("version = 3\na = 1 b\n", "line 2"),
         ("NAME:\n  containerd\n", "line 1"),
     ] {
         project.write("dump.toml", dump);

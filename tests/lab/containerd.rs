@@ -108,10 +108,10 @@ fn containerd_2_comes_and_goes_around_running_pods() {
 #[test]
 fn gvisor_gets_only_the_annotations_that_the_recipe_lists() {
     let project = recipes_of_the_manual();
-    // This shim notes what containerd hands it, and leaves the rest to runc's.
+    // This shim notes what containerd hands it, and starts nothing.
     let shim = r#"#!/bin/sh
 case " $* " in *" start "*) cp config.json /run/handed-over.json ;; esac
-exec containerd-shim-runc-v2 "$@"
+exit 1
 "#;
     project.write_executable("files/usr/bin/containerd-shim-runsc-v1", shim);
     project.write_executable("files/usr/bin/runsc", static_elf("amd64", "runsc"));
@@ -122,9 +122,10 @@ exec containerd-shim-runc-v2 "$@"
     project.run(&["build", "gvisor-volumes.yaml"]).succeeds();
     let script = r#"
         cri wait
-        allow_pods
+        load-images
         handed_over() {
-          cri run "$1" "$1" true --annotation dev.gvisor.{spec.mount.data.share=pod,flag.host-uds=all} >/dev/null
+          rm -f /run/handed-over.json
+          fails cri run "$1" "$1" true --annotation dev.gvisor.{spec.mount.data.share=pod,flag.host-uds=all}
           json '[key for key in j["annotations"] if "gvisor" in key]' </run/handed-over.json
         }
         equal "$(handed_over plain)" '[]'

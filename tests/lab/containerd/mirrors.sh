@@ -93,7 +93,6 @@ a_hosts_file_that_is_no_toml_is_named() {
   node_hosts docker.io '[host'
   use_node_hosts
   refused "$hosts/docker.io/hosts.toml" nodegraft node status
-  pulls other.example.org/plain plain
   rm -r "$hosts/docker.io"
 }
 

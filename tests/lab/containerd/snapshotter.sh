@@ -8,30 +8,31 @@ was_ready_before_containerd() {
   ((ready > 0 && ready <= started)) || fail "the snapshotter was ready at $ready, and containerd started at $started"
 }
 
-a_pod_runs_on_it_and_holds_off_the_removal() {
-  start_pod lazy soci
-  start_pod usual runc
-  equal "$(ctr -n k8s.io snapshots --snapshotter soci ls | grep -c Active)" 2
-  refused 'lab/lazy (soci)' nodegraft node remove soci
-  lives lazy
-  cri rm lazy
-}
-
 a_live_install_keeps_the_order() {
   # The image of the boot is a mount here, which the installer could not delete.
   umount /var/lib/extensions/soci
   rmdir /var/lib/extensions/soci
   nodegraft node remove soci
   fails systemctl is-active soci-snapshotter
+  allow_pods
   nodegraft node install /job/out/soci
   was_ready_before_containerd
   grep -x result=proven /run/nodegraft-proofs/soci
+}
+
+only_a_pod_that_runs_on_it_holds_off_the_removal() {
+  start_pod lazy soci
+  start_pod usual runc
+  equal "$(ctr -n k8s.io snapshots --snapshotter soci ls | grep -c Active)" 2
+  refused 'lab/lazy (soci)' nodegraft node remove soci
+  lives lazy
+  cri rm lazy
+  nodegraft node remove soci
   lives usual
 }
 
 cri wait
-check 'it was ready before containerd' was_ready_before_containerd
 allow_images
-allow_pods
-check 'a pod runs on it, and holds off the removal' a_pod_runs_on_it_and_holds_off_the_removal
-check 'a live install keeps the order' a_live_install_keeps_the_order
+for case in was_ready_before_containerd a_live_install_keeps_the_order only_a_pod_that_runs_on_it_holds_off_the_removal; do
+  check "${case//_/ }" $case
+done
