@@ -39,7 +39,7 @@ complete_change() {
 
 commit_change() {
 	commit_files || return
-	[ "$action" != remove ] || prune_provisioned
+	[ "$action" != remove ] || { tear_down_host; prune_provisioned; }
 	close_journal && renew_labels
 }
 
@@ -65,6 +65,7 @@ activate() {
 		must stranded_pods
 	fi
 	must merge_fault
+	must set_up_host
 	stop_lost_containerd
 	start_units
 	if [ -n "$restarts" ] && [ -n "$runtime" ]; then
@@ -136,6 +137,7 @@ undo_change() {
 go_back() {
 	stop_units
 	trouble=$(merge)
+	set_up_host
 	stop_lost_containerd
 	start_units
 	# What kept the change from merging, such as another's bad image, leaves the old merge standing.

@@ -47,6 +47,7 @@ check_node() {
 		check_needs
 	fi
 	check_handlers
+	check_host
 }
 
 run_checks() {
@@ -143,6 +144,8 @@ run_rollback() {
 run_remove() {
 	find_old_version
 	if [ -z "$places$(kept_versions)" ] && ! has "$data_root/$name/manifest.json"; then
+		# Somebody may have deleted the image by hand.
+		! has "$host_records/$name" || { tear_down_host; close_journal; settled="remove $name"; }
 		case $settled in
 		*" $name") report removed "$name is removed" ;;
 		*) report absent "$name is not installed" ;;

@@ -52,6 +52,9 @@ fn describe(inspection: &Inspection<'_>, with_digests: bool) -> String {
         let taints = manifest.taints.iter().map(|taint| row![taint]);
         section("sources", sources.collect());
         section("handlers", handlers.collect());
+        let host = manifest.host.settings().into_iter();
+        let host = host.map(|setting| row![setting.kind, setting.name, setting.detail]);
+        section("host", host.collect());
         section("needs", need_rows(manifest));
         section("labels", assignment_rows(&manifest.labels));
         section("taints", taints.collect());

@@ -29,6 +29,7 @@ pub const RECIPES: &[(&str, &str)] = shipped![
     "quickstart",
     "soci",
     "spin",
+    "storage",
     "wasmtime",
     "youki",
 ];

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::artifact::ArtifactKind;
+use super::host::HostSettings;
 use crate::image::tree::ImagePath;
 use crate::recipe::{CgroupDriver, ContainerRuntime, Kubernetes, Role};
 use crate::support::arch::Arch;
@@ -35,6 +36,8 @@ pub struct Manifest {
     pub base: Base,
     pub sources: Vec<Source>,
     pub handlers: Vec<Handler>,
+    #[serde(default, skip_serializing_if = "HostSettings::is_empty")]
+    pub host: HostSettings,
     /// The recipe's own labels, and those of every handler.
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -209,6 +212,7 @@ impl Manifest {
     pub fn combine(mut self, other: Self) -> Self {
         self.architectures.extend(other.architectures);
         self.holds_secrets |= other.holds_secrets;
+        self.host.combine(other.host);
         self.base
             .matches
             .retain(|key, value| other.base.matches.get(key) == Some(value));

@@ -7,6 +7,7 @@ pub mod artifact;
 pub mod audit;
 pub mod binding;
 pub mod file_names;
+pub mod host;
 pub mod manifest;
 pub mod own_files;
 pub mod signatures;

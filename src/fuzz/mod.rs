@@ -114,6 +114,7 @@ fn apt(bytes: &[u8]) -> Result<()> {
     }
     let text = String::from_utf8_lossy(bytes);
     apt::dpkg::Script::read(&format!("# update-alternatives\n{text}"));
+    apt::dpkg::Preparation::default().read(&text);
     let _ = apt::Installed::read(&root, Arch::Amd64);
     apt::System::read(Arc::new(root), None, Arch::Amd64);
     if let Ok(clauses) = apt::Relation::parse_clauses(&text, Arch::Amd64) {

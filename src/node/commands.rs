@@ -108,8 +108,13 @@ impl<'p> ManagedNode<'p> {
         if old.form() == Form::Copy {
             Ledger::load(&self.root)?.check_owns(&self.root, name)?;
             if !self.is_running {
-                let _lock = self.root.lock(self.progress)?;
+                let lock = self.root.lock(self.progress)?;
                 delete_copy(&self.root, name)?;
+                drop(lock);
+                // A root that has booted has the copy's files in /etc, which the installer takes back.
+                if self.root.has(&format!("/var/lib/nodegraft/host/{name}")) {
+                    self.run(name, &[], &["remove".into()], &Waivers::default())?;
+                }
                 return Ok(Outcome::new(name, Action::Removed, old.manifest(), None));
             }
         }

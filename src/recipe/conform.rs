@@ -127,6 +127,7 @@ fn require_keys(
             None
         }
         _ if kinds.is_empty() => None,
+        _ if gives_all_its_files(table) => Some("files"),
         _ => {
             findings.add(error!("{subject} needs one of {one_of}").at(at));
             None
@@ -148,6 +149,13 @@ fn require_keys(
             _ => {}
         }
     }
+}
+
+/// A source whose `files` all have `content` or `link` reads nothing, and so needs no kind.
+fn gives_all_its_files(table: &YamlNode) -> bool {
+    let is_given = |rule: &YamlNode| rule.get("content").or(rule.get("link")).is_some();
+    let rules = table.items_of("files");
+    !rules.is_empty() && rules.iter().all(is_given)
 }
 
 fn respell_keys(map: &mut Map, spell: fn(&str) -> Result<String>, findings: &mut Findings) {

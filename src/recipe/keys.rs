@@ -106,11 +106,13 @@ const SOURCE: &[Key] = &[
     key("unpack", Optional, Switch,
         "`false` keeps an archive whole. Default: `true`."),
     key("files", Optional, List(&Table(FILE)),
-        "What goes where in the image. Default: a directory or archive lands at `/` as it is."),
+        "What goes where in the image. Default: a directory or archive lands at `/` as it is. If every entry has `content` or `link`, the source needs no `path` or other kind."),
     key("exclude", Optional, TEXTS,
         "Globs of what to leave out, such as `usr/share/doc/**`. Each matches paths in the source, as `from` does, and with a leading `/` also paths in the image."),
     key("modes", Optional, Map(as_written, &TEXT),
         "Permissions by path in the image, such as `{/usr/sbin/mount.cifs: \"0755\"}`. A glob matches files alone. Unlike `files`, this selects nothing."),
+    key("etc", Optional, TEXTS,
+        "`true`, `false`, or globs such as `/etc/iscsi/**`: which of its files in /etc [go to the node](host.md#packages), with its packages' users and directories. Default: `true` if `units` starts a unit of this source."),
 ];
 
 #[rustfmt::skip]

@@ -27,6 +27,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use extends::MAX_FILE_SIZE;
+pub use host::{Access, Etc, HostContent, HostFile};
 pub use model::{
     AptRepository, AptSource, BaseKind, CgroupDriver, Compression, ContainerRuntime, FileOrigin,
     FileRule, FileSystem, GvisorSource, Handler, HandlerKind, ImagePlace, ImageSource, Kubernetes,

@@ -175,6 +175,8 @@ pub enum SourceKind {
     Apt(AptSource),
     Path(PathSource),
     Image(ImageSource),
+    /// The source reads nothing: its `files` give each content and link.
+    Inline,
 }
 
 impl SourceKind {
@@ -186,6 +188,7 @@ impl SourceKind {
             Self::Apt(_) => "apt",
             Self::Path(_) => "path",
             Self::Image(_) => "image",
+            Self::Inline => "files",
         }
     }
 }

@@ -181,6 +181,12 @@ fn is_word(text: &str) -> bool {
     text.len() <= 63 && is_joined(text, "-_.")
 }
 
+/// The template of a systemd unit that is an instance of one.
+pub fn unit_template(unit: &str) -> Option<String> {
+    let ((prefix, _), (_, suffix)) = unit.split_once('@').zip(unit.rsplit_once('.'))?;
+    Some(format!("{prefix}@.{suffix}"))
+}
+
 fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
 }

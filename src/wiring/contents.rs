@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use std::path::Path;
 
 use super::daemon::Daemon;
+use super::setup::is_host_path;
 use super::units::UNIT_DIRECTORY;
 use crate::extension::manifest::{self, DATA_ROOT};
 use crate::image::format::{self, Raw};
@@ -159,7 +160,9 @@ pub(super) fn replaced_paths(
             root.zip(entry)
                 .is_some_and(|(root, own)| hides(root, path, node, &own))
         };
-        let is_listed = node.origin != Origin::Wiring && !path.as_str().contains('\n');
+        let is_listed = node.origin != Origin::Wiring
+            && !is_host_path(path, base)
+            && !path.as_str().contains('\n');
         let is_containerds = daemon.is_some_and(|daemon| daemon.replaces(path, node));
         if is_listed && (is_containerds || is_waived(path) || differs()) {
             text += &format!("{path}\n");

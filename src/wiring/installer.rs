@@ -9,12 +9,13 @@ use crate::support::text::shell_word;
 use crate::target::Host;
 
 /// The installer's checks that `--allow` waives.
-pub const CHECKS: [&str; 6] = [
+pub const CHECKS: [&str; 7] = [
     "blocks-drivers",
     "foreign-extension",
     "handler-conflict",
     "hides-mount",
     "lost-at-reboot",
+    "read-only-etc",
     "shadows-base-file",
 ];
 
@@ -45,7 +46,7 @@ pub const RUNTIME_KINDS: [(&str, Kubernetes, ContainerRuntime); 5] = [
 macro_rules! overlays {
     ($($name:literal),*) => { [$(include_str!(concat!("../../overlays/", $name))),*] };
 }
-const PROGRAM: [&str; 24] = overlays![
+const PROGRAM: [&str; 26] = overlays![
     "install/text.sh",
     "install/arguments.sh",
     "install/root.sh",
@@ -58,6 +59,8 @@ const PROGRAM: [&str; 24] = overlays![
     "prove/proof.sh",
     "install/runtime.sh",
     "install/units.sh",
+    "host/release.sh",
+    "install/host.sh",
     "install/pods.sh",
     "install/daemon.sh",
     "install/journal.sh",

@@ -18,6 +18,7 @@ pub mod installer;
 mod instructions;
 pub mod registries;
 pub mod runtime;
+pub mod setup;
 mod syntax;
 pub mod talos;
 mod units;

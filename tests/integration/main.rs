@@ -16,6 +16,7 @@ mod fetching;
 mod golden;
 mod growth;
 mod gvisor;
+mod host;
 mod image_sources;
 mod images;
 mod init;

@@ -11,6 +11,7 @@ mod debian;
 mod delivery;
 mod disks;
 mod guides;
+mod host;
 mod images;
 mod inputs;
 mod installing;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Snapshot;
-use crate::recipe::{LocalPath, Original, Recipe, SourceKind};
+use crate::recipe::{HostContent, HostFile, LocalPath, Original, Recipe, SourceKind};
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::names::ExtensionName;
@@ -56,6 +56,14 @@ pub fn local_paths<'r>(
         let name = format!("ca {}", registry.name);
         paths.extend(registry.value.ca.as_mut().map(|path| (name, path)));
     }
+    for file in &mut recipe.host.files {
+        let HostFile { path, content, .. } = &mut file.value;
+        if let HostContent::Local(locals) = content {
+            let wanted = locals.iter_mut();
+            let wanted = wanted.filter(|(arch, _)| architectures.contains(arch));
+            paths.extend(wanted.map(|(arch, local)| (format!("file {path} {arch}"), local)));
+        }
+    }
     for source in &mut recipe.sources {
         for (arch, definition) in source
             .definitions
@@ -69,7 +77,7 @@ pub fn local_paths<'r>(
                     .repository
                     .as_mut()
                     .and_then(|repository| repository.value.keyring.as_mut()),
-                SourceKind::Url(_) | SourceKind::Image(_) => None,
+                SourceKind::Url(_) | SourceKind::Image(_) | SourceKind::Inline => None,
             };
             paths.extend(path.map(|path| (source_key(&source.name, *arch), path)));
         }

@@ -21,6 +21,8 @@ pub fn stray_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
         let mut hint = hints::exclude(&stray.path);
         if stray.path.is_within("/etc/containerd/certs.d") {
             hint += ", and name its mirrors and CAs in `containerd.registries`";
+        } else if stray.reason == StrayReason::NotMerged && stray.path.is_within("/etc") {
+            hint += ", or have the node get it with the source's `etc`, as in `etc: true`";
         } else if stray.reason == StrayReason::NotMerged {
             hint +=
                 ", or give it a place under /usr in `files`, as in `{from: NAME, to: /usr/bin/}`";

@@ -24,8 +24,10 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
             ImagePlace::Local(path, _) => Some(path),
             ImagePlace::Registry(_) => None,
         },
-        SourceKind::Url(_) => None,
+        SourceKind::Url(_) | SourceKind::Inline => None,
     });
+    let of_host = subject.recipe.host.local_files(subject.base.arch);
+    let of_sources = of_sources.chain(of_host.map(|(_, local)| local));
     for path in of_sources.chain(&subject.recipe.containerd.dropins) {
         if let Err(cause) = std::fs::metadata(&path.resolved) {
             let finding = disk::failure("read", &path.resolved, cause).at(&path.at);

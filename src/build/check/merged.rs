@@ -171,6 +171,12 @@ impl<'a> Merged<'a> {
         })?;
         let held = held.relative();
         let fault = error!("the image has no {needed}, though source `{source}` has `{held}`");
+        if needed.starts_with("/etc/") {
+            return Some(fault.hint(
+                "have the node get it with the source's `etc`, as in `etc: true`; \
+                 if the nodes have their own, give their files in `base.rootfs`",
+            ));
+        }
         Some(fault.hint(format!(
             "take `{held}` with the source's `files`, to a place under /usr where it is looked for; \
              if the nodes have their own, give their files in `base.rootfs`"

@@ -6,6 +6,7 @@ mod files;
 mod gvisor;
 mod handlers;
 mod hints;
+mod host;
 mod inputs;
 mod kernel;
 mod library_path;

@@ -1,5 +1,7 @@
 //! Checks that no secret gets into the image unless the recipe asks for it.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::{Findings, Merged, Subject, hints};
 use crate::image::tree::{ImagePath, Mode, Origin, SecretKind};
 use crate::support::error::{Result, error};
@@ -27,7 +29,28 @@ pub fn private_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> 
             findings.add_for(path, merged.blame(&origin, finding.hint(hint)));
         }
     }
+    private_host_files(merged, findings);
     Ok(())
+}
+
+/// A bundle's copy of a file has the mode of the cache, which says nothing about the original.
+fn private_host_files(merged: &Merged<'_>, findings: &mut Findings) {
+    for (file, local) in merged.recipe.host.local_files(merged.base.arch) {
+        let metadata = local.resolved.metadata().ok();
+        let own = metadata.map(|metadata| Mode::new(metadata.permissions().mode()));
+        let was_private = local.original.is_none() && own.is_some_and(Mode::is_private);
+        let node = merged.tree().get(&file.path);
+        let is_open = node.is_some_and(|node| !node.mode.is_private());
+        if was_private && is_open && file.access.mode.is_none() {
+            let finding = error!(
+                "{} is private, and every user of the node could read {}",
+                local.written, file.path
+            );
+            let hint =
+                "give it `mode: \"0600\"` to keep it for root, or \"0644\" if it is no secret";
+            findings.add_for(&file.path, finding.at(&local.at).hint(hint));
+        }
+    }
 }
 
 pub fn private_key(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {

@@ -9,6 +9,7 @@ use crate::recipe::{AptSource, SourceKind};
 use crate::support::digest::Checksum;
 use crate::support::error::{Error, Located, Result, error};
 use crate::wiring::daemon::Daemon;
+use crate::wiring::setup::is_host_path;
 
 pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let base = merged.base;
@@ -21,7 +22,9 @@ pub fn shadows_base_file(merged: &Merged<'_>, findings: &mut Findings) -> Result
     // A directory that the base lacks, so that nothing in it needs a look.
     let mut new_directory: Option<&ImagePath> = None;
     for (path, node) in merged.tree().iter().skip(1) {
-        if new_directory.is_some_and(|directory| path.is_within(directory)) {
+        let is_new = new_directory.is_some_and(|directory| path.is_within(directory));
+        // A file that the node has in /etc is never replaced.
+        if is_new || is_host_path(path, base) {
             continue;
         }
         let is_on_a_directory =

@@ -1,9 +1,9 @@
 //! The one table of checks. Running, waiving and `docs/checks.md` all come from it.
 
 use super::outcome::Severity::{self, Error, Warning};
-use super::packages;
 use super::{Findings, Merged, Subject};
 use super::{containerd, files, gvisor, handlers, inputs, links, loader, programs, release};
+use super::{host, packages};
 use super::{
     kernel, runsc_flags, secrets, shadows, shim_file, system_files, target, units, versions,
 };
@@ -73,7 +73,7 @@ pub const CHECKS: &[Check] = &[
         name: "unsupported-setting",
         severity: Error,
         description: "The recipe asks for what the [target](targets.md) cannot do, such as \
-            containerd drop-ins under CRI-O, `registries` under k3s, or `units` on Talos.",
+            containerd drop-ins under CRI-O, `registries` under k3s, or `units` and `host` on Talos.",
         run: Run::Recipe(target::unsupported_setting),
     },
     Check {
@@ -319,6 +319,20 @@ pub const CHECKS: &[Check] = &[
         description: "A unit in `units` is masked, or lacks a program or an `EnvironmentFile` that it \
             needs.",
         run: Run::Image(units::unit_cannot_start),
+    },
+    Check {
+        name: "unit-needs-file",
+        severity: Error,
+        description: "A unit in `units`, or a script that it runs, names a file that only its package's \
+            [maintainer script](host.md#packages) would make.",
+        run: Run::Image(host::unit_needs_file),
+    },
+    Check {
+        name: "unknown-account",
+        severity: Error,
+        description: "A unit in `units` runs as a user or group that nothing creates, or `host` gives \
+            a file or directory to one.",
+        run: Run::Image(host::unknown_account),
     },
     Check {
         name: "dangling-link",

@@ -4,10 +4,11 @@ use super::merged::is_inert;
 use super::outcome::Severity;
 use super::{Findings, Merged, Subject, hints};
 use crate::image::tree::{ImagePath, Origin};
-use crate::recipe::{CgroupDriver, ContainerRuntime, HandlerKind, Kubernetes, Recipe};
+use crate::recipe::{CgroupDriver, ContainerRuntime, Etc, HandlerKind, Kubernetes, Recipe};
 use crate::support::error::{Result, error};
 use crate::support::text;
 use crate::target::{Mechanism, Packaging};
+use crate::wiring::setup::is_host_path;
 use crate::wiring::{crio, dropin, runtime, shim_name};
 
 pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
@@ -16,6 +17,7 @@ pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Re
     let uses = |mechanism| hosts.iter().any(|host| host.mechanism == mechanism);
     if uses(Mechanism::TalosPart) {
         refuse_on_talos(recipe, findings);
+        refuse_host_on_talos(recipe, findings);
     }
     if let Some(host) = hosts
         .iter()
@@ -128,6 +130,53 @@ fn refuse_on_talos(recipe: &Recipe, findings: &mut Findings) {
     }
 }
 
+/// No waiver helps, since the image would have no trace of these.
+fn refuse_host_on_talos(recipe: &Recipe, findings: &mut Findings) {
+    let host = &recipe.host;
+    let mut etcs = host.etc.values();
+    let etc = etcs.find(|etc| !matches!(etc.value, Etc::Nothing));
+    for (key, at, counterpart) in [
+        (
+            "host.sysctls",
+            host.sysctls.first().map(|first| &first.at),
+            Some("machine.sysctls"),
+        ),
+        (
+            "host.modules",
+            host.modules.first().map(|first| &first.at),
+            Some("machine.kernel.modules"),
+        ),
+        (
+            "host.users",
+            host.users.first().map(|first| &first.at),
+            None,
+        ),
+        (
+            "host.directories",
+            host.directories.first().map(|first| &first.at),
+            None,
+        ),
+        (
+            "host.files",
+            host.files.first().map(|first| &first.at),
+            Some("machine.files"),
+        ),
+        ("etc", etc.map(|etc| &etc.at), Some("machine.files")),
+    ] {
+        let Some(at) = at else {
+            continue;
+        };
+        let hint = match counterpart {
+            Some(counterpart) => {
+                format!("remove it, and use `{counterpart}` in the machine config")
+            }
+            None => "remove it".to_owned(),
+        };
+        let finding = error!("Talos has no systemd to apply `{key}`");
+        findings.add_despite_waivers(finding.at(at).hint(hint));
+    }
+}
+
 fn refuse_under_crio(recipe: &Recipe, findings: &mut Findings) {
     if let Some(named) = recipe
         .base
@@ -198,7 +247,7 @@ pub fn unsupported_path(merged: &Merged<'_>, findings: &mut Findings) -> Result<
             .any(|taken| path.is_within(taken.as_str()))
     };
     for (path, node) in merged.tree().iter() {
-        if !node.is_directory() && !is_taken(path) {
+        if !node.is_directory() && !is_taken(path) && !is_host_path(path, merged.base) {
             let (origin, distro) = (&node.origin, &merged.base.distro);
             let finding = error!("{distro} does not take {path} of {origin}").hint(format!(
                 "{}, or put it with `files` under one of {}",

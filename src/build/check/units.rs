@@ -2,7 +2,8 @@
 
 use super::{Findings, Merged, hints};
 use crate::image::tree::{ImagePath, Mode, View};
-use crate::support::error::{Error, Result, error};
+use crate::support::error::{Error, Located, Result, error};
+use crate::support::names::unit_template;
 use crate::support::text;
 
 const UNIT_DIRECTORIES: [&str; 2] = ["/usr/local/lib/systemd/system", "/usr/lib/systemd/system"];
@@ -28,12 +29,8 @@ fn shipped_units<'a>(merged: &Merged<'a>) -> Vec<&'a ImagePath> {
 
 /// The unit's own file, or else its template's.
 fn file_of<'a>(unit: &str, shipped: &[&'a ImagePath]) -> Option<&'a ImagePath> {
-    let template = unit
-        .split_once('@')
-        .zip(unit.rsplit_once('.'))
-        .map(|((prefix, _), (_, suffix))| format!("{prefix}@.{suffix}"));
     let named = |name: &str| shipped.iter().copied().find(|path| path.name() == name);
-    named(unit).or_else(|| named(&template?))
+    named(unit).or_else(|| named(&unit_template(unit)?))
 }
 
 pub fn missing_unit(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
@@ -51,21 +48,54 @@ pub fn missing_unit(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> 
     Ok(())
 }
 
-pub fn unit_cannot_start(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+/// An item of `units` that the image ships.
+pub struct StartedUnit<'a> {
+    pub name: &'a Located<String>,
+    pub file: &'a ImagePath,
+    /// The unit's file, and then its drop-ins.
+    pub text: String,
+}
+
+impl StartedUnit<'_> {
+    /// The first word of each of a key's lines.
+    pub fn words_of(&self, key: &str) -> Vec<&str> {
+        let mut words = Vec::new();
+        for (name, value) in self.text.lines().filter_map(|line| line.split_once('=')) {
+            match value.split_whitespace().next() {
+                _ if name.trim() != key => {}
+                Some(word) => words.push(word),
+                // An empty value resets the list.
+                None => words.clear(),
+            }
+        }
+        words
+    }
+
+    /// The paths that a key's lines start with, but for those that may fail or that systemd fills in.
+    fn required_paths(&self, key: &str) -> Vec<&str> {
+        let words = self.words_of(key).into_iter();
+        words
+            .map(|word| word.trim_start_matches(['@', ':', '+', '!']))
+            .filter(|path| path.starts_with('/') && !path.contains(['%', '$', '*', '\\']))
+            .collect()
+    }
+
+    /// The programs without which the unit does not start.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        COMMAND_KEYS.iter().flat_map(|key| self.required_paths(key))
+    }
+}
+
+pub fn started_units<'a>(
+    merged: &Merged<'a>,
+    findings: &mut Findings,
+) -> Result<Vec<StartedUnit<'a>>> {
     let shipped = shipped_units(merged);
-    for unit in &merged.recipe.units {
-        let Some(file) = file_of(unit, &shipped) else {
+    let mut units = Vec::new();
+    for name in &merged.recipe.units {
+        let Some(file) = file_of(name, &shipped) else {
             continue;
         };
-        let mut faults = Vec::new();
-        if merged
-            .tree()
-            .locate(file)
-            .is_ok_and(|(real, _)| real.as_str() == "/dev/null")
-        {
-            faults
-                .push(error!("it is masked by a link to /dev/null").hint("take it out of `units`"));
-        }
         let directory = format!("{file}.d").parse()?;
         let mut drop_ins = merged.tree().list(&directory)?;
         drop_ins.retain(|path| path.name().ends_with(".conf"));
@@ -75,41 +105,35 @@ pub fn unit_cannot_start(merged: &Merged<'_>, findings: &mut Findings) -> Result
             text += &part.flatten().unwrap_or_default();
             text.push('\n');
         }
-        for program in COMMAND_KEYS
-            .iter()
-            .flat_map(|key| required_paths(&text, key))
+        units.push(StartedUnit { name, file, text });
+    }
+    Ok(units)
+}
+
+pub fn unit_cannot_start(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for unit in started_units(merged, findings)? {
+        let StartedUnit { name, file, .. } = unit;
+        let mut faults = Vec::new();
+        if merged
+            .tree()
+            .locate(file)
+            .is_ok_and(|(real, _)| real.as_str() == "/dev/null")
         {
+            faults
+                .push(error!("it is masked by a link to /dev/null").hint("take it out of `units`"));
+        }
+        for program in unit.programs() {
             faults.extend(program_fault(merged, program, findings));
         }
-        for settings in required_paths(&text, "EnvironmentFile") {
+        for settings in unit.required_paths("EnvironmentFile") {
             faults.extend(merged.lacks(settings, findings));
         }
         for fault in faults {
-            let finding = fault.context(format!("the unit `{}` cannot start", unit.value));
-            findings.add_for(file, finding.at(&unit.at));
+            let finding = fault.context(format!("the unit `{}` cannot start", name.value));
+            findings.add_for(file, finding.at(&name.at));
         }
     }
     Ok(())
-}
-
-/// The paths that a key's lines start with, but for those that may fail or that systemd fills in.
-fn required_paths<'t>(text: &'t str, key: &str) -> Vec<&'t str> {
-    let mut paths = Vec::new();
-    for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
-        if name.trim() != key {
-            continue;
-        }
-        // An empty value resets the list.
-        let Some(word) = value.split_whitespace().next() else {
-            paths.clear();
-            continue;
-        };
-        let path = word.trim_start_matches(['@', ':', '+', '!']);
-        if path.starts_with('/') && !path.contains(['%', '$', '*', '\\']) {
-            paths.push(path);
-        }
-    }
-    paths
 }
 
 fn program_fault(merged: &Merged<'_>, program: &str, findings: &mut Findings) -> Option<Error> {

@@ -5,6 +5,7 @@ use crate::build::apt::tie;
 use crate::build::check::{self, Outcome, Subject};
 use crate::build::output::FinishedImage;
 use crate::build::source::{self, Assembly};
+use crate::extension::host::HostSettings;
 use crate::extension::manifest::{self, Handler, Manifest};
 use crate::recipe::Recipe;
 use crate::support::error::Result;
@@ -41,6 +42,7 @@ fn assemble(
         strays,
         holdings,
         debs,
+        host,
         sources,
     } = source::assemble(
         &plan.pinned_sources(resolution, base.arch),
@@ -64,7 +66,11 @@ fn assemble(
         .iter()
         .any(|held| !held.sensitive.secrets.is_empty());
     let manifest = Manifest {
-        holds_secrets: has_credentials || has_secret_files || keeps_a_file_for_root(recipe),
+        holds_secrets: has_credentials
+            || has_secret_files
+            || keeps_a_file_for_root(recipe)
+            || host.holds_secrets,
+        host: host.settings,
         ..describe(plan, base, epoch, sources, handlers)
     };
     wiring::add(&mut tree, recipe, base, &manifest)?;
@@ -81,6 +87,7 @@ fn assemble(
         credentials: &plan.credentials,
         image,
     })?;
+    wiring::setup::withdraw(&mut tree, base);
     if let Some(labels) = &base.profile.file_labels {
         let handlers = manifest.handlers.iter();
         let runtimes = handlers.flat_map(|handler| handler.shim.iter().chain(&handler.binary));
@@ -146,6 +153,7 @@ fn describe(
         },
         sources,
         handlers,
+        host: HostSettings::default(),
         labels,
         taints: recipe.nodes.taints.clone(),
         roles: recipe.nodes.roles.clone(),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::etc::EtcChoice;
+use super::host::{self, GatheredHost};
 use super::payload::{Part, Payload};
 use super::pinned::Pinned;
 use super::place::Placer;
@@ -20,6 +22,7 @@ pub struct Assembly {
     pub strays: Vec<Stray>,
     pub holdings: Vec<Holdings>,
     pub debs: Installation,
+    pub host: GatheredHost,
     pub sources: Vec<manifest::Source>,
 }
 
@@ -40,14 +43,21 @@ pub fn assemble(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<As
         strays: Vec::new(),
         holdings: Vec::new(),
         debs: install_debs(sources, &mut payloads, context)?,
+        host: GatheredHost::default(),
         sources: Vec::new(),
     };
+    let (recipe, base) = (context.recipe, context.base);
+    let mut etc_choices = BTreeMap::new();
     for (pinned, payload) in sources.iter().zip(payloads) {
+        let etc = EtcChoice::of(pinned, &payload, recipe, base);
+        etc_choices.extend(etc.map(|etc| (&pinned.source.name, etc)));
         assembly
-            .add(pinned, payload, context)
+            .add(pinned, payload, etc, context)
             .context(|| format!("cannot place source `{}`", pinned.source.name))
             .at(&pinned.source.at)?;
     }
+    let (tree, debs) = (&mut assembly.tree, &assembly.debs);
+    assembly.host = host::gather(tree, debs, &etc_choices, recipe, base)?;
     Ok(assembly)
 }
 
@@ -79,12 +89,13 @@ impl Assembly {
         &mut self,
         pinned: &Pinned<'_>,
         mut payload: Payload,
+        etc: Option<EtcChoice<'_>>,
         context: SourceContext<'_>,
     ) -> Result<()> {
         let (name, definition) = (&pinned.source.name, pinned.definition);
         let selector = Selector::new(definition)?;
         let limits = context.store.limits;
-        let mut placer = Placer::new(&mut self.tree, context.base, name, definition, limits)?;
+        let mut placer = Placer::new(&mut self.tree, context.base, name, definition, etc, limits)?;
         for part in &mut payload.parts {
             part.exclude(&selector);
             bulk::leave_out_history(part, Some((&definition.files, &selector)));

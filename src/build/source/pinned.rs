@@ -20,7 +20,7 @@ pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
         SourceKind::Url(source) => Some(source),
         SourceKind::Apt(source) => Some(source),
         SourceKind::Image(source) => Some(source),
-        SourceKind::Path(_) => None,
+        SourceKind::Path(_) | SourceKind::Inline => None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::etc::EtcChoice;
 use super::filter::PlacementFilter;
 use super::payload::Part;
 use crate::image::store::{Limits, PreparedEntry, PreparedKind};
@@ -48,6 +49,8 @@ pub struct Placer<'a> {
     source: &'a SourceName,
     origin: Origin,
     filter: PlacementFilter<'a>,
+    /// What this takes goes into the tree at its place on the node.
+    etc: Option<EtcChoice<'a>>,
     limits: Limits,
     /// The count of entries and of bytes so far, those of inner archives included.
     unpacked: (usize, u64),
@@ -68,6 +71,7 @@ impl<'a> Placer<'a> {
         base: &'a Base,
         source: &'a SourceName,
         definition: &'a SourceDefinition,
+        etc: Option<EtcChoice<'a>>,
         limits: Limits,
     ) -> Result<Self> {
         let resolve = |directory: &ImagePath| {
@@ -77,6 +81,7 @@ impl<'a> Placer<'a> {
         };
         Ok(Self {
             filter: PlacementFilter::new(definition, resolve)?,
+            etc,
             tree,
             base,
             source,
@@ -125,7 +130,9 @@ impl<'a> Placer<'a> {
             return Ok(());
         }
         let node = entry.to_node(&self.origin).ok_or(StrayReason::Special);
-        let mut node = match obstacle(&path).map_or(node, Err) {
+        let is_for_the_node = self.etc.is_some_and(|etc| etc.takes(&path));
+        let obstacle = obstacle(&path).filter(|_| !is_for_the_node);
+        let mut node = match obstacle.map_or(node, Err) {
             Ok(node) => node,
             Err(_) if is_directory => return Ok(()),
             Err(reason) => {

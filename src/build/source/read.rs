@@ -71,8 +71,10 @@ pub fn read_all(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<Ve
 }
 
 fn jobs_of<'a>(pinned: &Pinned<'a>) -> Result<Vec<Job<'a>>> {
-    if let SourceKind::Path(source) = &pinned.definition.kind {
-        return Ok(vec![Job::Local(source)]);
+    match &pinned.definition.kind {
+        SourceKind::Path(source) => return Ok(vec![Job::Local(source)]),
+        SourceKind::Inline => return Ok(Vec::new()),
+        _ => {}
     }
     let (Some(remote), Some(pin)) = (remote_of(pinned.definition), pinned.pin) else {
         return Err(error!("source `{}` is not locked", pinned.source.name));

@@ -289,6 +289,14 @@ impl Tree {
         }
     }
 
+    /// Takes out a node with all that it holds.
+    pub fn remove(&mut self, path: &ImagePath) {
+        let inside = self.descendants(path).map(|(path, _)| path.clone());
+        for path in Vec::from_iter(inside.chain([path.clone()])) {
+            self.nodes.remove(&path);
+        }
+    }
+
     pub fn set_mode(&mut self, path: &ImagePath, mode: Mode) {
         if let Some(node) = self.nodes.get_mut(path) {
             node.mode = mode;

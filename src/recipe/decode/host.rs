@@ -1,17 +1,18 @@
-//! Decodes the `host` section.
+//! Decodes the `host` section, and a source's `etc`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::files::mode;
 use super::placeholders::Placeholders;
 use super::values::{is_made_of, is_number};
-use crate::image::tree::ImagePath;
+use crate::image::tree::{ImagePath, PathPattern};
 use crate::recipe::findings::{Findings, alternatives};
 use crate::recipe::host::{
-    Access, HostContent, HostDirectory, HostFile, HostSection, HostUser, Sysctl,
+    Access, Etc, HostContent, HostDirectory, HostFile, HostSection, HostUser, Sysctl,
 };
 use crate::recipe::model::PerArch;
 use crate::recipe::node::{Entry, YamlNode};
+use crate::recipe::shape::{FALSE_WORDS, TRUE_WORDS};
 use crate::support::error::{Context, Located, Result, error};
 
 const FILE_ROOTS: [&str; 2] = ["/etc", "/var"];
@@ -24,6 +25,22 @@ const RESERVED: [&str; 3] = [
 ];
 
 pub fn host(
+    root: &YamlNode,
+    placeholders: &PerArch<Placeholders>,
+    findings: &mut Findings,
+) -> HostSection {
+    let table = root.get("host");
+    let section = table.map(|table| section(table, placeholders, findings));
+    let mut section = section.unwrap_or_default();
+    for (name, source) in root.entries_of("sources") {
+        if let Some(etc) = etc(&source.node, findings) {
+            section.etc.insert(name.to_owned(), etc);
+        }
+    }
+    section
+}
+
+fn section(
     table: &YamlNode,
     placeholders: &PerArch<Placeholders>,
     findings: &mut Findings,
@@ -39,9 +56,32 @@ pub fn host(
         files: entries(table, "files", findings, |path, entry, findings| {
             file(path, entry, placeholders, findings)
         }),
+        etc: BTreeMap::new(),
     };
     refuse_overlaps(&section, findings);
     section
+}
+
+fn etc(source: &YamlNode, findings: &mut Findings) -> Option<Located<Etc>> {
+    let entry = source.entry("etc")?;
+    let is_one_of =
+        |node: &YamlNode, words: [&str; 3]| words.contains(&&*node.text().to_ascii_lowercase());
+    let etc = match source.items_of("etc") {
+        [] => Etc::Nothing,
+        [only] if is_one_of(only, FALSE_WORDS) => Etc::Nothing,
+        [only] if is_one_of(only, TRUE_WORDS) => Etc::All,
+        _ => Etc::Matching(findings.items(source, "etc", etc_pattern)),
+    };
+    Some(entry.locate(etc))
+}
+
+fn etc_pattern(node: &YamlNode) -> Result<Located<PathPattern>> {
+    let text = node.text();
+    if !text.parse::<ImagePath>()?.is_within("/etc") {
+        return Err(error!("`{text}` is not in /etc")
+            .hint("write `true`, `false`, or whole paths such as `/etc/iscsi/**`"));
+    }
+    Ok(node.locate(text.parse()?))
 }
 
 fn entries<T>(
@@ -102,10 +142,8 @@ fn user(name: &str, entry: &Entry, findings: &mut Findings) -> Option<HostUser> 
     })
 }
 
-/// These are the names that systemd-sysusers accepts.
 fn account_name(name: &str) -> Result<String> {
-    let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    if !starts_well || !is_made_of(name, "-_") || name.len() > 31 {
+    if !Access::is_account_name(name) {
         return Err(error!("`{name}` is not the name of a user or group")
             .hint("use at most 31 letters, digits, `-` and `_`, with a letter or `_` first"));
     }

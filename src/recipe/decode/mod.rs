@@ -72,9 +72,7 @@ fn decode(
     let mut units = findings.items(root, "units", unit);
     let mut seen = BTreeSet::new();
     units.retain(|unit| seen.insert(unit.value.clone()));
-    let host = root
-        .get("host")
-        .map(|node| host::host(node, &placeholders, findings));
+    let host = host::host(root, &placeholders, findings);
     let containerd = root
         .get("containerd")
         .map(|node| containerd(node, findings));
@@ -92,7 +90,7 @@ fn decode(
         sources,
         handlers,
         units,
-        host: host.unwrap_or_default(),
+        host,
         containerd: containerd.unwrap_or_default(),
         nodes,
         allow,

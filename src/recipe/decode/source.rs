@@ -70,9 +70,12 @@ fn definition(
     });
     let modes = files::modes(table, placeholders, findings);
     let unpack = findings.keep(files::opens_source(table));
-    let (_, decode) = KINDS.iter().find(|(key, _)| table.get(key).is_some())?;
+    let kind = match KINDS.iter().find(|(key, _)| table.get(key).is_some()) {
+        Some((_, decode)) => decode(table, placeholders, findings)?,
+        None => SourceKind::Inline,
+    };
     Some(SourceDefinition {
-        kind: decode(table, placeholders, findings)?,
+        kind,
         version,
         unpack: unpack?,
         files,

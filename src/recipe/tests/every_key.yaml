@@ -39,6 +39,7 @@ sources:
     apt: [socat, crun=1.21-1]
     without: [passwd]
     security_updates: false
+    etc: ["/etc/default/*"]
     exclude: ["usr/share/doc/**"]
     modes: {/usr/bin/socat: "0750"}
     repository:

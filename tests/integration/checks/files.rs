@@ -115,7 +115,10 @@ fn unit_cannot_start() {
     case(ANY, "ExecStart=/usr/bin/other").is_not_checked(check);
     case(ROOTFS, "ExecStart=/usr/bin/other").fails(check, &["/usr/bin/other", "demo.yaml:7"]);
     case(ANY, "ExecStart=/usr/local/bin/agent").fails(check, &["has `usr/bin/agent`"]);
-    case(ANY, "EnvironmentFile=/etc/default/agent").fails(check, &["has `etc/default/agent`"]);
+    let settings = case(ANY, "EnvironmentFile=/etc/default/agent");
+    settings.passes(check);
+    settings.edit("a.tar", "a.tar, etc: false");
+    settings.fails(check, &["has `etc/default/agent`", "`etc: true`"]);
     let masked = [Item::symlink("lib/systemd/system/a.service", "/dev/null")];
     Case::new(ANY, &masked, "units: [a.service]").fails(check, &["masked"]);
 }

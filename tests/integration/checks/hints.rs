@@ -73,6 +73,7 @@ fn every_check_has_a_hint_that_leads_to_a_sound_image() {
         packages,
         programs,
         handlers,
+        super::host::hints,
     ] {
         part(&mut followed);
     }

@@ -4,6 +4,7 @@ mod containerd;
 mod files;
 mod handlers;
 mod hints;
+mod host;
 mod programs;
 mod recipes;
 mod selection;

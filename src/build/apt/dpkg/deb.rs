@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::preparation::Preparation;
 use super::script::Script;
 use crate::build::apt::package::{Package, Relation};
 use crate::build::apt::stanza::Stanzas;
-use crate::image::store::PreparedEntry;
-use crate::image::tree::ImagePath;
+use crate::image::store::{PreparedEntry, PreparedKind};
+use crate::image::tree::{ImagePath, Mode};
 use crate::recipe::{SourceDefinition, SourceKind};
 use crate::support::arch::Arch;
 use crate::support::error::{Context, Result};
@@ -36,6 +37,9 @@ pub struct Deb {
     pub(super) is_whole: bool,
     replaces: Vec<Relation>,
     pub(super) scripts: Vec<(&'static str, Script)>,
+    script_texts: Vec<String>,
+    /// Its directories in `/etc` and `/var`.
+    pub directories: Vec<(ImagePath, Mode)>,
 }
 
 impl Deb {
@@ -51,9 +55,11 @@ impl Deb {
             value => value,
         };
         let package = Package::from_fields(field, arch)?;
-        let mut scripts = Vec::new();
+        let (mut scripts, mut script_texts) = (Vec::new(), Vec::new());
         for name in SCRIPTS {
-            scripts.push((name, Script::read(&read_member(unpacked.control, name)?)));
+            let text = read_member(unpacked.control, name)?;
+            scripts.push((name, Script::read(&text)));
+            script_texts.push(text);
         }
         Ok(Some(Self {
             source: unpacked.source.clone(),
@@ -62,11 +68,22 @@ impl Deb {
             replaces: Relation::parse_list(fields.get("Replaces"), arch)?,
             package,
             scripts,
+            script_texts,
+            directories: host_directories(unpacked.entries),
         }))
     }
 
     pub fn name(&self) -> &str {
         self.package.name()
+    }
+
+    /// Reads the scripts again, since few builds ask for this.
+    pub fn preparation(&self) -> Preparation {
+        let mut preparation = Preparation::default();
+        for text in &self.script_texts {
+            preparation.read(text);
+        }
+        preparation
     }
 
     /// Whether dpkg lets this package's files overwrite those of the other.
@@ -83,6 +100,15 @@ impl AsRef<Package> for Deb {
     fn as_ref(&self) -> &Package {
         &self.package
     }
+}
+
+fn host_directories(entries: &Entries) -> Vec<(ImagePath, Mode)> {
+    entries
+        .iter()
+        .filter(|(_, entry)| matches!(entry.kind, PreparedKind::Directory))
+        .filter(|(path, _)| path.is_within("/etc") || path.is_within("/var"))
+        .map(|(path, entry)| (path.clone(), entry.mode))
+        .collect()
 }
 
 fn is_dependency(package: &Package, definition: &SourceDefinition) -> bool {

@@ -6,6 +6,7 @@ mod alternatives;
 mod deb;
 mod declared;
 mod layout;
+mod preparation;
 mod script;
 mod shell;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub use deb::{Deb, Unpacked};
 pub use declared::declared;
+pub use preparation::{AccessChange, Preparation};
 #[cfg(any(test, fuzzing))]
 pub use script::Script;
 
@@ -86,6 +88,12 @@ impl Installation {
 
     pub fn is_empty(&self) -> bool {
         self.debs.is_empty()
+    }
+
+    /// The debs but for the dependencies of a source that picks files, which gives them none.
+    pub fn installed(&self) -> impl Iterator<Item = &Deb> {
+        let debs = self.debs.iter();
+        debs.filter(|deb| deb.is_whole || !deb.is_dependency)
     }
 
     /// The debs that have a path, as it is spelt in the image.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::change::{Change, ChangeKind, Facts};
 use crate::extension::artifact::ArtifactKind;
 use crate::extension::audit::subject::Subject;
+use crate::extension::host::Setting;
 use crate::extension::manifest::{Handler, Manifest};
 use crate::image::format::Raw;
 use crate::support::arch::Arch;
@@ -46,7 +47,7 @@ pub fn extension(subject: &Subject) -> Facts {
         }
         _ => without(
             json!(subject.manifest()),
-            &["sources", "handlers", "labels", "artifacts"],
+            &["sources", "handlers", "host", "labels", "artifacts"],
         ),
     };
     let mut facts = Facts::new();
@@ -157,6 +158,14 @@ pub fn without_parts(mut changes: Vec<Change>) -> Vec<Change> {
             .any(|prefix| change.name.starts_with(*prefix))
     });
     changes
+}
+
+pub fn host(subject: &Subject) -> Facts {
+    let manifest = subject.manifest().into_iter();
+    let settings = manifest.flat_map(|manifest| manifest.host.settings());
+    settings
+        .map(|Setting { kind, name, detail }| (format!("{kind} {name}"), detail.into()))
+        .collect()
 }
 
 pub fn flags(subject: &Subject) -> Facts {

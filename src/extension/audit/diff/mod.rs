@@ -27,11 +27,13 @@ pub struct Diff {
     pub labels: Vec<Change>,
     /// What the drop-ins set in containerd's configuration.
     pub settings: Vec<Change>,
+    /// What the node gets outside `/usr`.
+    pub host: Vec<Change>,
     pub files: Vec<Change>,
 }
 
 impl Diff {
-    pub fn sections(&self) -> [(&'static str, &[Change]); 7] {
+    pub fn sections(&self) -> [(&'static str, &[Change]); 8] {
         [
             ("extension", &self.extension),
             ("sources", &self.sources),
@@ -39,6 +41,7 @@ impl Diff {
             ("flags", &self.flags),
             ("labels", &self.labels),
             ("settings", &self.settings),
+            ("host", &self.host),
             ("files", &self.files),
         ]
     }
@@ -57,6 +60,7 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         handlers: facts::without_parts(of(facts::handlers)),
         flags: of(facts::flags),
         labels: of(facts::labels),
+        host: of(facts::host),
         ..Diff::default()
     };
     if let (Subject::Directory(old), Subject::Directory(new)) = (old, new) {

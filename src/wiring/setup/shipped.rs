@@ -1,0 +1,159 @@
+//! What the sysusers.d, tmpfiles.d, modules-load.d, sysctl.d and udev files of an image ask for.
+
+use super::configuration::sysctl_path;
+use super::steps::{Steps, is_in_etc};
+use crate::image::tree::{ImagePath, Tree, View};
+use crate::support::error::Result;
+
+/// systemd's programs look in these directories. `etc` and `host.files` can bring files to the first.
+const SEARCHED: [&str; 3] = ["/etc", "/usr/local/lib", "/usr/lib"];
+const MAX_FILE_SIZE: u64 = 16 << 20;
+/// The types of tmpfiles.d lines that create a directory, and those that create something else.
+const MAKE_A_DIRECTORY: &str = "dDvqQ";
+const MAKE_A_FILE: &str = "fFLCp";
+
+pub enum Account {
+    User(String),
+    Group(String),
+    Member { user: String, group: String },
+}
+
+struct ShippedFile {
+    name: String,
+    /// The lines that are neither blank nor comments.
+    lines: Vec<String>,
+}
+
+/// A link that leads out of the image, as one to `/dev/null` does, counts as an empty file.
+fn files(root: &dyn View, directory: &str, suffix: &str) -> Result<Vec<ShippedFile>> {
+    let mut found = Vec::new();
+    for top in SEARCHED {
+        for path in root.list(&ImagePath::fixed(top).join(directory)?)? {
+            let name = path.name().to_owned();
+            if !name.ends_with(suffix) || name.starts_with(['.', '-']) {
+                continue;
+            }
+            let bytes = root.read(&path, MAX_FILE_SIZE)?.unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
+            let lines = text.lines().map(str::trim);
+            let lines = lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+            let lines = lines.map(str::to_owned).collect();
+            found.push(ShippedFile { name, lines });
+        }
+    }
+    found.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(found)
+}
+
+/// The first three fields of a line, without their quotes.
+fn fields(line: &str) -> [String; 3] {
+    let mut letters = line.chars().peekable();
+    std::array::from_fn(|_| {
+        let (mut field, mut quote) = (String::new(), None);
+        while letters.next_if(char::is_ascii_whitespace).is_some() {}
+        while let Some(letter) = letters.next() {
+            match (letter, quote) {
+                ('\\', _) => field.extend(letters.next()),
+                ('"' | '\'', None) => quote = Some(letter),
+                (' ' | '\t', None) => break,
+                _ if quote == Some(letter) => quote = None,
+                _ => field.push(letter),
+            }
+        }
+        field
+    })
+}
+
+/// The accounts that a root's sysusers.d files create.
+pub fn accounts(root: &dyn View) -> Result<Vec<Account>> {
+    let files = files(root, "sysusers.d", ".conf")?;
+    let lines = files.iter().flat_map(|file| &file.lines);
+    Ok(lines.filter_map(|line| account(line)).collect())
+}
+
+fn account(line: &str) -> Option<Account> {
+    let [kind, name, group] = fields(line);
+    match kind.as_str() {
+        _ if name.contains('%') => None,
+        "u" | "u!" => Some(Account::User(name)),
+        "g" => Some(Account::Group(name)),
+        "m" => Some(Account::Member { user: name, group }),
+        _ => None,
+    }
+}
+
+pub fn add_steps(tree: &Tree, steps: &mut Steps) -> Result<()> {
+    for kind in ["sysusers", "tmpfiles", "modules-load"] {
+        for file in files(tree, &format!("{kind}.d"), ".conf")? {
+            steps.add(kind, &[&file.name]);
+            for line in &file.lines {
+                match kind {
+                    "sysusers" => add_account(line, steps),
+                    "tmpfiles" => add_created_path(line, steps),
+                    _ => {}
+                }
+            }
+        }
+    }
+    for file in files(tree, "sysctl.d", ".conf")? {
+        for (name, _) in file.lines.iter().filter_map(|line| line.split_once('=')) {
+            steps.add("sets", &[&sysctl_path(name.trim_start_matches('-').trim())]);
+        }
+    }
+    for file in files(tree, "udev/rules.d", ".rules")? {
+        steps.add("rules", &[&file.name]);
+        for line in &file.lines {
+            add_matched_devices(line, steps);
+        }
+    }
+    Ok(())
+}
+
+fn add_account(line: &str, steps: &mut Steps) {
+    let mut add = |fields: &[&str]| {
+        // The recipe's own accounts have their steps already.
+        if !steps.has("account", &[&["fault"], fields].concat()) {
+            steps.add("account", &[&["warning"], fields].concat());
+        }
+    };
+    match account(line) {
+        Some(Account::User(name)) => add(&["user", &name]),
+        Some(Account::Group(name)) => add(&["group", &name]),
+        Some(Account::Member { user, group }) => add(&["member", &user, &group]),
+        None => {}
+    }
+}
+
+/// Only the node could fill in a specifier, so what a path with one creates is not followed.
+fn add_created_path(line: &str, steps: &mut Steps) {
+    let [kind, written, _] = fields(line);
+    let path = written.parse().ok().filter(is_in_etc);
+    let Some(path) = path.filter(|_| !written.contains('%')) else {
+        return;
+    };
+    let is_one_of = |types: &str| kind.starts_with(|first| types.contains(first));
+    if is_one_of(MAKE_A_DIRECTORY) {
+        steps.add_parents(path.ancestors().chain([path.clone()]));
+    } else if is_one_of(MAKE_A_FILE) {
+        steps.add_parents(path.ancestors());
+        steps.add("creates", &[path.as_str()]);
+    }
+}
+
+/// A rule that starts with `SUBSYSTEM!="x"` skips the rest of its file for all but `x`.
+fn add_matched_devices(rule: &str, steps: &mut Steps) {
+    for term in rule.split(',') {
+        let Some((key, patterns)) = term.split_once("==").or_else(|| term.split_once("!=")) else {
+            continue;
+        };
+        let kind = match key.trim() {
+            "SUBSYSTEM" => "subsystem",
+            "KERNEL" => "device",
+            _ => continue,
+        };
+        let patterns = patterns.split('"').nth(1).unwrap_or_default();
+        for pattern in patterns.split('|') {
+            steps.add(kind, &[pattern]);
+        }
+    }
+}
