@@ -33,6 +33,8 @@ unmet_needs() (
 )
 
 check_needs() {
+	# Another containerd is about to run, and `handler_fault` judges that one.
+	[ -z "$swaps_containerd" ] || containerd_version=''
 	lacking=$(for handler in $(handlers_in "$manifest"); do
 		unmet_needs "$(handler_in "$handler" "$manifest")" | sed "s/^/the handler $handler /"
 	done)

@@ -1,6 +1,7 @@
 //! `containerd.registries` and images that bring containerd, at build time. The lab runs them.
 
-use testkit::{HEAD, Project, static_elf};
+use testkit::apt_repository::{Key, Suite};
+use testkit::{HEAD, Item, Project, static_elf};
 
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----
 MIIBezCCASGgAwIBAgIURRLCYzxb0aqjuaeMQg07y1LQV8UwCgYIKoZIzj0EAwIw
@@ -186,4 +187,33 @@ fn containerd_may_replace_the_bases_but_nothing_beside_it_may() {
         "[usr/bin/runc, usr/bin/containerd]",
     );
     project.build(&[]).fails(&["/usr/bin/ctr of"]);
+}
+
+#[test]
+fn a_containerd_that_is_only_a_dependency_may_not_hide_the_nodes() {
+    let (project, key) = (Project::new(), Key::new());
+    let program = Item::executable("usr/bin/containerd", static_elf("amd64", "new"));
+    Suite::new("repo", "one")
+        .with(&["tool 1; Depends: containerd"])
+        .with_files("containerd 2", &[program])
+        .publish(&project, &key);
+    project.write("key", key.armoured());
+    for (package, is_meant) in [("containerd", true), ("tool", false)] {
+        project.recipe(&format!(
+            "sources: {{a: {{apt: {package}, repository: {{url: 'https://example.org', suite: one, keyring: key}}}}}}"
+        ));
+        project
+            .build(&["--mirror=https://example.org=repo"])
+            .succeeds();
+        project.write_executable("root/usr/bin/containerd", static_elf("amd64", "old"));
+        project.write("root/usr/lib/os-release", "ID=debian\n");
+        let install = project.run(&["node", "install", "output/demo", "--root", "root"]);
+        if is_meant {
+            install.succeeds();
+        } else {
+            install.fails(&["would hide the node's own file /usr/bin/containerd"]);
+        }
+        std::fs::remove_dir_all(project.path("root")).unwrap();
+        std::fs::remove_file(project.path("demo.lock")).unwrap();
+    }
 }

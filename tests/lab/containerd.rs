@@ -86,11 +86,26 @@ fn containerd_2_comes_and_goes_around_running_pods() {
         "listed.yaml",
         "extends: containerd.yaml\nname: listed\nunits: [containerd.service]\nhandlers: {extra: {type: runc}}\n",
     );
-    for recipe in ["containerd.yaml", "listed.yaml"] {
+    // Spin's shim needs containerd 1.7.7.
+    project.write_executable("spin/usr/bin/containerd-shim-spin-v2", "#!/bin/sh\n");
+    project.write(
+        "needy.yaml",
+        "extends: containerd.yaml\nname: needy\nsources: {spin: {path: spin}}\nhandlers: {spin: {type: io.containerd.spin.v2}}\n",
+    );
+    for recipe in ["containerd.yaml", "listed.yaml", "needy.yaml"] {
         let mirror = "--mirror=https://github.com=github";
         project.run(&["build", recipe, mirror]).succeeds();
     }
     job(&project, include_str!("containerd/daemon.sh")).passes_on(Tier::Container, Suite::Trixie);
+
+    let over_the_oldest = r#"
+        cri wait
+        allow_images
+        contains "$(running_version)" ' 1.6'
+        nodegraft node install /job/out/needy
+        contains "$(running_version)" ' 2.1'
+        equal "$(cri handlers)" 'runc spin'"#;
+    job(&project, over_the_oldest).passes_on(Tier::Container, Suite::Bookworm);
 
     let bake = r#"
         rm "$ROOT"/usr/bin/{containerd*,ctr} "$ROOT"/usr/lib/systemd/system/containerd.service
