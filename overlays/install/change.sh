@@ -77,12 +77,14 @@ activate() {
 		if restart_runtime >/dev/null; then await_runtime; else runtime=''; fi
 	fi
 	if [ "$action" = remove ]; then
+		settle_images "$name"
 		[ -z "$runtime" ] || [ -z "$(value_of expects_cri "$journal")" ] || [ "$cri_code" = 0 ] || abandon "$cri_error"
 		return
 	fi
 	manifest=$(active_manifest "$name" | read_manifest)
 	must await_units
 	find_started_containerd
+	must settle_images "$name"
 	must fault "$name" "$manifest"
 	must others_left_out
 	must prove_change
@@ -144,9 +146,13 @@ go_back() {
 	if lookup merged "$journal" && [ "$value" != "$(merged_digest)" ]; then
 		echo "${trouble:-the version that was merged is no longer on disk}"
 	fi
-	[ -n "$runtime" ] && [ -n "$restarts" ] && [ "$(property InvocationID "$runtime")" != "$(value_of invocation "$journal")" ] || return 0
+	if [ -z "$runtime" ] || [ -z "$restarts" ] || [ "$(property InvocationID "$runtime")" = "$(value_of invocation "$journal")" ]; then
+		settle_images "$name"
+		return 0
+	fi
 	restart_runtime || return 0
 	[ -z "$(value_of expects_cri "$journal")" ] || await_runtime
+	settle_images "$name"
 	# The restart has voided the proofs of the old version.
 	[ "$baseline" != proven ] || prove "$(handlers_in "$(active_manifest "$name" | read_manifest)")" proven >/dev/null 2>&1
 }

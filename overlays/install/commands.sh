@@ -39,7 +39,7 @@ check_node() {
 		find_runtime "$manifest"
 		note_runtime_change "$data_root/$name"
 		note_runtime_change "$work/new$data_root/$name"
-		if concerns_runtime "$work/new$data_root/$name"; then
+		if concerns_runtime "$work/new$data_root/$name" || carries_images "$work/new$data_root/$name"; then
 			proves=yes
 			check_runtime_kind
 		fi

@@ -39,7 +39,7 @@ working_labels() {
 # labels_of NAME: prints nothing unless the extension's units run and the runtime has taken it up.
 labels_of() {
 	theirs=$(active_manifest "$1" | read_manifest)
-	[ -z "$(units_fault "$1")" ] || return 0
+	[ -z "$(units_fault "$1")$(image_faults "$1")" ] || return 0
 	if is_wired "$data_root/$1"; then
 		find_runtime "$theirs"
 		[ -n "$runtime" ] || return 0

@@ -88,17 +88,6 @@ look_at_runtime() {
 	esac
 }
 
-# containerd serves ttrpc beside gRPC, under the same name with a suffix.
-served_socket() {
-	# shellcheck disable=SC2012 # the links' targets are wanted
-	ls -l "/proc/$runtime_pid/fd" 2>/dev/null | awk -v table="/proc/$runtime_pid/net/unix" '
-		{ is_open[$NF] = 1 }
-		END {
-			while ((getline <table) > 0) if (("socket:[" $7 "]") in is_open) serves[$8] = 1
-			for (path in serves) if ((path ".ttrpc") in serves) { print path; exit }
-		}'
-}
-
 # Waits until a start has settled and CRI answers, which it does once it has found its pods again.
 await_runtime() {
 	read_clock
@@ -173,6 +162,7 @@ handler_fault() (
 # fault NAME MANIFEST-TABLE: prints all that is wrong with the merged extension, short of a proof.
 fault() {
 	units_fault "$1"
+	image_faults "$1"
 	containerd_fault "$1"
 	[ -n "$runtime" ] && is_wired "$data_root/$1" || return 0
 	why=$(extension_fault "$1")

@@ -72,6 +72,7 @@ shared_fault() {
 		return
 	fi
 	units_fault "$name"
+	image_faults "$name"
 	is_wired "$data_root/$name" || return 0
 	if [ -z "$runtime" ]; then
 		echo "no container runtime is running"

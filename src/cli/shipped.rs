@@ -9,6 +9,7 @@ macro_rules! shipped {
 /// Each name, with its text. `gvisor` is not among them: `init` has a version of it with more comments.
 pub const RECIPES: &[(&str, &str)] = shipped![
     "crun",
+    "gvisor-air-gap",
     "gvisor-amazon-linux",
     "gvisor-bootc",
     "gvisor-canary",

@@ -76,6 +76,9 @@ pub struct Source {
     /// For an image, its name and digest: `HOST/REPOSITORY@sha256:HEX`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// For an item of `host.images`, the names that the nodes know it by. Its first input is its manifest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
     pub inputs: Vec<Input>,
     /// What it holds that a sysext cannot.
     pub left_out: Vec<ImagePath>,
@@ -224,6 +227,9 @@ impl Manifest {
                 .retain(|key, _| self.labels.contains_key(key));
         }
         for (source, other) in self.sources.iter_mut().zip(other.sources) {
+            source.names.extend(other.names);
+            source.names.sort();
+            source.names.dedup();
             source.inputs.extend(other.inputs);
             source.left_out.extend(other.left_out);
             source.left_out.sort();

@@ -185,6 +185,8 @@ const HOST: &[Key] = &[
         "Directories to create, by their path below /etc, /var or /run. `{}` takes the defaults."),
     key("files", Optional, Map(as_written, &Table(HOST_FILE)),
         "Files to create, by their path below /etc or /var. A file that the node has of its own is never replaced."),
+    key("images", Optional, TEXTS,
+        "Container images for containerd to have before kubelet starts, each written like a source's `image`. See [Container images on a node](images.md)."),
 ];
 
 #[rustfmt::skip]

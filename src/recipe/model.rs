@@ -133,6 +133,14 @@ pub struct Source {
     pub definitions: PerArch<SourceDefinition>,
 }
 
+impl Source {
+    /// Whether the source stands for an item of `host.images`, and so gives no files of its own.
+    pub fn is_carried(&self) -> bool {
+        let mut definitions = self.definitions.values();
+        definitions.any(|definition| definition.kind.is_carried())
+    }
+}
+
 /// A source as it applies to one architecture.
 #[derive(Clone, Debug)]
 pub struct SourceDefinition {
@@ -149,6 +157,18 @@ pub struct SourceDefinition {
 }
 
 impl SourceDefinition {
+    /// A whole image, for a key that has none of a source's settings.
+    pub fn of_image(image: ImageSource) -> Self {
+        Self {
+            kind: SourceKind::Image(image),
+            version: None,
+            unpack: true,
+            files: Vec::new(),
+            exclude: Vec::new(),
+            modes: Vec::new(),
+        }
+    }
+
     /// Whether all of the source lands at `/`, whatever else its `files` add.
     pub fn lands_whole(&self) -> bool {
         let selects = |rule: &Located<FileRule>| matches!(rule.what, FileOrigin::Source { .. });
@@ -187,9 +207,14 @@ impl SourceKind {
             Self::Url(_) => "url",
             Self::Apt(_) => "apt",
             Self::Path(_) => "path",
+            Self::Image(_) if self.is_carried() => "host.images",
             Self::Image(_) => "image",
             Self::Inline => "files",
         }
+    }
+
+    pub fn is_carried(&self) -> bool {
+        matches!(self, Self::Image(image) if image.is_carried)
     }
 }
 
@@ -253,6 +278,8 @@ pub struct PathSource {
 pub struct ImageSource {
     pub place: ImagePlace,
     pub variant: Option<String>,
+    /// Whether the extension carries the image whole, for the nodes to import.
+    pub is_carried: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -261,6 +288,14 @@ pub enum ImagePlace {
     Registry(String),
     /// An OCI layout or a saved archive, and which of its images.
     Local(LocalPath, Option<String>),
+}
+
+impl ImagePlace {
+    /// Whether a saved image could have this file name.
+    pub fn is_archive_name(name: &str) -> bool {
+        let endings = [".tar", ".tgz", ".tar.gz", ".tar.zst"];
+        endings.iter().any(|ending| name.ends_with(ending))
+    }
 }
 
 #[derive(Clone, Debug)]

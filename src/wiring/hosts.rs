@@ -177,7 +177,7 @@ impl HostFiles<'_> {
 }
 
 /// The scripts' directory. Its name is padded so that a shell's glob lists composers from the oldest to the newest.
-fn composer_directory() -> Result<ImagePath> {
+pub(super) fn composer_directory() -> Result<ImagePath> {
     format!(
         "/usr/lib/nodegraft/composer/{:0>4}.{:0>4}.{:0>4}",
         env!("CARGO_PKG_VERSION_MAJOR"),

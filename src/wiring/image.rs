@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::daemon::{self, Daemon};
 use super::files::put;
-use super::{contents, hosts, setup, talos, units};
+use super::{carried, contents, hosts, setup, talos, units};
 use crate::extension::manifest::{self, Manifest};
 use crate::image::os_release::OsRelease;
 use crate::image::tree::{ImagePath, Tree};
@@ -38,6 +38,7 @@ pub fn add(tree: &mut Tree, recipe: &Recipe, base: &Base, manifest: &Manifest) -
         put(tree, data.join(contents::REPLACES_FILE)?, replaced);
     }
     setup::add(tree, recipe, base, manifest)?;
+    carried::add(tree, recipe, manifest)?;
     // This comes last, because it also starts the services that the wiring has added.
     units::add(tree, recipe, daemon.as_ref())
 }

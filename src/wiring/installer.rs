@@ -46,7 +46,7 @@ pub const RUNTIME_KINDS: [(&str, Kubernetes, ContainerRuntime); 5] = [
 macro_rules! overlays {
     ($($name:literal),*) => { [$(include_str!(concat!("../../overlays/", $name))),*] };
 }
-const PROGRAM: [&str; 26] = overlays![
+const PROGRAM: [&str; 28] = overlays![
     "install/text.sh",
     "install/arguments.sh",
     "install/root.sh",
@@ -57,7 +57,9 @@ const PROGRAM: [&str; 26] = overlays![
     "install/boot.sh",
     "prove/cri.sh",
     "prove/proof.sh",
+    "install/socket.sh",
     "install/runtime.sh",
+    "images/store.sh",
     "install/units.sh",
     "host/release.sh",
     "install/host.sh",

@@ -4,6 +4,7 @@
 //! of its handlers and settings. [`handlers`] describes the handlers for the manifest, [`dropin`] reads
 //! a recipe's containerd drop-ins, and [`installer`] assembles the script that changes a node.
 
+pub mod carried;
 mod contents;
 pub mod cri;
 pub mod crio;

@@ -1,6 +1,10 @@
 //! Every shipped recipe builds, from stand-ins that have upstream's addresses and layouts.
 
-use testkit::{Image, Item, Project, assert_contains, deb, gzip, sha256, static_elf, tar, zstd};
+use testkit::mock_registry::Registry;
+use testkit::{
+    ContainerImage, Image, Item, Project, Run, assert_contains, deb, gzip, sha256, static_elf, tar,
+    zstd,
+};
 
 const KATA_CONFIG: &str =
     "share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml";
@@ -150,7 +154,10 @@ fn build(project: &Project, name: &str) -> serde_json::Value {
     let gvisor = project.gvisor_mirror("20261116.0");
     let github = format!("https://github.com={}", project.path("github").display());
     let recipe = format!("{name}.yaml");
-    let built = project.run(&["build", &recipe, "--mirror", &gvisor, "--mirror", &github]);
+    let registry = Registry::with_pause_images(&ContainerImage::marked("pause"));
+    let mirrors = [gvisor, github, registry.as_kubernetes_mirror()];
+    let mut command = project.command(&["build", &recipe]);
+    let built = Run::of(command.args(mirrors.map(|mirror| format!("--mirror={mirror}"))));
     let stderr = built.succeeds().stderr;
     assert!(!stderr.contains("warning"), "{name}: {stderr}");
     project.json(&format!("output/{name}/manifest.json"))

@@ -170,7 +170,12 @@ fn check_program(
         Some(why)
             if is_containerds
                 || found.is_some()
-                || named.is_some() && merged.recipe.sources.is_empty() =>
+                || named.is_some()
+                    && merged
+                        .recipe
+                        .sources
+                        .iter()
+                        .all(|source| source.is_carried()) =>
         {
             findings.skip(why);
         }

@@ -1,5 +1,6 @@
 //! Named checks for what would make a node ignore an image, or break.
 
+mod carried;
 mod containerd;
 pub mod elf;
 mod files;

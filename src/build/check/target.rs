@@ -2,7 +2,7 @@
 
 use super::merged::is_inert;
 use super::outcome::Severity;
-use super::{Findings, Merged, Subject, hints};
+use super::{Findings, Merged, Subject, carried, hints};
 use crate::image::tree::{ImagePath, Origin};
 use crate::recipe::{CgroupDriver, ContainerRuntime, Etc, HandlerKind, Kubernetes, Recipe};
 use crate::support::error::{Result, error};
@@ -13,6 +13,7 @@ use crate::wiring::{crio, dropin, runtime, shim_name};
 
 pub fn unsupported_setting(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     let Subject { recipe, base, .. } = *subject;
+    carried::refuse_where_nothing_imports(subject, findings);
     let hosts = base.hosts(recipe);
     let uses = |mechanism| hosts.iter().any(|host| host.mechanism == mechanism);
     if uses(Mechanism::TalosPart) {

@@ -35,7 +35,9 @@ pub fn gvisor_release(subject: &Subject<'_>, handler: &Handler) -> Option<Dotted
     if let Some(image) = subject.image {
         return DottedVersion::of_gvisor(image.wired(handler)?.version.as_ref()?);
     }
-    let source = match (&handler.source, subject.recipe.sources.as_slice()) {
+    let mut sources = Vec::from_iter(&subject.recipe.sources);
+    sources.retain(|source| !source.is_carried());
+    let source = match (&handler.source, sources.as_slice()) {
         (Some(name), _) => subject.recipe.source(name)?,
         (None, [only]) if handler.binary.is_none() => only,
         (None, _) => return None,

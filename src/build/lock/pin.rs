@@ -14,6 +14,13 @@ pub struct Pin {
     pub files: Vec<PinnedFile>,
 }
 
+impl Pin {
+    /// The names of an image that is carried whole. Its manifest and its config come before its layers.
+    pub fn names(&self) -> &[String] {
+        self.files.first().map_or(&[], |manifest| &manifest.names)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PinnedFile {
     /// Upstream's URL with no credential, or a package's path in its repository. Never a mirror's.
@@ -31,6 +38,9 @@ pub struct PinnedFile {
     /// Whether a layer with a title stays one file even if it is an archive.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub whole: bool,
+    /// For the manifest of an image that is carried whole, the names that the nodes know it by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
 }
 
 impl PinnedFile {
@@ -43,6 +53,7 @@ impl PinnedFile {
             package: None,
             title: None,
             whole: false,
+            names: Vec::new(),
         }
     }
 

@@ -6,7 +6,7 @@ use super::{Plan, Resolution, Session};
 use crate::build::source;
 use crate::image::store::{PreparedSource, Shape};
 use crate::image::tree::Origin;
-use crate::recipe::{BaseKind, ImageSource, Recipe, Source, SourceDefinition, SourceKind};
+use crate::recipe::{BaseKind, Recipe, Source, SourceDefinition};
 use crate::support::error::{Context, Result, error};
 use crate::target::Base;
 
@@ -23,17 +23,9 @@ pub fn as_source(recipe: &Recipe) -> Result<Option<Source>> {
             .at(&twin.at)
             .hint("rename this source"));
     }
-    let define = |image: &ImageSource| SourceDefinition {
-        kind: SourceKind::Image(image.clone()),
-        version: None,
-        unpack: true,
-        files: Vec::new(),
-        exclude: Vec::new(),
-        modes: Vec::new(),
-    };
     let definitions = images
         .iter()
-        .map(|(arch, image)| (*arch, define(image)))
+        .map(|(arch, image)| (*arch, SourceDefinition::of_image(image.clone())))
         .collect();
     Ok(Some(Source {
         name,

@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use super::etc::EtcChoice;
 use super::host::{self, GatheredHost};
 use super::payload::{Part, Payload};
-use super::pinned::Pinned;
+use super::pinned::{Pinned, remote_of};
 use super::place::Placer;
 use super::select::Selector;
-use super::{SourceContext, bulk, read, rules};
+use super::{SourceContext, bulk, image, read, rules};
 use crate::build::apt::dpkg::{Installation, Unpacked};
+use crate::build::lock::PinnedFile;
 use crate::extension::manifest;
 use crate::image::store::PreparedEntry;
-use crate::image::tree::{Holdings, ImagePath, Stray, Tree};
+use crate::image::tree::{Holdings, ImagePath, Mode, Origin, Stray, Tree, TreeNode};
 use crate::recipe::SourceKind;
-use crate::support::error::{Context, Result};
+use crate::support::error::{Context, Result, error};
+use crate::wiring;
 
 /// The tree of all sources, and what the checks and the manifest need to know about each.
 pub struct Assembly {
@@ -37,6 +39,11 @@ pub fn entries(
 }
 
 pub fn assemble(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<Assembly> {
+    let (carried, sources): (Vec<_>, Vec<_>) = sources
+        .iter()
+        .copied()
+        .partition(|pinned| pinned.source.is_carried());
+    let sources = &sources;
     let mut payloads = read::read_all(sources, context)?;
     let mut assembly = Assembly {
         tree: Tree::new(),
@@ -58,6 +65,13 @@ pub fn assemble(sources: &[Pinned<'_>], context: SourceContext<'_>) -> Result<As
     }
     let (tree, debs) = (&mut assembly.tree, &assembly.debs);
     assembly.host = host::gather(tree, debs, &etc_choices, recipe, base)?;
+    for pinned in &carried {
+        assembly
+            .carry(pinned, context)
+            .context(|| format!("cannot carry the image `{}`", pinned.source.name))
+            .at(&pinned.source.at)?;
+    }
+    assembly.sources.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(assembly)
 }
 
@@ -85,6 +99,37 @@ fn install_debs(
 }
 
 impl Assembly {
+    /// Adds an item of `host.images`. Only root reads its archive, as only root reads containerd's store.
+    fn carry(&mut self, pinned: &Pinned<'_>, context: SourceContext<'_>) -> Result<()> {
+        let (Some(remote), Some(pin)) = (remote_of(pinned.definition), pinned.pin) else {
+            return Err(error!("it is not locked"));
+        };
+        let name = &pinned.source.name;
+        let archive = image::carried::archive(remote, pin, context)?;
+        self.tree.insert(
+            wiring::carried::archive_path(&context.recipe.name, name)?,
+            TreeNode::file(archive, Mode::FILE.for_owner_only(), Origin::Wiring),
+        );
+        let input = |file: &PinnedFile| manifest::Input {
+            arch: context.arch,
+            address: file.address.clone(),
+            size: file.size,
+            sha256: file.sha256,
+            package: None,
+            declared: None,
+        };
+        self.sources.push(manifest::Source {
+            name: name.clone(),
+            kind: pinned.definition.kind.key().to_owned(),
+            version: pin.version.clone(),
+            image: pin.image.clone(),
+            names: pin.names().to_vec(),
+            inputs: pin.files.iter().map(input).collect(),
+            left_out: Vec::new(),
+        });
+        Ok(())
+    }
+
     fn add(
         &mut self,
         pinned: &Pinned<'_>,
@@ -125,6 +170,7 @@ impl Assembly {
             kind: definition.kind.key().to_owned(),
             version,
             image: pinned.pin.and_then(|pin| pin.image.clone()),
+            names: Vec::new(),
             inputs: payload.inputs,
             left_out: placer.left_out,
         });

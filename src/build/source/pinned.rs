@@ -7,6 +7,7 @@ use crate::recipe::{Source, SourceDefinition, SourceKind};
 use crate::support::error::Result;
 
 /// A source, with its pin if it is remote.
+#[derive(Clone, Copy)]
 pub struct Pinned<'a> {
     pub source: &'a Source,
     pub definition: &'a SourceDefinition,

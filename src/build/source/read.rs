@@ -79,6 +79,9 @@ fn jobs_of<'a>(pinned: &Pinned<'a>) -> Result<Vec<Job<'a>>> {
     let (Some(remote), Some(pin)) = (remote_of(pinned.definition), pinned.pin) else {
         return Err(error!("source `{}` is not locked", pinned.source.name));
     };
+    if matches!(pinned.definition.kind, SourceKind::Image(_)) {
+        image::refuse_as_archive(pinned.definition, pin).at(&pinned.source.at)?;
+    }
     let files = pin.files.iter();
     Ok(files.map(|file| Job::Remote(remote, file)).collect())
 }

@@ -64,10 +64,11 @@ fn decode(
     let base = root
         .get("base")
         .and_then(|node| base(node, &placeholders, findings));
-    let sources = root
+    let mut sources = root
         .entries_of("sources")
         .filter_map(|(name, entry)| source::source(name, entry, &placeholders, findings))
         .collect();
+    image::add_carried(&mut sources, root, &placeholders, findings);
     let handlers = handler::handlers(root, findings);
     let mut units = findings.items(root, "units", unit);
     let mut seen = BTreeSet::new();

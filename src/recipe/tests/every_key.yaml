@@ -66,6 +66,7 @@ units: [example.service]
 host:
   sysctls: {vm.max_map_count: 262144}
   modules: [br_netfilter]
+  images: [registry.k8s.io/pause:3.10]
   users:
     statd: {uid: 321, home: /var/lib/nfs, groups: [disk]}
   directories:

@@ -1,5 +1,6 @@
 //! Container images as sources and as bases.
 
+mod carried;
 mod producers;
 
 use std::collections::BTreeMap;

@@ -3,6 +3,7 @@
 pub mod apt_repository;
 mod archives;
 pub mod audited;
+mod container_image;
 pub mod elf;
 pub mod generated;
 mod image;
@@ -11,6 +12,7 @@ mod project;
 mod server;
 
 pub use archives::*;
+pub use container_image::ContainerImage;
 pub use image::*;
 pub use project::*;
 pub use server::*;

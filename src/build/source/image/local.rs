@@ -8,24 +8,25 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use oci_spec::image::{ANNOTATION_REF_NAME, Descriptor, ImageIndex, MediaType, RootFs};
 use serde::Deserialize;
 
-use super::pin::{annotation, pin, pinned_layer};
+use super::carried;
+use super::pin::{FULL_NAME, annotation, pin, pinned_layer};
 use super::select::{self, Documents, LayerManifest, Platform, Wanted};
 use crate::build::lock::Pin;
 use crate::build::source::SourceContext;
 use crate::image::archive::{self, Codec, Reading};
+use crate::image::format::layer::Encoding;
 use crate::image::format::oci;
 use crate::image::store::{Blob, Store};
 use crate::image::tree::view::{DirectoryView, ReadSeek};
 use crate::image::tree::{Origin, View};
 use crate::recipe::LocalPath;
+use crate::remote::registry::Reference;
 use crate::support::digest::{self, Checksum, Digest, Sha256};
 use crate::support::error::{Context, Result, error};
 use crate::support::text;
 
 /// The list of images that `docker save` writes, and that `docker load` goes by.
 const SAVED_LIST: &str = "manifest.json";
-/// Docker and containerd give the whole name here, and only the tag in the standard annotation.
-const FULL_NAME: &str = "io.containerd.image.name";
 
 /// Opening an archive hashes all of it, so that is done once and not for each layer.
 static OPENED: Mutex<BTreeMap<PathBuf, Arc<Opened>>> = Mutex::new(BTreeMap::new());
@@ -39,6 +40,7 @@ struct Opened {
 pub struct LocalImages<'a> {
     name: &'a str,
     opened: Arc<Opened>,
+    store: &'a Store,
 }
 
 /// An entry of [`SAVED_LIST`].
@@ -56,7 +58,7 @@ struct SavedConfig {
 }
 
 impl<'a> LocalImages<'a> {
-    pub fn open(path: &'a LocalPath, context: SourceContext<'_>) -> Result<Self> {
+    pub fn open(path: &'a LocalPath, context: SourceContext<'a>) -> Result<Self> {
         let mut known = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         let opened = match known.get(&path.resolved) {
             Some(opened) => opened.clone(),
@@ -66,8 +68,11 @@ impl<'a> LocalImages<'a> {
             }),
         };
         known.insert(path.resolved.clone(), opened.clone());
-        let name = &path.written;
-        Ok(Self { name, opened })
+        Ok(Self {
+            name: &path.written,
+            opened,
+            store: context.store,
+        })
     }
 
     pub fn resolve(&self, tag: Option<&str>, wanted: Wanted<'_>) -> Result<Pin> {
@@ -131,6 +136,13 @@ impl<'a> LocalImages<'a> {
         if is_contradicted(&manifest, &saved)? {
             return Ok(None);
         }
+        if wanted.is_carried {
+            let references = saved_references(&entries.iter().collect::<Vec<_>>(), names, tag)?;
+            // The standard annotation only repeats the other one, or a part of it.
+            let references = references.get(..1).unwrap_or_default();
+            let digest = Sha256::of(&top);
+            return carried::pin(references, digest, &manifest, &documents, self.store).map(Some);
+        }
         let name = entries.first().and_then(|entry| names(entry).pop());
         let tag = name.and_then(|name| name.rsplit(':').next());
         pin(self.name, Sha256::of(&top), tag, &manifest, &documents).map(Some)
@@ -146,7 +158,8 @@ impl<'a> LocalImages<'a> {
             return Err(error!("it is neither an OCI layout nor a saved image")
                 .hint("for a plain directory or archive, use `path` or `rootfs`"));
         };
-        let Some(&image) = choose(&saved, names, tag)?.first() else {
+        let chosen = choose(&saved, names, tag)?;
+        let Some(&image) = chosen.first() else {
             return Err(error!("it holds no image"));
         };
         let config = text::read_limited(self.file(&image.config)?, oci::DOCUMENT_LIMIT)?;
@@ -160,17 +173,23 @@ impl<'a> LocalImages<'a> {
                 "its config and its {SAVED_LIST} list different layers"
             ));
         }
-        let mut files = Vec::new();
+        let mut layers = Vec::new();
         for (name, diff_id) in image.layers.iter().zip(rootfs.diff_ids()) {
             let checksum = Checksum::of_reader(self.file(name)?)?;
-            let tar_checksum = match Codec::of_reader(self.file(name)?)? {
+            let codec = Codec::of_reader(self.file(name)?)?;
+            let tar_checksum = match codec {
                 Some(_) => Checksum::of_reader(archive::decompress(self.file(name)?)?)?,
                 None => checksum,
             };
             digest::check(io::empty(), tar_checksum, Digest::Sha256(diff_id.parse()?))
                 .context(|| format!("`{name}` is damaged"))?;
-            files.push(pinned_layer(self.name, checksum));
+            layers.push((checksum, codec));
         }
+        if wanted.is_carried {
+            return self.carry_saved(&saved_references(&chosen, names, tag)?, &config, &layers);
+        }
+        let pin_layer = |(checksum, _)| pinned_layer(self.name, checksum);
+        let files = layers.into_iter().map(pin_layer).collect();
         let name = names(image).first().copied();
         let tag = name.and_then(|name| name.rsplit(':').next());
         Ok(Pin {
@@ -180,15 +199,46 @@ impl<'a> LocalImages<'a> {
         })
     }
 
+    /// Writes the manifest that Docker's own format lacks.
+    fn carry_saved(
+        &self,
+        references: &[Reference],
+        config: &[u8],
+        layers: &[(Checksum, Option<Codec>)],
+    ) -> Result<Pin> {
+        let mut descriptors = Vec::new();
+        for (checksum, codec) in layers {
+            let encoding = match codec {
+                None => Encoding::Plain,
+                Some(Codec::Gzip) => Encoding::Gzip,
+                Some(Codec::Zstd) => Encoding::Zstd,
+                Some(_) => {
+                    return Err(error!("containerd reads only plain, gzip and zstd layers")
+                        .hint("save the image again, with a current tool"));
+                }
+            };
+            descriptors.push(oci::descriptor(oci::layer_type(encoding), *checksum)?);
+        }
+        let described = oci::descriptor(MediaType::ImageConfig, Checksum::of(config))?;
+        let document = oci::Document::manifest(described, descriptors, HashMap::new())?;
+        let manifest = LayerManifest::parse(document.bytes)?;
+        let documents = Documents {
+            manifest: &|_| Ok(manifest.bytes.clone()),
+            config: &|_| Ok(config.to_vec()),
+        };
+        let digest = Sha256::of(&manifest.bytes);
+        carried::pin(references, digest, &manifest, &documents, self.store)
+    }
+
     /// Copies a layer into the store.
-    pub fn import(&self, layer: Checksum, store: &Store) -> Result<Blob> {
+    pub fn import(&self, layer: Checksum) -> Result<Blob> {
         let mut name = oci::blob_path(layer.sha256);
         if self.opened.files.open(&name.parse()?)?.is_none()
             && let Some(saved_name) = self.layer_names().get(&layer.sha256)
         {
             name.clone_from(saved_name);
         }
-        store
+        self.store
             .add_verified(self.file(&name)?, layer.sha256)
             .context(|| format!("cannot use `{name}` of {}", self.name))
     }
@@ -266,16 +316,42 @@ fn choose<'e, T>(
             _ => Err(error!("it holds several images").hint(hint())),
         };
     };
-    let has_tag = |name: &&str| {
-        name.strip_suffix(tag)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '/']))
-    };
     let chosen: Vec<_> = entries
         .iter()
-        .filter(|entry| names(entry).iter().any(has_tag))
+        .filter(|entry| names(entry).iter().any(|name| has_tag(name, tag)))
         .collect();
     if chosen.is_empty() {
         return Err(error!("it has no image `{tag}`").hint(hint()));
     }
     Ok(chosen)
+}
+
+fn has_tag(name: &str, tag: &str) -> bool {
+    name.strip_suffix(tag)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with([':', '/']))
+}
+
+/// The whole names that the chosen image was saved with: those that `tag` asks for, or else all.
+fn saved_references<T>(
+    chosen: &[&T],
+    names: fn(&T) -> Vec<&str>,
+    tag: Option<&str>,
+) -> Result<Vec<Reference>> {
+    let first_names = chosen
+        .iter()
+        .filter_map(|entry| names(entry).first().copied());
+    let first_names: BTreeSet<_> = first_names.collect();
+    if first_names.len() > 1 {
+        let known = text::list(first_names);
+        return Err(error!("several of its images have that tag")
+            .hint(format!("end the path with `:` and one of: {known}")));
+    }
+    let mut all = chosen.first().map(|entry| names(entry)).unwrap_or_default();
+    // A layout may have a tag alone, which names no repository.
+    all.retain(|name| name.contains([':', '/']));
+    let is_asked_for = |name: &&str| tag.is_some_and(|tag| has_tag(name, tag));
+    if all.iter().any(is_asked_for) {
+        all.retain(is_asked_for);
+    }
+    all.into_iter().map(str::parse).collect()
 }

@@ -8,6 +8,8 @@ use crate::image::format::oci;
 use crate::support::digest::{Checksum, Sha256};
 use crate::support::error::{Result, error};
 
+/// Docker and containerd give the whole name here, and only the tag in the standard annotation.
+pub const FULL_NAME: &str = "io.containerd.image.name";
 /// oras sets this annotation to `true` on a layer into which it packed a directory.
 const ORAS_UNPACK: &str = "io.deis.oras.content.unpack";
 

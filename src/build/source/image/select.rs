@@ -20,6 +20,8 @@ const MAX_DOCUMENTS: usize = 64;
 pub struct Wanted<'a> {
     pub arch: Arch,
     pub variant: Option<&'a str>,
+    /// Whether the image is wanted whole and with its names, and not for its files.
+    pub is_carried: bool,
 }
 
 /// Where verified documents come from.
@@ -77,9 +79,19 @@ pub struct LayerManifest {
     pub annotations: Option<oci::Annotations>,
     /// A signature, an SBOM or the like names here the image that it is about.
     subject: Option<IgnoredAny>,
+    /// The document itself, which its digest covers.
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
 }
 
 impl LayerManifest {
+    pub fn parse(bytes: Vec<u8>) -> Result<Self> {
+        let fields: Self = serde_json::from_slice(&bytes)
+            .context(|| "its manifest is neither OCI's nor Docker's schema 2")
+            .hint("copy the image with a current tool, such as `skopeo copy`")?;
+        Ok(Self { bytes, ..fields })
+    }
+
     fn has_image_config(&self) -> bool {
         let media_type = self.config.media_type().to_string();
         media_type.contains("image.config.v1") || media_type.contains("container.image.v1")
@@ -174,9 +186,7 @@ pub fn image(top: &[u8], wanted: Wanted<'_>, documents: &Documents<'_>) -> Resul
             }
             continue;
         }
-        let manifest: LayerManifest = serde_json::from_value(json)
-            .context(|| "its manifest is neither OCI's nor Docker's schema 2")
-            .hint("copy the image with a current tool, such as `skopeo copy`")?;
+        let manifest = LayerManifest::parse(bytes)?;
         if has_stated_platform {
             return Ok(manifest);
         }
