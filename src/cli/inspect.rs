@@ -6,17 +6,20 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::build::bundle;
 use crate::extension::artifact::ArtifactKind;
-use crate::extension::audit::{self, FileKind, Identity, Inspection, ListedFile, RawFileFacts};
+use crate::extension::audit::{
+    self, FileKind, Identity, Inspection, ListedFile, RawFileFacts, Trust,
+};
 use crate::extension::manifest::{Handler, Manifest, Requires, Source};
 use crate::recipe::{CgroupDriver, Kubernetes, Role};
-use crate::support::error::Result;
+use crate::support::error::{Result, error};
 use crate::support::text;
 
 /// Show what an output directory or a system extension holds and needs; -v adds digests
 #[derive(clap::Args)]
 pub struct Args {
-    /// An output directory, a .raw file or a registry reference
+    /// An output directory, a .raw file, a bundle or a registry reference
     #[arg(value_name = "X")]
     subject: PathBuf,
 
@@ -26,6 +29,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, cli: &super::Context) -> Result<()> {
+    if bundle::starts_like_bundle(&args.subject) {
+        if args.files {
+            return Err(
+                error!("a bundle holds no image whose files could be listed")
+                    .hint("build it with `build --bundle`, or list its members with `tar -tf`"),
+            );
+        }
+        let summary = bundle::audit(&args.subject, None, cli.progress())?;
+        return cli.result(&summary, || describe_bundle(&summary, cli.is_verbose()));
+    }
     let subject = super::subject::open(&args.subject, args.files, cli)?;
     let inspection = audit::inspect(&subject, args.files)?;
     cli.result(&inspection, || describe(&inspection, cli.is_verbose()))
@@ -76,6 +89,75 @@ fn describe(inspection: &Inspection<'_>, with_digests: bool) -> String {
         section(&title, rows.collect());
     }
     page
+}
+
+fn describe_bundle(summary: &bundle::Summary, with_digests: bool) -> String {
+    let mut rows = vec![row![
+        "bundled by",
+        format!("nodegraft {}", summary.nodegraft)
+    ]];
+    rows.push(match summary.trust {
+        Trust::None => row!["signed", "no"],
+        Trust::Unchecked(None) => row!["signed", "yes; `verify --key` checks by whom"],
+        Trust::Unchecked(Some(key)) | Trust::Verified(key) => {
+            row![
+                "signed",
+                format!("by sha256:{key}; `verify --key` checks that")
+            ]
+        }
+    });
+    if let Some(binary) = &summary.binary {
+        let mut row = row![
+            "binary",
+            format!("for {}, {}", binary.arch, text::size(binary.size))
+        ];
+        row.extend(with_digests.then(|| binary.sha256.to_string()));
+        rows.push(row);
+    }
+    let mut page = table("", &rows);
+    for recipe in &summary.recipes {
+        let rows = bundled_recipe_rows(recipe, with_digests);
+        page += &format!("\nrecipe {}\n{}", recipe.name, table("  ", &rows));
+    }
+    page
+}
+
+fn bundled_recipe_rows(recipe: &bundle::RecipeSummary, with_digests: bool) -> Vec<Row> {
+    let mut rows = Vec::from_iter(
+        recipe
+            .version
+            .iter()
+            .map(|version| row!["version", version]),
+    );
+    let output = if recipe.signed_output {
+        "signed"
+    } else {
+        "not signed"
+    };
+    rows.push(row!["architectures", text::list(&recipe.architectures)]);
+    rows.push(row!["output", output]);
+    for source in &recipe.sources {
+        let version = source.version.as_deref().unwrap_or_default();
+        let mut row = row![
+            format!("source {}", source.name),
+            format!("{} {version}", source.kind)
+        ];
+        row.extend(
+            source
+                .image
+                .as_deref()
+                .map(|image| image_name(image, with_digests).to_owned()),
+        );
+        rows.push(row);
+    }
+    rows
+}
+
+fn image_name(pinned: &str, with_digest: bool) -> &str {
+    match pinned.split_once('@') {
+        Some((repository, _)) if !with_digest => repository,
+        _ => pinned,
+    }
 }
 
 fn assignment_rows(values: &BTreeMap<impl Display, impl Display>) -> Vec<Row> {
@@ -140,9 +222,13 @@ fn image_rows(image: &RawFileFacts, with_digests: bool) -> Vec<Row> {
 fn source_rows(source: &Source, with_digests: bool) -> Vec<Row> {
     let version = source.version.as_deref().unwrap_or_default();
     let mut rows = vec![row![source.name, format!("{} {version}", source.kind)]];
-    if let Some(image) = &source.image {
-        let repository = image.split('@').next().unwrap_or(image);
-        rows.push(row!["", if with_digests { image } else { repository }]);
+    let names = source
+        .names
+        .iter()
+        .filter(|name| with_digests || !name.contains('@'));
+    rows.extend(names.map(|name| row!["", name]));
+    if let Some(image) = source.image.as_ref().filter(|_| rows.len() == 1) {
+        rows.push(row!["", image_name(image, with_digests)]);
     }
     let is_anonymous = source.version.is_none() && source.image.is_none();
     let mut input_rows = BTreeSet::new();

@@ -20,7 +20,7 @@ use crate::support::names::{ExtensionName, Version};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Output directories, a directory of them, .raw files or registry references [default: the project's outputs]
+    /// Output directories, a directory of them, .raw files, bundles or registry references [default: the project's outputs]
     #[arg(value_name = "X")]
     subjects: Vec<PathBuf>,
 
@@ -76,12 +76,17 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
 }
 
 fn verify_one(path: &Path, key: Option<&PublicKey>, args: &Args, cli: &Context) -> Result<Report> {
-    let location = subject::locate(path, Part::Whole, true, cli)?;
-    let verified = location.verify(key, Depth::Contents)?;
     let rebuilt = args.rebuild.is_some() || args.bundle.is_some();
-    if rebuilt {
-        rebuild(&location.open()?, path, args, cli)?;
-    }
+    let verified = if bundle::starts_like_bundle(path) {
+        verify_bundle(path, key, rebuilt, cli)?
+    } else {
+        let location = subject::locate(path, Part::Whole, true, cli)?;
+        let verified = location.verify(key, Depth::Contents)?;
+        if rebuilt {
+            rebuild(&location.open()?, path, args, cli)?;
+        }
+        verified
+    };
     let manifest = verified.manifest.as_ref();
     Ok(Report {
         subject: path.display().to_string(),
@@ -89,6 +94,29 @@ fn verify_one(path: &Path, key: Option<&PublicKey>, args: &Args, cli: &Context) 
         version: manifest.and_then(|manifest| manifest.version.clone()),
         verified,
         rebuilt,
+    })
+}
+
+fn verify_bundle(
+    path: &Path,
+    key: Option<&PublicKey>,
+    asks_for_rebuild: bool,
+    cli: &Context,
+) -> Result<Verified> {
+    if asks_for_rebuild {
+        let shown = path.display();
+        return Err(
+            error!("{shown} is a bundle, which has no image to compare with a rebuild").hint(
+                format!("name an output directory, and give `--bundle {shown}`"),
+            ),
+        );
+    }
+    let summary = bundle::audit(path, key, cli.progress())?;
+    Ok(Verified {
+        files: summary.members,
+        digest: None,
+        trust: summary.trust,
+        manifest: None,
     })
 }
 
@@ -122,7 +150,11 @@ fn rebuild(original: &Subject, path: &Path, args: &Args, cli: &Context) -> Resul
             .map_err(|cause| session.store.write_failure(cause))?;
         let arch = &manifest.architectures;
         let plans = if let Some(input) = &args.bundle {
-            bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?.0
+            let (mut plans, _) =
+                bundle::open(input, &[PathBuf::from(&*manifest.name)], arch, session)?;
+            // The comparison leaves signatures out, so the rebuild needs none.
+            plans.iter_mut().for_each(|plan| plan.signatures = None);
+            plans
         } else {
             let mut plan = Plan::load(&recipe_for(&manifest.name, args, cli)?, arch, session)?;
             if let Subject::Directory(directory) = original {

@@ -11,7 +11,8 @@ use super::staging::Staging;
 use super::sums::SUMS_FILE;
 use crate::remote::sign::{self, Message, PrivateKey, Signature};
 use crate::support::digest::Sha256;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result, error};
+use crate::support::progress::Progress;
 
 const SPDX_PREDICATE: &str = "https://spdx.dev/Document";
 
@@ -23,6 +24,52 @@ pub fn write(manifest: &Manifest, directory: &Staging, key: &PrivateKey) -> Resu
         directory.write(&name, &Signature::new(message, key)?.to_json(&public))?;
     }
     Ok(())
+}
+
+/// The signatures of an output that was built on another machine.
+pub struct SignedElsewhere {
+    /// The files of `signatures/`, by their paths in the output.
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// The version of nodegraft that built what they sign.
+    pub nodegraft: String,
+}
+
+impl SignedElsewhere {
+    /// Writes the signatures into a finished directory, if they sign just what it holds. Otherwise warns.
+    pub fn adopt(
+        &self,
+        manifest: &Manifest,
+        directory: &Staging,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let messages = messages(manifest, &|name| directory.read(name))?;
+        let is_signed = |(name, message): (&String, &Message)| {
+            let signature = self.files.get(name).map(|json| Signature::parse(json));
+            matches!(signature, Some(Ok(signature)) if signature.message == *message)
+        };
+        if !messages.iter().all(is_signed) {
+            progress.warn(&self.mismatch(manifest));
+            return Ok(());
+        }
+        for (name, bytes) in &self.files {
+            if name == file_names::SIGNER_KEY || messages.contains_key(name) {
+                directory.write(name, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, manifest: &Manifest) -> Error {
+        let (then, now) = (&self.nodegraft, &manifest.nodegraft);
+        let remedy = if then == now {
+            "build without `--arch`, `--verity-key` and SOURCE_DATE_EPOCH".to_owned()
+        } else {
+            format!("build with nodegraft {then}, and not {now}")
+        };
+        let name = &manifest.name;
+        error!("`{name}` is not signed: the bundle's signatures are for other bytes")
+            .hint(format!("{remedy}; or sign it with a `--key` of your own"))
+    }
 }
 
 /// The name of each signature that the directory is to have, and what it signs.

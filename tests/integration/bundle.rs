@@ -1,5 +1,7 @@
 //! Bundles: one file that builds the same bytes anywhere, or is refused.
 
+mod signed;
+
 use std::io::Read;
 
 use testkit::*;

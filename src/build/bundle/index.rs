@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Snapshot;
+use crate::build::output::Stamp;
 use crate::recipe::{HostContent, HostFile, LocalPath, Original, Recipe, SourceKind};
 use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::names::ExtensionName;
 
-pub const SCHEMA: u32 = 1;
+pub const SCHEMA: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Index {
@@ -20,6 +21,9 @@ pub struct Index {
     /// `SOURCE_DATE_EPOCH`, which is an input too.
     pub epoch: u32,
     pub recipes: Vec<Bundled>,
+    /// The architecture of the member `nodegraft`, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binary: Option<Arch>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +38,9 @@ pub struct Bundled {
     pub locals: BTreeMap<String, Local>,
     /// What the build asked of each base that has files of its own.
     pub bases: BTreeMap<Arch, Snapshot>,
+    /// `--set-version` and `--revision`, which are inputs too.
+    #[serde(default, skip_serializing_if = "Stamp::is_empty")]
+    pub stamp: Stamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,4 +94,9 @@ pub fn local_paths<'r>(
 
 pub fn source_key(source: &str, arch: Arch) -> String {
     format!("source {source} {arch}")
+}
+
+/// Holds the files of a recipe's output that no rebuild can make: its signatures.
+pub fn output_directory(name: &ExtensionName) -> String {
+    format!("outputs/{name}/")
 }

@@ -1,29 +1,18 @@
 //! Verifies a bundle whole, moves its inputs into the store, and gives its recipes as plans.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufReader, Read};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::index::{Bundled, Index, SCHEMA, local_paths};
-use super::write::{INDEX, INPUTS};
+use super::contents::Contents;
+use super::index::{Bundled, local_paths, output_directory};
 use crate::build::lock::Lock;
 use crate::build::pipeline::{Pins, Plan, Resolution, Session};
-use crate::extension::manifest::from_versioned_json;
-use crate::extension::sums::SUMS_FILE;
-use crate::image::archive;
-use crate::image::store::Store;
-use crate::image::tree::{Member, MemberKind};
-use crate::recipe;
-use crate::recipe::{ImagePlace, SourceKind};
+use crate::extension::signatures::SignedElsewhere;
+use crate::recipe::{self, ImagePlace, Recipe, SourceKind};
 use crate::support::arch::Arch;
-use crate::support::digest::{self, Digest, Sha256};
-use crate::support::error::{Context, Error, Result, SourceText, error};
-use crate::support::{disk, text};
-
-/// The members that are not inputs are held in memory, and together they may be this large.
-const TEXT_LIMIT: u64 = 128 << 20;
-const COPY_AGAIN: &str = "copy the bundle again, or make a new one with `nodegraft bundle`";
+use crate::support::error::{Context, Result, SourceText, error};
+use crate::support::text;
 
 /// The plans of the recipes in `names`, or of all. A name may be given as the recipe's file.
 /// Also returns the epoch that it was written with.
@@ -33,135 +22,59 @@ pub fn open(
     arch: &[Arch],
     session: Session<'_>,
 ) -> Result<(Vec<Plan>, u32)> {
-    let file = disk::open(path)?;
-    let plans = || {
-        let task = session.progress.task(
-            &format!("reading {}", path.display()),
-            Some(file.metadata()?.len()),
-        );
-        let contents =
-            Contents::read(archive::Tracked(&file, task), session.store).hint(COPY_AGAIN)?;
-        let index: Index = from_versioned_json(contents.text(INDEX)?, SCHEMA)
-            .context(|| format!("cannot read {INDEX}"))?;
-        let chosen = choose(index.recipes, names)?;
-        chosen
-            .into_iter()
-            .map(|bundled| plan(path, bundled, &contents, arch, session))
-            .collect::<Result<_>>()
-            .map(|plans| (plans, index.epoch))
-    };
-    plans().context(|| format!("cannot use the bundle {}", path.display()))
+    let contents = Contents::of_file(path, Some(session.store), session.progress)?;
+    plans(path, &contents, names, arch, session)
+        .context(|| format!("cannot use the bundle {}", path.display()))
 }
 
-#[derive(Default)]
-struct Contents {
-    texts: BTreeMap<String, Vec<u8>>,
-    /// Where the store has each input.
-    inputs: BTreeMap<Sha256, PathBuf>,
-    /// The digest of every member that has been read.
-    found: BTreeMap<String, Sha256>,
-}
-
-impl Contents {
-    fn read(input: impl Read, store: &Store) -> Result<Self> {
-        let mut contents = Self::default();
-        let mut refusal = None;
-        let tar = archive::decompress(BufReader::with_capacity(128 << 10, input))?;
-        let walked = archive::walk_tar(tar, &mut |member| {
-            contents
-                .add(member, store)
-                .inspect_err(|error| refusal = Some(error.clone()))
+pub(super) fn plans(
+    path: &Path,
+    contents: &Contents,
+    names: &[PathBuf],
+    arch: &[Arch],
+    session: Session<'_>,
+) -> Result<(Vec<Plan>, u32)> {
+    let index = contents.index()?;
+    let mut plans = Vec::new();
+    for bundled in choose(index.recipes, names)? {
+        let files = contents.texts_below(&output_directory(&bundled.name));
+        let mut plan = plan(path, bundled, contents, arch, session)?;
+        plan.signatures = (!files.is_empty()).then(|| SignedElsewhere {
+            files,
+            nodegraft: index.nodegraft.clone(),
         });
-        // A member that is missing says more than the broken header before it.
-        let verified = refusal.map_or_else(|| contents.verify(), Err);
-        verified.and(walked).map(|()| contents)
+        plans.push(plan);
     }
-
-    fn add(&mut self, member: Member<'_>, store: &Store) -> Result<()> {
-        let name = member.path.relative().to_owned();
-        let reader = match member.kind {
-            MemberKind::File(reader) => reader,
-            MemberKind::Directory => return Ok(()),
-            _ => return Err(error!("the member `{name}` is not a regular file")),
-        };
-        let damaged = || format!("the member `{name}` is damaged or cut short");
-        let sha256 = match name
-            .strip_prefix(INPUTS)
-            .and_then(|rest| rest.split('/').next()?.parse().ok())
-        {
-            Some(sha256) => {
-                // The digest is compared here, so that a failure of the cache is not taken for damage.
-                let blob = store
-                    .add_local(reader)
-                    .context(|| format!("cannot copy the member `{name}` into the cache"))?;
-                digest::check(std::io::empty(), blob.checksum, Digest::Sha256(sha256))
-                    .context(damaged)?;
-                self.inputs.insert(sha256, blob.path);
-                sha256
-            }
-            None => {
-                let held: usize = self.texts.values().map(Vec::len).sum();
-                let bytes =
-                    text::read_limited(reader, TEXT_LIMIT - held as u64).context(damaged)?;
-                let sha256 = Sha256::of(&bytes);
-                self.texts.insert(name.clone(), bytes);
-                sha256
-            }
-        };
-        self.found.insert(name, sha256);
-        Ok(())
-    }
-
-    fn verify(&self) -> Result<()> {
-        let sums = self
-            .text(SUMS_FILE)
-            .context(|| "it is no bundle, or its start is damaged")?;
-        let mut unlisted: BTreeSet<_> = self
-            .found
-            .keys()
-            .map(String::as_str)
-            .filter(|name| *name != SUMS_FILE)
-            .collect();
-        let damaged_sums = || error!("the member `{SUMS_FILE}` is damaged");
-        for line in str::from_utf8(sums).map_err(|_| damaged_sums())?.lines() {
-            let (digest, name) = line.split_once("  ").ok_or_else(damaged_sums)?;
-            let listed: Sha256 = digest.parse().map_err(|_| damaged_sums())?;
-            match self.found.get(name) {
-                None => {
-                    return Err(missing(name)
-                        .context(format!("it does not have all that its {SUMS_FILE} lists")));
-                }
-                Some(found) if *found != listed => {
-                    return Err(error!(
-                        "the member `{name}` does not match its digest in {SUMS_FILE}"
-                    ));
-                }
-                Some(_) => _ = unlisted.remove(name),
-            }
-        }
-        match unlisted.first() {
-            Some(name) => Err(error!("the member `{name}` is not in its {SUMS_FILE}")),
-            None => Ok(()),
-        }
-    }
-
-    fn text(&self, name: &str) -> Result<&[u8]> {
-        self.texts
-            .get(name)
-            .map(Vec::as_slice)
-            .ok_or_else(|| missing(name))
-    }
-
-    fn input(&self, sha256: Sha256, name: &str) -> Result<PathBuf> {
-        self.inputs
-            .get(&sha256)
-            .cloned()
-            .ok_or_else(|| missing(&format!("{INPUTS}{sha256}/{name}")))
-    }
+    Ok((plans, index.epoch))
 }
 
-fn missing(name: &str) -> Error {
-    error!("the member `{name}` is missing").hint(COPY_AGAIN)
+/// A bundled recipe, for the architectures that the bundle has, and its pins.
+pub(super) fn read_recipe(
+    bundle: &Path,
+    bundled: &Bundled,
+    contents: &Contents,
+) -> Result<(Recipe, Resolution)> {
+    let source = |member: &String| {
+        Ok(Arc::new(SourceText {
+            path: bundle.join(member),
+            text: text::decode(contents.text(member)?)?,
+        }))
+    };
+    let files = bundled
+        .files
+        .iter()
+        .map(source)
+        .collect::<Result<Vec<_>>>()?;
+    let mut recipe = recipe::from_texts(&files, &bundled.architectures)?;
+    recipe
+        .arch
+        .retain(|arch| bundled.architectures.contains(arch));
+    let lock = Lock::parse(&text::decode(contents.text(&bundled.lock)?)?)?;
+    let pins: BTreeMap<_, _> = lock
+        .keys_of(&bundled.name)
+        .filter_map(|key| Some((key.clone(), lock.pin(&key)?)))
+        .collect();
+    Ok((recipe, Resolution { pins }))
 }
 
 fn choose(mut recipes: Vec<Bundled>, names: &[PathBuf]) -> Result<Vec<Bundled>> {
@@ -195,25 +108,14 @@ fn plan(
     arch: &[Arch],
     session: Session<'_>,
 ) -> Result<Plan> {
+    let (mut recipe, resolution) = read_recipe(bundle, &bundled, contents)?;
     let Bundled {
-        name,
         architectures,
-        files,
-        lock,
         locals,
         mut bases,
+        stamp,
+        ..
     } = bundled;
-    let source = |member: &String| {
-        Ok(Arc::new(SourceText {
-            path: bundle.join(member),
-            text: text::decode(contents.text(member)?)?,
-        }))
-    };
-    let mut recipe = recipe::from_texts(
-        &files.iter().map(source).collect::<Result<Vec<_>>>()?,
-        &architectures,
-    )?;
-    recipe.arch.retain(|arch| architectures.contains(arch));
     for (key, path) in local_paths(&mut recipe, &architectures) {
         let local = locals
             .get(&key)
@@ -231,13 +133,9 @@ fn plan(
             image.place = ImagePlace::Registry(String::new());
         }
     }
-    let lock = Lock::parse(&text::decode(contents.text(&lock)?)?)?;
-    let pins: BTreeMap<_, _> = lock
-        .keys_of(&name)
-        .filter_map(|key| Some((key.clone(), lock.pin(&key)?)))
-        .collect();
     // The layers of a base image are left out, since its snapshot has all that is needed of them.
-    for (_, pin) in pins
+    for (_, pin) in resolution
+        .pins
         .iter()
         .filter(|(key, _)| recipe.source(&key.source).is_some())
     {
@@ -250,5 +148,7 @@ fn plan(
         None => crate::target::Base::load(&recipe, arch, session.store, session.progress),
     };
     let bases = recipe.arch.iter().map(base).collect::<Result<_>>()?;
-    Plan::new(recipe, bases, arch, Pins::Settled(Resolution { pins }))
+    let mut plan = Plan::new(recipe, bases, arch, Pins::Settled(resolution))?;
+    plan.stamp = stamp;
+    Ok(plan)
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::index::{Bundled, Index, Local, SCHEMA, local_paths, source_key};
 use super::snapshot::Recorder;
 use super::write::{self, INDEX, Members};
+use super::{binary, sign};
 use crate::build::lock::Lock;
 use crate::build::output::FinishedImage;
 use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Session};
@@ -17,6 +18,8 @@ use crate::image::archive;
 use crate::image::tree::Content;
 use crate::recipe::{self, LocalPath, Original, SourceKind};
 use crate::remote::net;
+use crate::remote::sign::{PrivateKey, PublicKey};
+use crate::support::arch::Arch;
 use crate::support::digest::Sha256;
 use crate::support::disk::{Readers, Replacement};
 use crate::support::error::{Context, Result, error};
@@ -30,19 +33,37 @@ pub struct Packed {
     pub sha256: Sha256,
     pub recipes: Vec<ExtensionName>,
     pub inputs: usize,
+    /// The fingerprint of the key that signed it.
+    pub key: Option<Sha256>,
+    /// The architecture of the nodegraft that it carries.
+    pub binary: Option<Arch>,
+}
+
+pub struct PackOptions<'a> {
+    pub path: &'a Path,
+    pub lock: LockPolicy,
+    pub epoch: u32,
+    /// Signs the bundle, and the outputs that it builds.
+    pub key: Option<&'a PrivateKey>,
+    /// A nodegraft to carry along.
+    pub binary: Option<&'a Path>,
 }
 
 pub fn pack(
     mut plans: Vec<Plan>,
-    policy: &LockPolicy,
-    epoch: u32,
-    path: &Path,
+    options: &PackOptions<'_>,
     session: Session<'_>,
 ) -> Result<Packed> {
+    let path = options.path;
     refuse_foreign(path)?;
+    let binary = options.binary.map(|file| binary::read(file, session));
+    let (binary_arch, binary) = binary.transpose()?.unzip();
     pipeline::require_sound(&plans, session.progress)?;
-    let mut members = Members::default();
-    let (mut recipes, mut locks) = (Vec::new(), Locks::new(policy.clone()));
+    let mut members = Members {
+        binary,
+        ..Members::default()
+    };
+    let (mut recipes, mut locks) = (Vec::new(), Locks::new(options.lock.clone()));
     for plan in &mut plans {
         plan.writes_to(path);
         let resolution = plan.resolve(&mut locks, session)?;
@@ -53,20 +74,27 @@ pub fn pack(
     let index = Index {
         schema: SCHEMA,
         nodegraft: env!("CARGO_PKG_VERSION").to_owned(),
-        epoch,
+        epoch: options.epoch,
         recipes,
+        binary: binary_arch,
     };
     members.add_text(INDEX.to_owned(), to_pretty_json(&index)?);
+    if let Some(key) = options.key {
+        sign::add_signatures(&mut members, path, key, session)?;
+    }
     disk::create_dir_all(disk::parent(path))?;
     let mut bundle = Replacement::for_readers(path, Readers::of(members.holds_secrets))?;
-    let checksum = members.write(&mut bundle.file, path, session.progress)?;
+    let checksum = members.write(&mut bundle.file, path, options.key, session.progress)?;
     locks.commit(None, session.progress, || bundle.commit())?;
+    let public_key = options.key.map(PrivateKey::public).transpose()?;
     Ok(Packed {
         bundle: path.to_owned(),
         size: checksum.size,
         sha256: checksum.sha256,
         recipes: names,
-        inputs: members.input_count(),
+        inputs: members.inputs.len(),
+        key: public_key.as_ref().map(PublicKey::fingerprint),
+        binary: binary_arch,
     })
 }
 
@@ -136,6 +164,7 @@ fn gather(
         lock,
         locals,
         bases,
+        stamp: plan.stamp.clone(),
     })
 }
 

@@ -7,9 +7,11 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
+use crate::extension::file_names::SUMS_SIGNATURE;
 use crate::extension::sums::{SUMS_FILE, sums_line};
 use crate::image::store::{Blob, PreparedEntry, PreparedKind, Store};
 use crate::image::tree::{ImagePath, Mode};
+use crate::remote::sign::{Message, PrivateKey, Signature};
 use crate::support::digest::{Checksum, Hashing, Sha256};
 use crate::support::disk;
 use crate::support::error::{Result, error};
@@ -17,12 +19,15 @@ use crate::support::progress::Progress;
 
 pub const INDEX: &str = "bundle.json";
 pub const INPUTS: &str = "inputs/";
+pub const BINARY: &str = "nodegraft";
 
 #[derive(Default)]
 pub struct Members {
-    texts: BTreeMap<String, Vec<u8>>,
+    pub texts: BTreeMap<String, Vec<u8>>,
     /// Each input keeps the first name that it was added under.
-    inputs: BTreeMap<Sha256, (String, Blob)>,
+    pub inputs: BTreeMap<Sha256, (String, Blob)>,
+    /// A nodegraft for the far side.
+    pub binary: Option<Blob>,
     /// Some member has a private key or a login in it.
     pub holds_secrets: bool,
 }
@@ -41,33 +46,41 @@ impl Members {
         sha256
     }
 
-    pub fn input_count(&self) -> usize {
-        self.inputs.len()
+    /// Each member that is not held in memory, with its mode.
+    fn blobs(&self) -> impl Iterator<Item = (&str, Mode, &Blob)> {
+        let binary = self
+            .binary
+            .iter()
+            .map(|blob| (BINARY, Mode::EXECUTABLE, blob));
+        let inputs = self.inputs.values();
+        binary.chain(inputs.map(|(name, blob)| (name.as_str(), Mode::FILE, blob)))
     }
 
-    /// Writes the archive into `file`, which is to become `path`.
-    pub fn write(&self, file: &mut File, path: &Path, progress: &dyn Progress) -> Result<Checksum> {
+    /// Writes the archive into `file`, which is to become `path`. With a key, the sums are signed.
+    pub fn write(
+        &self,
+        file: &mut File,
+        path: &Path,
+        key: Option<&PrivateKey>,
+        progress: &dyn Progress,
+    ) -> Result<Checksum> {
         debug_assert!(self.texts.contains_key(INDEX));
-        let total = self
-            .inputs
-            .values()
-            .map(|(_, blob)| blob.checksum.size)
-            .sum();
+        let total = self.blobs().map(|(.., blob)| blob.checksum.size).sum();
         let task = progress.task(&format!("writing {}", path.display()), Some(total));
         let cannot_write = |cause| disk::failure("write", path, cause);
         let mut tar = tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
         let sums = self.sums();
-        let texts = self
-            .texts
-            .iter()
-            .map(|(name, bytes)| (name.as_str(), bytes.as_slice()));
-        for (name, bytes) in std::iter::once((SUMS_FILE, sums.as_bytes())).chain(texts) {
+        let signature = key.map(|key| sign(&sums, key)).transpose()?;
+        let mut texts = vec![(SUMS_FILE, sums.as_bytes())];
+        texts.extend(self.texts.iter().map(|(name, bytes)| (&**name, &**bytes)));
+        texts.extend(signature.as_deref().map(|json| (SUMS_SIGNATURE, json)));
+        for (name, bytes) in texts {
             append_file(&mut tar, name, Mode::FILE, bytes.len() as u64, bytes)
                 .map_err(cannot_write)?;
         }
-        for (name, blob) in self.inputs.values() {
+        for (name, mode, blob) in self.blobs() {
             let mut input = Hashing::new(disk::open(&blob.path)?);
-            append_file(&mut tar, name, Mode::FILE, blob.checksum.size, &mut input)
+            append_file(&mut tar, name, mode, blob.checksum.size, &mut input)
                 .map_err(cannot_write)?;
             if input.checksum() != blob.checksum {
                 return Err(error!(
@@ -87,12 +100,16 @@ impl Members {
             .texts
             .iter()
             .map(|(name, bytes)| sums_line(name, Sha256::of(bytes)));
-        let inputs = self
-            .inputs
-            .iter()
-            .map(|(sha256, (name, _))| sums_line(name, *sha256));
-        texts.chain(inputs).collect()
+        let blobs = self
+            .blobs()
+            .map(|(name, _, blob)| sums_line(name, blob.checksum.sha256));
+        texts.chain(blobs).collect()
     }
+}
+
+fn sign(sums: &str, key: &PrivateKey) -> Result<Vec<u8>> {
+    let signature = Signature::new(Message::File(Sha256::of(sums)), key)?;
+    Ok(signature.to_json(&key.public()?))
 }
 
 /// A name that any tar and `sha256sum` take as it is.

@@ -116,6 +116,8 @@ fn write_pool(
     let manifest = output::write_all(build, staging)?;
     if let Some(key) = options.key {
         signatures::write(&manifest, staging, key)?;
+    } else if let Some(signed) = &plan.signatures {
+        signed.adopt(&manifest, staging, session.progress)?;
     }
     Ok(manifest)
 }

@@ -7,6 +7,7 @@ use crate::build::check::{self, Outcome, Subject};
 use crate::build::credentials::{self, Credential};
 use crate::build::output::Stamp;
 use crate::build::source::{Pinned, SourceContext};
+use crate::extension::signatures::SignedElsewhere;
 use crate::recipe::{self, Recipe};
 use crate::support::arch::Arch;
 use crate::support::error::{Result, error};
@@ -27,6 +28,8 @@ pub struct Plan {
     pub wanted: Vec<Arch>,
     pub pins: Pins,
     pub stamp: Stamp,
+    /// The signatures that a bundle has for this recipe's output.
+    pub signatures: Option<SignedElsewhere>,
     pub(super) credentials: Vec<Credential>,
     /// The real places that this command writes to.
     own_paths: Vec<PathBuf>,
@@ -86,6 +89,7 @@ impl Plan {
             wanted,
             pins,
             stamp: Stamp::default(),
+            signatures: None,
             credentials,
             own_paths,
         })

@@ -17,4 +17,4 @@ pub use inspect::{Identity, Inspection, RawFileFacts, inspect};
 pub use location::{Download, SubjectLocation};
 pub use scratch::Scratch;
 pub use subject::Subject;
-pub use verify::{Depth, Fetched, Trust, Verified, check_directory};
+pub use verify::{Depth, Fetched, Trust, Verified, check_directory, require_signed};

@@ -176,7 +176,8 @@ fn unsigned(shown: &str) -> Error {
     error!("{shown} is not signed")
 }
 
-fn require_signed(
+/// `claimed` is the key that the subject says it is signed with.
+pub fn require_signed(
     shown: &str,
     signer: Signer,
     key: &PublicKey,
