@@ -7,6 +7,7 @@ use std::fs;
 
 use super::{Recipe, SourceDefinition, load};
 use crate::support::arch::Arch;
+use crate::support::digest::Sha256;
 use crate::support::error::Result;
 
 const HEAD: &str = "schema: 1\nname: demo\nbase: {distro: any}\n";
@@ -35,6 +36,11 @@ fn definition<'a>(recipe: &'a Recipe, name: &str, arch: Arch) -> &'a SourceDefin
 /// All that a recipe says, without where it says it.
 fn meaning(recipe: &Recipe) -> String {
     let directory = recipe.files[0].parent().unwrap().to_str().unwrap();
+    // The digest tells apart spellings that the model does not.
+    let recipe = Recipe {
+        digest: Sha256([0; 32]),
+        ..recipe.clone()
+    };
     let dump = format!("{recipe:#?}").replace(directory, "");
     let is_position = |line: &&str| {
         let line = line.trim_start();
