@@ -13,7 +13,10 @@ note_missing_account() {
 create_accounts() {
 	[ -n "$(each account note_missing_account)" ] || return 0
 	# shellcheck disable=SC2046 # a list of files
-	said=$(run_systemd systemd-sysusers $(steps_of sysusers))
+	if ! said=$(run_systemd systemd-sysusers $(steps_of sysusers)); then
+		# One line that this systemd cannot read stops all the files that are given with it.
+		for file in $(steps_of sysusers); do run_systemd systemd-sysusers "$file" >/dev/null; done
+	fi
 	for missing in $(each account note_missing_account); do
 		tell "${missing%%"$tab"*}" "cannot add ${missing#*"$tab"} to /etc: $said"
 	done
@@ -75,15 +78,24 @@ place_file() {
 write_host_file() {
 	draft=${1%/*}/$host_draft
 	delete "$draft"
-	said=$(printf '%s\n' "$4" | run_systemd systemd-tmpfiles --create -) && stands "$draft" &&
-		placed=$1$tab$(fingerprint_of "$draft")$tab$2 && add_to_record "$placed" &&
-		touch -h "$draft" && flush "$draft" && said=$(mv -fT "$draft" "$1" 2>&1) && {
-		! command -v restorecon >/dev/null || restorecon "$1"
-		save_record "$(for entry in $record; do [ "${entry%%"$tab"*}" = "$1" ] || printf '%s\n' "$entry"; done)$newline$placed"
-		return
-	}
+	if said=$(printf '%s\n' "$4" | run_systemd systemd-tmpfiles --create -) && stands "$draft"; then
+		placed=$1$tab$(fingerprint_of "$draft")$tab$2
+		# The draft has the image's time, which would hide the change from a program that watches the file.
+		if add_to_record "$placed" && touch -h "$draft" && flush "$draft" && said=$(mv -fT "$draft" "$1" 2>&1); then
+			! command -v restorecon >/dev/null || restorecon "$1"
+			note_change "$1"
+			save_record "$(record_without "$1")$newline$placed"
+			return
+		fi
+	fi
 	delete "$draft"
 	tell fault "cannot write $1: $said"
+}
+
+record_without() {
+	for entry in $record; do
+		[ "${entry%%"$tab"*}" = "$1" ] || printf '%s\n' "$entry"
+	done
 }
 
 # What the image's own tmpfiles.d lines create in /etc is recorded too, so that it goes with the extension.

@@ -25,6 +25,7 @@ set_up() {
 	each uid check_uid
 	create_directories
 	each file place_file
+	reload_units
 	apply_tmpfiles
 	# The rules come before the modules, whose devices they may be for.
 	has_udev=''

@@ -60,6 +60,15 @@ is_recorded() {
 	case $newline$3 in *"$newline$1$tab$2$tab"*) ;; *) return 1 ;; esac
 }
 
+# note_change PATH: systemd has loaded its units by now, so it sees a change to them only after a reload.
+note_change() {
+	case $1 in /etc/systemd/system*) needs_reload=yes ;; esac
+}
+
+reload_units() {
+	[ -z "${needs_reload-}" ] || systemctl daemon-reload
+}
+
 # release_path PATH FINGERPRINT: fails if the path is ours and cannot be deleted.
 release_path() {
 	current=$(fingerprint_of "$1")
@@ -71,6 +80,7 @@ release_path() {
 	elif [ "$current" = directory ]; then
 		prune "$1"
 	else
+		note_change "$1"
 		delete "$1" 2>/dev/null
 	fi
 }
@@ -120,11 +130,11 @@ release_sysctls() {
 	restored=''
 	for entry in $(below 'before ' "$sysctls"); do
 		path=${entry%%"$tab"*} before=${entry#*"$tab"}
-		! is_among "$path" "$1" && [ -e "/proc/sys/$path" ] || continue
+		if is_among "$path" "$1" || [ ! -e "/proc/sys/$path" ]; then continue; fi
 		current=$(sysctl_value "$path")
 		! lookup "after $path" "$sysctls" || [ "$value" = "$current" ] || continue
 		restored=$restored$path$newline
-		! lookup "before $path" "$their_sysctls" && [ "$current" != "$before" ] || continue
+		if lookup "before $path" "$their_sysctls" || [ "$current" = "$before" ]; then continue; fi
 		printf '%s\n' "$before" 2>/dev/null >"/proc/sys/$path" || tell warning "the sysctl $path does not take its old value, $before"
 	done
 	configure_sysctls "${restored%"$newline"}" >/dev/null

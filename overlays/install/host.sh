@@ -57,6 +57,7 @@ tear_down_host() (
 	read_records
 	release_files
 	[ -z "$baking" ] || exit 0
+	reload_units
 	read_sysctl_tables
 	release_sysctls ''
 	reload_udev

@@ -116,10 +116,11 @@ fn build_demos(project: &Project) {
 }
 
 /// iscsid needs the machine's own network, so it runs only in the VM.
-fn run_in_a_container(suite: Suite, project: &Project, cases: &str) {
+fn container_job(project: &Project, suite: Suite, cases: &str) -> Job {
     let witness = "[Unit]\nDefaultDependencies=no\n[Service]\nType=oneshot\nRemainAfterExit=yes\n\
         User=shipped\nExecStart=/bin/sh -c 'cp /proc/sys/net/ipv4/tcp_fin_timeout /run/shipped/'\n";
     let own = shipped(&[
+        ("sysusers.d/from-the-future.conf", "?! future -\n"),
         ("sysusers.d/shipped.conf", "u shipped -\n"),
         ("tmpfiles.d/shipped.conf", "d /run/shipped 0700 shipped\n"),
         (
@@ -128,32 +129,59 @@ fn run_in_a_container(suite: Suite, project: &Project, cases: &str) {
         ),
         ("systemd/system/witness.service", witness),
     ]);
-    let pool = json!({
-        "sources": {"own": own},
-        "units": ["rpcbind.service", "witness.service"],
-        "host": {"modules": null, "sysctls": {"fs.aio-max-nr": null, "net.core.somaxconn": 1234}},
-    });
-    build_storage(project, suite, pool);
     let sees =
-        "[Service]\nExecStartPre=/bin/cp /proc/sys/net/core/somaxconn /run/seen-by-containerd\n";
+        |file| format!("[Service]\nExecStartPre=/bin/cp /proc/sys/net/core/somaxconn {file}\n");
+    let drop_ins = "/etc/systemd/system/containerd.service.d";
+    let host = json!({
+        "modules": null,
+        "sysctls": {"fs.aio-max-nr": null, "net.core.somaxconn": 1234},
+        "files": {(format!("{drop_ins}/ours.conf")): {"content": sees("/run/seen-through-the-drop-in")}},
+    });
+    let units = ["rpcbind.service", "witness.service"];
+    build_storage(
+        project,
+        suite,
+        json!({"sources": {"own": own}, "units": units, "host": host}),
+    );
     job(project, &[include_str!("host/pool.sh"), cases].concat())
         .root_file(
             "/etc/sysctl.d/90-own.conf",
             "net.ipv4.tcp_syn_retries = 4\n",
         )
-        .root_file("/etc/systemd/system/containerd.service.d/sees.conf", sees)
+        .root_file(
+            &format!("{drop_ins}/own.conf"),
+            sees("/run/seen-by-containerd"),
+        )
+}
+
+fn settings_and_services_come_and_go(suite: Suite) {
+    let project = Project::new();
+    build_demos(&project);
+    let cases = concat!(
+        include_str!("host/live.sh"),
+        include_str!("host/changes.sh")
+    );
+    container_job(&project, suite, cases)
         .prepare(&format!("{BAKE}\n{UNPACK}"))
         .passes_on(Tier::Container, suite);
 }
 
 #[test]
-fn settings_and_services_come_and_go_on_each_systemd() {
-    let project = Project::new();
-    build_demos(&project);
-    for suite in Suite::ALL {
-        run_in_a_container(suite, &project, include_str!("host/changes.sh"));
-        fs::remove_file(project.path("pool.lock")).unwrap();
-    }
+fn settings_and_services_come_and_go_on_systemd_252() {
+    settings_and_services_come_and_go(Suite::Bookworm);
+}
+
+#[test]
+fn settings_and_services_come_and_go_on_systemd_262() {
+    settings_and_services_come_and_go(Suite::Forky);
+}
+
+/// A copy's units are among the boot's first jobs, where a wrong order would be a cycle.
+#[test]
+fn a_copy_is_set_up_at_its_first_boot() {
+    container_job(&Project::new(), Suite::Trixie, "")
+        .prepare(&format!("{BAKE} --copy"))
+        .passes_on(Tier::Container, Suite::Trixie);
 }
 
 pub fn the_storage_pool_runs_in_a_vm(suite: Suite) {
@@ -191,7 +219,7 @@ fn the_storage_recipe_builds_as_it_is_and_its_scripts_pass_shellcheck() {
         shellcheck --exclude=SC2034,SC2154,SC2317 image/usr/lib/nodegraft/v1/storage/set-up.sh";
     shell(project.root(), lint).succeeds();
     let tests = "cd tests/lab/host
-        cat common.sh pool.sh changes.sh | shellcheck -x -
+        cat common.sh pool.sh live.sh changes.sh | shellcheck -x -
         cat common.sh vm.sh | shellcheck -x -";
     shell(&repository(""), tests).succeeds();
 }

@@ -25,9 +25,14 @@ struct ShippedFile {
 }
 
 /// A link that leads out of the image, as one to `/dev/null` does, counts as an empty file.
-fn files(root: &dyn View, directory: &str, suffix: &str) -> Result<Vec<ShippedFile>> {
+fn files(
+    root: &dyn View,
+    tops: &[&'static str],
+    directory: &str,
+    suffix: &str,
+) -> Result<Vec<ShippedFile>> {
     let mut found = Vec::new();
-    for top in SEARCHED {
+    for &top in tops {
         for path in root.list(&ImagePath::fixed(top).join(directory)?)? {
             let name = path.name().to_owned();
             if !name.ends_with(suffix) || name.starts_with(['.', '-']) {
@@ -66,7 +71,7 @@ fn fields(line: &str) -> [String; 3] {
 
 /// The accounts that a root's sysusers.d files create.
 pub fn accounts(root: &dyn View) -> Result<Vec<Account>> {
-    let files = files(root, "sysusers.d", ".conf")?;
+    let files = files(root, &SEARCHED, "sysusers.d", ".conf")?;
     let lines = files.iter().flat_map(|file| &file.lines);
     Ok(lines.filter_map(|line| account(line)).collect())
 }
@@ -83,24 +88,28 @@ fn account(line: &str) -> Option<Account> {
 }
 
 pub fn add_steps(tree: &Tree, steps: &mut Steps) -> Result<()> {
-    for kind in ["sysusers", "tmpfiles", "modules-load"] {
-        for file in files(tree, &format!("{kind}.d"), ".conf")? {
-            steps.add(kind, &[&file.name]);
-            for line in &file.lines {
-                match kind {
-                    "sysusers" => add_account(line, steps),
-                    "tmpfiles" => add_created_path(line, steps),
-                    _ => {}
-                }
-            }
+    // Files are put in /etc only once their owners exist, which is too late for one in sysusers.d.
+    for file in files(tree, &SEARCHED[1..], "sysusers.d", ".conf")? {
+        steps.add("sysusers", &[&file.name]);
+        for line in &file.lines {
+            add_account(line, steps);
         }
     }
-    for file in files(tree, "sysctl.d", ".conf")? {
+    for file in files(tree, &SEARCHED, "tmpfiles.d", ".conf")? {
+        steps.add("tmpfiles", &[&file.name]);
+        for line in &file.lines {
+            add_created_path(line, steps);
+        }
+    }
+    for file in files(tree, &SEARCHED, "modules-load.d", ".conf")? {
+        steps.add("modules-load", &[&file.name]);
+    }
+    for file in files(tree, &SEARCHED, "sysctl.d", ".conf")? {
         for (name, _) in file.lines.iter().filter_map(|line| line.split_once('=')) {
             steps.add("sets", &[&sysctl_path(name.trim_start_matches('-').trim())]);
         }
     }
-    for file in files(tree, "udev/rules.d", ".rules")? {
+    for file in files(tree, &SEARCHED, "udev/rules.d", ".rules")? {
         steps.add("rules", &[&file.name]);
         for line in &file.lines {
             add_matched_devices(line, steps);

@@ -2,11 +2,11 @@
 # Upgrades, rollbacks, refusals and removals. Each case starts and ends with nothing installed.
 odd=$(cat /job/odd)
 probes() { sysctl -n net.ipv4.tcp_keepalive_probes; }
-describe_node() { describe_etc && probes && sysctl -n net.ipv4.ip_local_reserved_ports; }
+describe_node() { sysctl -n net.ipv4.ip_local_reserved_ports && probes && describe_etc; }
 
 # has_version NUMBER
 has_version() {
-  equal "$(cat /etc/demo/renewed "/var/lib/$odd/seed" /etc/demo/only-*)" "$(yes "version $1" | head -n 3)"
+  equal "$(cat /etc/demo/renewed "/var/lib/$odd/seed" /etc/demo/only-*)" "$(printf 'version %s\n' "$1" "$1" "$1")"
   equal "$(probes)" $((10 + $1))
 }
 
@@ -69,6 +69,20 @@ an_upgrade_renews_only_what_is_unedited() {
   rm -r /etc/demo
 }
 
+# A boot starts with an empty /run, and with the kernel's own sysctls.
+the_next_boot_rewrites_no_file() {
+  local before files
+  before=$(probes)
+  succeeds 1/demo
+  files=$(find /etc/demo* /var/lib/nodegraft/host -type f -printf '%i %C@ %p\n')
+  rm -r /run/nodegraft-host /run/sysctl.d
+  sysctl "net.ipv4.tcp_keepalive_probes=$before"
+  echo >/proc/sys/net/ipv4/ip_local_reserved_ports
+  systemctl restart nodegraft-demo.setup.service
+  has_version 1
+  equal "$(find /etc/demo* /var/lib/nodegraft/host -type f -printf '%i %C@ %p\n')" "$files"
+}
+
 a_setting_that_fails_is_undone() {
   refused 1 "the kernel module no_such_module is not loaded" bad-module/demo
   succeeds 1/demo
@@ -128,6 +142,7 @@ an_image_that_was_deleted_by_hand_is_still_taken_back() {
 }
 
 for case in a_read_only_etc_is_refused odd_names_arrive_as_written an_upgrade_renews_only_what_is_unedited \
+  the_next_boot_rewrites_no_file \
   a_setting_that_fails_is_undone an_upgrade_takes_back_what_it_drops a_sysctl_that_was_set_since_stays \
   two_extensions_share_only_what_is_equal status_shows_a_failed_set_up_and_an_install_repairs_it \
   an_image_that_was_deleted_by_hand_is_still_taken_back; do

@@ -20,6 +20,11 @@ describe_etc() {
   find /etc "${others[@]}" -type f -exec cksum {} + | sort
 }
 
+delete_users() {
+  local user
+  for user; do sed -i "/^$user:/d" /etc/{passwd,shadow,group,gshadow}; done
+}
+
 # nfs_runs: what rpcbind and rpc.statd need comes from their packages' maintainer scripts.
 nfs_runs() {
   eventually 120 systemctl is-active rpcbind.service

@@ -24,7 +24,7 @@ the_removal_keeps_the_nodes_name() {
 
 a_live_install_leaves_only_users() {
   local before
-  for user in _rpc statd; do userdel "$user"; done
+  delete_users _rpc statd
   rm -r /var/lib/nfs /run/rpcbind /dev/by-the-rule
   modprobe -r iscsi_tcp br_netfilter
   before=$(describe_etc)
