@@ -69,7 +69,8 @@ trigger_matching() {
 	udevadm trigger --action=add --subsystem-nomatch=net $(steps_of "$2" | sed "s/^/$1=/")
 }
 
-# New rules do nothing to a device until it has another event.
+# New rules do nothing to a device until it has another event. A `change` event would take away
+# the links of every rule that is for `add` alone, the node's own too.
 trigger_devices() {
 	[ -n "$(steps_of rules)" ] || return 0
 	if [ "$(systemctl is-system-running)" = initializing ]; then
@@ -77,7 +78,7 @@ trigger_devices() {
 	else
 		trigger_matching --subsystem-match subsystem
 		trigger_matching --sysname-match device
-		udevadm trigger --action=change
+		! is_among net "$(steps_of subsystem)" || udevadm trigger --action=change --subsystem-match=net
 	fi
 	udevadm settle --timeout=60 || tell warning "udev is still busy with the new rules"
 }

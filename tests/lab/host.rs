@@ -197,6 +197,10 @@ pub fn the_storage_pool_runs_in_a_vm(suite: Suite) {
     ]);
     build_storage(&project, suite, json!({"sources": {"own": own}}));
     job(&project, include_str!("host/vm.sh"))
+        .root_file(
+            "/etc/udev/rules.d/80-own.rules",
+            r#"ACTION=="add", KERNEL=="full", SYMLINK+="by-the-nodes-rule""#,
+        )
         .root_file("/etc/systemd/system/etc.mount", ETC_MOUNT)
         .prepare(&format!("{BAKE}\n{MOUNT_ETC}"))
         .passes_on(Tier::Vm, suite);

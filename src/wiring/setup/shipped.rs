@@ -111,8 +111,13 @@ pub fn add_steps(tree: &Tree, steps: &mut Steps) -> Result<()> {
     }
     for file in files(tree, &SEARCHED, "udev/rules.d", ".rules")? {
         steps.add("rules", &[&file.name]);
-        for line in &file.lines {
-            add_matched_devices(line, steps);
+        let rules = file.lines.iter();
+        let mut matches: Vec<_> = rules.flat_map(|rule| device_matches(rule)).collect();
+        if matches.is_empty() && !file.lines.is_empty() {
+            matches.push(("subsystem", "*"));
+        }
+        for (kind, pattern) in matches {
+            steps.add(kind, &[pattern]);
         }
     }
     Ok(())
@@ -149,8 +154,10 @@ fn add_created_path(line: &str, steps: &mut Steps) {
     }
 }
 
-/// A rule that starts with `SUBSYSTEM!="x"` skips the rest of its file for all but `x`.
-fn add_matched_devices(rule: &str, steps: &mut Steps) {
+/// The subsystems and devices that a rule names, each with its kind of step. `!=` counts too, since
+/// `SUBSYSTEM!="x"` usually skips the rest of a file for all but `x`.
+fn device_matches(rule: &str) -> Vec<(&'static str, &str)> {
+    let mut matches = Vec::new();
     for term in rule.split(',') {
         let Some((key, patterns)) = term.split_once("==").or_else(|| term.split_once("!=")) else {
             continue;
@@ -161,8 +168,7 @@ fn add_matched_devices(rule: &str, steps: &mut Steps) {
             _ => continue,
         };
         let patterns = patterns.split('"').nth(1).unwrap_or_default();
-        for pattern in patterns.split('|') {
-            steps.add(kind, &[pattern]);
-        }
+        matches.extend(patterns.split('|').map(|pattern| (kind, pattern)));
     }
+    matches
 }

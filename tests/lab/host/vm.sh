@@ -6,7 +6,7 @@ the_pool_runs() {
   nfs_runs
   [[ -d /sys/module/iscsi_tcp && -d /sys/module/br_netfilter ]]
   equal "$(sysctl -n fs.aio-max-nr net.bridge.bridge-nf-filter-vlan-tagged)" $'1048576\n1'
-  equal "$(readlink /dev/by-the-rule)" zero
+  equal "$(readlink /dev/by-the-rule /dev/by-the-nodes-rule)" $'zero\nfull'
 }
 
 the_first_boot_is_in_order() {
