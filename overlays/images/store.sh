@@ -111,6 +111,26 @@ take_name() {
 	change_store label "$image_name" "$pin_label=pinned" "$replaced_label=$former" "$was_pinned_label=$was_pinned"
 }
 
+# store_archive ROWS: imports one archive unless the store has all of its names, and pins them.
+# It adds what it has imported to `new_names`.
+store_archive() {
+	is_imported=''
+	for entry in $1; do
+		read_carried "$entry"
+		is_stored && continue
+		say note "importing $image_name"
+		# CRI unpacks an image at its first use, with the snapshotter of that pod's handler.
+		change_store import --no-unpack "$archive" || return
+		is_imported=yes
+		break
+	done
+	for entry in $1; do
+		read_carried "$entry"
+		if [ -n "$is_imported" ] || ! is_pinned; then take_name; fi
+		[ -z "$is_imported" ] || new_names=$new_names$newline$image_name
+	done
+}
+
 # release_name NAME: gives it back to the image that had it. If none had, ours stays, since pods may need it.
 release_name() {
 	image_name=$1
@@ -145,22 +165,9 @@ store_images() (
 	carried=$(carried_images)
 	await_store || { [ -z "$carried" ] || printf '%s\n' "$stored"; exit 0; }
 
-	wanted=$(printf '%s\n' "$carried" | without_rivals) tried='' imported='' new_names=''
-	for entry in $wanted; do
-		read_carried "$entry"
-		if is_stored || is_among "$archive" "$tried"; then continue; fi
-		tried=$tried$newline$archive
-		say note "importing $image_name"
-		# CRI unpacks an image at its first use, with the snapshotter of that pod's handler.
-		! change_store import --no-unpack "$archive" || imported=$imported$newline$archive
-	done
-	for entry in $wanted; do
-		read_carried "$entry"
-		if is_among "$archive" "$imported"; then
-			take_name && new_names=$new_names$newline$image_name
-		elif is_stored && ! is_pinned; then
-			take_name
-		fi
+	wanted=$(printf '%s\n' "$carried" | without_rivals) new_names=''
+	for file in $(printf '%s\n' "$wanted" | cut -f 5 | uniq); do
+		store_archive "$(printf '%s\n' "$wanted" | grep -F "$tab$file")"
 	done
 	for taken in $(printf '%s\n' "$stored" | sed -n "s/ $replaced_label$tab.*//p"); do
 		case $carried in *"$tab$taken$tab"*) ;; *) release_name "$taken" ;; esac
@@ -180,8 +187,10 @@ image_faults() (
 		rivals=$(printf '%s\n' "$carried" | awk -F '\t' -v name="$image_name" -v digest="$image_digest" '$2 == name && $3 != digest { print $1 }')
 		if [ -n "$rivals" ]; then
 			echo "the extension $(joined "$rivals") carries another image under the name $image_name"
+		elif ! lookup "$image_name digest" "$stored"; then
+			echo "containerd does not have the image $image_name"
 		elif ! is_stored; then
-			echo "containerd does not have the image $image_name that $1 carries"
+			echo "containerd has another image under the name $image_name"
 		elif ! is_pinned; then
 			echo "the image $image_name is not pinned"
 		fi

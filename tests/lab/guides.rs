@@ -6,7 +6,7 @@ use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell}
 use testkit::{Item, Project, gzip, nodegraft, sha256, static_elf, tar};
 
 /// The text of each fenced block in one language.
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs::read_to_string(repository(page)).unwrap();
     let fence = format!("```{language}\n");
     let blocks = text.split(&fence).skip(1);
@@ -101,12 +101,6 @@ fn an_ami_is_baked() {
             .path("output/gvisor/install/packer.pkr.hcl")
             .is_file()
     );
-}
-
-#[test]
-fn both_sides_of_the_air_gap_agree() {
-    let (project, _) = follow("docs/guides/air-gap.md", |_| ());
-    assert_eq!(project.digests("outside"), project.digests("output"));
 }
 
 #[test]
