@@ -35,6 +35,11 @@ const UNIT_FILES: [(&str, &str); 3] = [
     ),
 ];
 
+/// The program that `overlays/images/main.sh` describes.
+pub fn script() -> String {
+    SCRIPT.join("\n")
+}
+
 /// Where a node has the OCI archive of one carried image.
 pub fn archive_path(extension: &ExtensionName, source: &SourceName) -> Result<ImagePath> {
     format!("{DATA_ROOT}/{extension}/images/{source}.tar").parse()
@@ -47,8 +52,7 @@ pub(super) fn add(tree: &mut Tree, recipe: &Recipe, manifest: &Manifest) -> Resu
         return Ok(());
     }
     put(tree, manifest.data_directory()?.join(NAMES_FILE)?, table);
-    let script = SCRIPT.join("\n");
-    put(tree, composer_directory()?.join("images.sh")?, script);
+    put(tree, composer_directory()?.join("images.sh")?, script());
     for (name, text) in UNIT_FILES {
         put(tree, format!("{UNIT_DIRECTORY}/{name}").parse()?, text);
     }

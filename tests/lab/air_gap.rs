@@ -122,6 +122,7 @@ fn containerd_gets_carried_images_once_and_keeps_them() {
     let job = |more_units| {
         job_with_kubelet(include_str!("air_gap/store.sh"), more_units)
             .extension(project.path("out/1/boot/amd64/boot.raw"))
+            .nodegraft()
             .copy("out", project.path("out"))
             .copy("own.tar", project.path("own.tar"))
             .copy("pause-digest", project.path("pause-digest"))

@@ -1,5 +1,6 @@
 //! `node status`: what is installed, whether it works, and which labels are true of the node.
 
+mod images;
 mod labels;
 mod model;
 mod survey;

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::labels;
 use super::model::{
     ExtensionStatus, HandlerFeatures, HandlerStatus, NodeFeatures, NodeStatus, RuntimeStatus,
     Status,
 };
+use super::{images, labels};
 use crate::extension::manifest::{Handler, Manifest};
 use crate::image::tree::ImagePath;
 use crate::node::copy::Ledger;
@@ -232,6 +232,7 @@ fn problem_in_force(root: &Root, live: &Live<'_>, extension: &Installed) -> Resu
     };
     let mut problems = unit_problems(root, &data.manifest)?;
     problems.extend(Runtime::ignores_containerd_of(data));
+    problems.extend(images::problems(&data.manifest, &live.runtime.socket)?);
     if Runtime::is_concerned(data) {
         problems.extend(live.runtime.ignores(&extension.name));
         if let (Proof::Failed, Some(reason)) = live.runtime.proof(DEFAULT_HANDLER) {

@@ -76,7 +76,10 @@ status_misses_an_image_and_an_install_repairs_it() {
   installer 2/agent
   images remove example.org/agent:2
   refused "containerd does not have the image example.org/agent:2" 2/agent status
-  installer 2/agent
+  fails nodegraft node status
+  contains "$(nodegraft node status 2>&1)" "containerd does not have the image example.org/agent:2"
+  nodegraft node install /job/out/2/agent
+  nodegraft node status
   installer 2/agent status
   installer 2/agent remove
 }
