@@ -79,23 +79,28 @@ await_units() {
 	done
 }
 
-# units_fault NAME: prints why each of the extension's units does not run.
-units_fault() {
-	for unit in $(units_of "$1"); do
-		case $newline$(systemctl show --property LoadState,ActiveState,SubState,Result -- "$unit")$newline in
-		*=not-found"$newline"* | *=masked"$newline"* | *=bad-setting"$newline"*) echo "the unit $unit is $(property LoadState "$unit")" ;;
-		*ActiveState=failed*) echo "the unit $unit has failed: $(last_lines "$unit")" ;;
-		*Result=success*) ;;
-		*SubState=auto-restart*) echo "the unit $unit keeps failing: $(last_lines "$unit")" ;;
-		esac
-	done
+# unit_fault UNIT: prints why it does not run.
+unit_fault() {
+	case $newline$(systemctl show --property LoadState,ActiveState,SubState,Result -- "$1")$newline in
+	*=not-found"$newline"* | *=masked"$newline"* | *=bad-setting"$newline"*) echo "the unit $1 is $(property LoadState "$1")" ;;
+	*ActiveState=failed*) echo "the unit $1 has failed: $(last_lines "$1")" ;;
+	*Result=success*) ;;
+	*SubState=auto-restart*) echo "the unit $1 keeps failing: $(last_lines "$1")" ;;
+	esac
 }
 
-# A unit that systemd restarts at once is running at most moments, so the count of restarts tells.
+# units_fault NAME: prints why each of the extension's units does not run.
+units_fault() {
+	for unit in $(units_of "$1"); do unit_fault "$unit"; done
+}
+
+# restart_fault UNIT: a unit that systemd restarts at once is running at most moments, so the count of restarts tells.
+restart_fault() {
+	first=$(property NRestarts "$1")
+	[ "${first:-0}" != 0 ] && sleep 3 && [ "$(property NRestarts "$1")" != "$first" ] &&
+		echo "the unit $1 keeps failing: $(last_lines "$1")"
+}
+
 restarted_units() {
-	for unit in $(units_of "$name"); do
-		first=$(property NRestarts "$unit")
-		[ "${first:-0}" != 0 ] && sleep 3 && [ "$(property NRestarts "$unit")" != "$first" ] &&
-			echo "the unit $unit keeps failing: $(last_lines "$unit")"
-	done
+	for unit in $(units_of "$name"); do restart_fault "$unit"; done
 }

@@ -7,6 +7,7 @@ mod check;
 mod console;
 mod context;
 mod diff;
+mod disk_image;
 mod init;
 mod inspect;
 mod lock;
@@ -73,6 +74,10 @@ enum Command {
     Cache(cache::Args),
     /// Add outputs to a directory that nodes fetch from, with their provisioning files
     Publish(publish::Args),
+    /// Write a copy of a disk image with extensions installed
+    Bake(disk_image::BakeArgs),
+    /// Boot a throw-away copy of a disk image, and prove its extensions
+    Test(disk_image::TestArgs),
     /// Print the recipe's JSON Schema
     Schema,
     /// Print completions for a shell
@@ -116,6 +121,8 @@ impl Command {
             Self::Pull(args) => pull::run(args, cli),
             Self::Cache(args) => cache::run(args, cli),
             Self::Publish(args) => publish::run(args, cli),
+            Self::Bake(args) => disk_image::bake(args, cli),
+            Self::Test(args) => disk_image::test(args, cli),
             Self::Schema => cli.print(&to_pretty_json(&crate::recipe::json_schema())?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

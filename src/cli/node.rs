@@ -110,7 +110,7 @@ impl From<WaiverArgs> for Waivers {
     }
 }
 
-fn parse_waiver(waiver: &str) -> Result<String, String> {
+pub(super) fn parse_waiver(waiver: &str) -> Result<String, String> {
     let check = waiver.split_once('=').map_or(waiver, |(check, _)| check);
     if !CHECKS.contains(&check) {
         return Err(format!("the checks are {}", text::list(CHECKS)));
@@ -203,7 +203,7 @@ fn with_version(name: &str, version: Option<&str>) -> String {
     version.map_or_else(|| name.to_owned(), |version| format!("{name} {version}"))
 }
 
-fn summary(outcome: &Outcome) -> String {
+pub(super) fn summary(outcome: &Outcome) -> String {
     let old = with_version(&outcome.name, outcome.previous_version.as_deref());
     let new = with_version(&outcome.name, outcome.version.as_deref());
     let deed = match outcome.action {

@@ -2,6 +2,7 @@
 //!
 //! Nothing depends on this: what a killed run leaves, the next one removes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
@@ -9,30 +10,45 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::support::disk;
 
-static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+/// What is left to clear away, numbered in the order in which it came.
+type Cleanups = BTreeMap<u64, Box<dyn Fn() + Send>>;
+
+static UNFINISHED: Mutex<Cleanups> = Mutex::new(BTreeMap::new());
 
 /// Keeps an interrupt waiting until the result is dropped.
-pub fn hold() -> MutexGuard<'static, Vec<PathBuf>> {
+pub fn hold() -> MutexGuard<'static, Cleanups> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A file or a directory that is removed when this is dropped, or when the process is interrupted.
-pub struct Unfinished(PathBuf);
+/// Something that is cleared away when this is dropped, or when the process is interrupted.
+pub struct Unfinished(u64);
 
 impl Unfinished {
+    /// Removes a file or a directory.
     pub fn new(path: PathBuf) -> Self {
+        Self::with(move || {
+            // Other threads may still be adding files.
+            let _ = (0..3).find(|_| disk::remove(&path).is_ok());
+        })
+    }
+
+    /// An interrupt runs the latest `cleanup` first.
+    pub fn with(cleanup: impl Fn() + Send + 'static) -> Self {
         static WATCH: Once = Once::new();
         WATCH.call_once(watch);
-        hold().push(path.clone());
-        Self(path)
+        let mut unfinished = hold();
+        let number = unfinished.keys().next_back().map_or(0, |last| last + 1);
+        unfinished.insert(number, Box::new(cleanup));
+        Self(number)
     }
 }
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
         let mut unfinished = hold();
-        let _ = disk::remove(&self.0);
-        unfinished.retain(|path| *path != self.0);
+        if let Some(cleanup) = unfinished.remove(&self.0) {
+            cleanup();
+        }
     }
 }
 
@@ -44,10 +60,7 @@ fn watch() {
         if let Some(signal) = signals.forever().next() {
             // Held to the end, so that no thread commits a directory that is half removed.
             let unfinished = hold();
-            for path in unfinished.iter() {
-                // Other threads may still be adding files.
-                let _ = (0..3).find(|_| disk::remove(path).is_ok());
-            }
+            unfinished.values().rev().for_each(|cleanup| cleanup());
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });

@@ -10,6 +10,7 @@ mod checks;
 mod cli;
 mod containerd;
 mod diff;
+mod disk_images;
 mod docs;
 mod faults;
 mod fetching;

@@ -21,6 +21,8 @@ handlers:
 
 /// The references of these commands are tested elsewhere, and too long to review here.
 const LONG_OUTPUT: [&str; 3] = ["completions", "man", "schema"];
+/// These commands succeed only with libguestfs and QEMU, so the lab checks what they print then.
+const NEED_THE_LAB: [&str; 2] = ["bake", "test"];
 
 /// Each line runs in turn, and must end with its status. `REGISTRY` stands for a repository on loopback.
 const RUNS: &[(i32, &str)] = &[
@@ -49,6 +51,8 @@ const RUNS: &[(i32, &str)] = &[
     (1, "publish output/demo site --url example.org"),
     (0, "node status --root root"),
     (1, "node install absent --root root"),
+    (1, "bake output/demo --disk crun -o node.raw"),
+    (1, "test --disk absent.qcow2"),
     (0, "cache prune --all"),
     (1, "cache info --cache-dir demo.yaml"),
     (0, "schema"),
@@ -125,7 +129,8 @@ fn every_command_has_a_success_and_a_failure() {
     let commands: BTreeSet<_> = names.filter(|name| !["", "help"].contains(name)).collect();
     for succeeds in [true, false] {
         let runs = RUNS.iter().filter(|(status, _)| (*status == 0) == succeeds);
-        let covered: BTreeSet<_> = runs.map(|(_, line)| command_of(line)).collect();
+        let mut covered: BTreeSet<_> = runs.map(|(_, line)| command_of(line)).collect();
+        covered.extend(NEED_THE_LAB.into_iter().filter(|_| succeeds));
         assert_eq!(covered, commands);
     }
 }

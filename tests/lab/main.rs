@@ -5,6 +5,7 @@
 mod harness;
 
 mod air_gap;
+mod baking;
 mod composer;
 mod containerd;
 mod debian;

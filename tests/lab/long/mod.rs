@@ -1,5 +1,6 @@
 //! Slow tests of breadth. `.ci/long` runs them, and `.ci/run` leaves them out.
 
+mod baking;
 mod host;
 mod installing;
 mod packages;

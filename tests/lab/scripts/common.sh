@@ -27,6 +27,12 @@ suite_apt() {
   apt-get "${options[@]}" "$@"
 }
 
+# On a busy machine an emulated guest misjudges the TSC's rate, and then every timeout in it comes far too soon.
+# It reads this machine's TSC, which counts half of the BogoMIPS.
+tsc_khz() {
+  awk '/^bogomips/ { printf "%d", $3 * 500; exit }' /proc/cpuinfo
+}
+
 die() {
   echo "$(basename "$0"): $*" >&2
   exit 1
