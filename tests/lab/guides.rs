@@ -1,5 +1,7 @@
 //! The commands in the README and the guides, run as a reader would type them.
 
+mod scanning;
+
 use std::fs;
 
 use crate::harness::{GVISOR_RELEASE, Job, Suite, Tier, build, repository, shell};
@@ -110,6 +112,15 @@ fn ci_is_reproducible() {
         project.json("build.json")["builds"][0]["manifest"],
         project.json("next/gvisor/manifest.json")
     );
+}
+
+#[test]
+fn a_project_publishes_every_pool() {
+    let (project, _) = follow("docs/project.md", |project| {
+        project.write("nodegraft.toml", &blocks("docs/project.md", "toml")[0]);
+    });
+    let files = ["batch_1.4.0_arm64.raw", "web_1.4.0_x86-64.raw"];
+    testkit::assert_contains(&project.text("site/SHA256SUMS"), &files);
 }
 
 #[test]

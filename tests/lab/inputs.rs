@@ -125,3 +125,15 @@ outputs: {sysext: {}}",
     let peak_kib: u64 = project.text("peak").trim().parse().unwrap();
     assert!(peak_kib < 128 << 10, "{peak_kib} KiB for 200 MiB of text");
 }
+
+#[test]
+fn a_project_file_that_another_user_left_in_a_shared_directory_is_refused() {
+    let project = Project::new();
+    project.recipe("handlers: {a: {type: runc}}");
+    project.write("nodegraft.toml", "recipes = ['demo.yaml']");
+    shell(project.root(), "chown nobody nodegraft.toml").succeeds();
+    // A CI job's checkout often belongs to another user.
+    project.run(&["check"]).succeeds();
+    project.chmod("", 0o1777);
+    project.run(&["check"]).fails(&["belongs to another user"]);
+}

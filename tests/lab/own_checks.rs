@@ -59,7 +59,7 @@ fn the_unprivileged_runner_takes_away_root_and_the_network() {
 
 #[test]
 fn the_scripts_pass_shellcheck() {
-    let check = "shellcheck -x -P SCRIPTDIR -s bash .ci/run tests/lab/{install-tools,prepare} \
-        tests/lab/scripts/* tests/lab/node/run-job tests/lab/{node,pods,kubelet}/*.sh";
+    let check = "shellcheck -x -P SCRIPTDIR -s bash .ci/* packaging/release tests/lab/{install-tools,prepare} \
+        tests/lab/scripts/* tests/lab/node/run-job tests/lab/{node,pods,kubelet,guides}/*.sh";
     shell(&repository(""), check).succeeds();
 }
