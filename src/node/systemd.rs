@@ -7,7 +7,7 @@ use crate::support::disk;
 use crate::support::error::{Result, error, optional};
 
 /// Returns what the program printed. A missing program is a "not found" error.
-fn ask(program: &str, arguments: &[&str]) -> Result<String> {
+pub fn ask(program: &str, arguments: &[&str]) -> Result<String> {
     let output = Command::new(program)
         .args(arguments)
         .envs([("LC_ALL", "C"), ("SYSTEMD_COLORS", "0")])

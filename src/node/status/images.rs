@@ -1,11 +1,10 @@
 //! Whether containerd has the container images that an extension carries.
 
 use std::path::Path;
-use std::process::Command;
 
 use crate::extension::manifest::Manifest;
-use crate::support::disk;
-use crate::support::error::{Result, error};
+use crate::node::systemd::ask;
+use crate::support::error::{Context, Result};
 use crate::wiring::carried;
 
 /// Asks the script that imports them, so that this command and the installer agree.
@@ -17,24 +16,15 @@ pub fn problems(manifest: &Manifest, socket: &Path) -> Result<Vec<String>> {
     {
         return Ok(Vec::new());
     }
-    let output = Command::new("/bin/sh")
-        .args([
-            "-c",
-            &carried::script(),
-            "images.sh",
-            "status",
-            &manifest.name,
-        ])
-        .arg(socket)
-        .output()
-        .map_err(|cause| disk::failure("run", "/bin/sh".as_ref(), cause))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(error!(
-            "cannot ask containerd for its images: {}",
-            said.trim()
-        ));
-    }
-    let faults = String::from_utf8_lossy(&output.stdout);
+    let (script, socket) = (carried::script(), socket.to_string_lossy());
+    let arguments = [
+        "-c",
+        &script,
+        "images.sh",
+        "status",
+        &manifest.name,
+        &socket,
+    ];
+    let faults = ask("/bin/sh", &arguments).context(|| "cannot ask containerd for its images")?;
     Ok(faults.lines().map(String::from).collect())
 }

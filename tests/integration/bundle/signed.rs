@@ -146,3 +146,12 @@ fn only_this_version_of_nodegraft_is_carried() {
         assert!(!project.path("b.tar").exists());
     }
 }
+
+#[test]
+fn a_bundle_of_the_first_release_is_verified_and_shown() {
+    let project = golden();
+    let verified = project.run(&["verify", "demo.bundle"]);
+    verified.succeeds().prints(&["not signed"]);
+    let shown = project.run(&["inspect", "demo.bundle"]).succeeds();
+    shown.prints(&["nodegraft 0.1.0", "recipe demo"]);
+}

@@ -17,7 +17,7 @@ use crate::image::format::oci;
 use crate::image::store::{Blob, PreparedKey, PreparedSource, Shape, Store};
 use crate::image::tree::{Content, ImagePath, Member, MemberKind, Mode};
 use crate::remote::net;
-use crate::remote::registry::Reference;
+use crate::remote::registry::{Cache, Reference};
 use crate::support::digest::Sha256;
 use crate::support::error::{Result, error};
 use crate::support::{disk, parallel, text};
@@ -91,9 +91,7 @@ pub fn archive(remote: &dyn Remote, pin: &Pin, context: SourceContext<'_>) -> Re
         })
     };
     let store = context.store;
-    let lacks_a_file = |cache: &crate::remote::registry::Cache<'_>| {
-        pin.files.iter().any(|file| !cache.has(file.sha256))
-    };
+    let lacks_a_file = |cache: &Cache<'_>| pin.files.iter().any(|file| !cache.has(file.sha256));
     if context.shared_cache.is_some_and(lacks_a_file) {
         fetch_all()?;
     }
