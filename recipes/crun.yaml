@@ -1,8 +1,7 @@
 # crun, a small OCI runtime in C, as upstream's static build.
 #
-# This release is not known to have a checksum file, so the first lock pins what it downloads: compare
-# that with the signature beside the download, and commit crun.lock. For a release that has one, add
-#   checksums: https://github.com/containers/crun/releases/download/{version}/CHECKSUMS
+# The first build verifies each download against the digest that GitHub records, and pins it in
+# crun.lock. Commit that lock.
 schema: 1
 name: crun
 version: "1.29.1"
@@ -13,7 +12,8 @@ base:
 
 sources:
   crun:
-    url: https://github.com/containers/crun/releases/download/{version}/crun-{version}-linux-{arch}
+    github: containers/crun
+    asset: crun-{version}-linux-{arch}
     files:
       - {to: /usr/bin/crun, mode: "0755"}
 
@@ -21,5 +21,3 @@ handlers:
   crun:
     type: runc
     binary: /usr/bin/crun
-
-allow: [unpinned-source]

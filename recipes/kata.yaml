@@ -1,8 +1,8 @@
 # Kata Containers: each pod in a QEMU virtual machine. The node needs /dev/kvm, and the modules
 # vhost_vsock and vhost_net.
 #
-# Upstream publishes no checksum file, so the first lock pins what it downloads: compare that with the
-# digest on the release's page, and commit kata.lock.
+# The first build verifies each download against the digest that GitHub records, and pins it in
+# kata.lock. Commit that lock.
 schema: 1
 name: kata
 version: "4.1.0"
@@ -13,7 +13,8 @@ base:
 
 sources:
   kata:
-    url: https://github.com/kata-containers/kata-containers/releases/download/{version}/kata-static-{version}-{arch}.tar.zst
+    github: kata-containers/kata-containers
+    asset: kata-static-{version}-{arch}.tar.zst
     # The archive also has other hypervisors, and guests for GPUs and confidential computing.
     exclude:
       - opt/kata/libexec/{nydusd,kata-qemu-*}
@@ -49,5 +50,3 @@ handlers:
     runtime_class:
       # Kata's own figures for QEMU. Without them, a pod's memory limit can get its virtual machine killed.
       overhead: {memory: 320Mi, cpu: 250m}
-
-allow: [unpinned-source]

@@ -1,7 +1,8 @@
 # NVIDIA's container runtime, which gives pods the node's GPUs. The node needs NVIDIA's driver and runc.
 # The packages put their libraries where Debian and Ubuntu look for them.
 #
-# The first build holds each download to the release's checksum file, and pins it in nvidia.lock.
+# The first build verifies each download against the release's checksum file and GitHub's digest,
+# and pins it in nvidia.lock. Commit that lock.
 schema: 1
 name: nvidia
 version: "1.19.1"
@@ -13,8 +14,9 @@ base:
 
 sources:
   toolkit:
-    url: https://github.com/NVIDIA/nvidia-container-toolkit/releases/download/v{version}/nvidia-container-toolkit_{version}_deb_{arch}.tar.gz
-    checksums: https://github.com/NVIDIA/nvidia-container-toolkit/releases/download/v{version}/nvidia-container-toolkit_{version}_checksums.txt
+    github: NVIDIA/nvidia-container-toolkit
+    asset: nvidia-container-toolkit_{version}_deb_{arch}.tar.gz
+    checksums: nvidia-container-toolkit_{version}_checksums.txt
     files:
       # The archive holds packages. The others are for development and for NVIDIA's operator.
       - {from: "**/libnvidia-container1_*.deb", unpack: true}

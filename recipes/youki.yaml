@@ -1,6 +1,7 @@
 # youki, an OCI runtime in Rust, as upstream's static build.
 #
-# Upstream publishes no checksums, so the first lock pins what it downloads. Commit youki.lock.
+# The first build verifies each download against the digest that GitHub records, and pins it in
+# youki.lock. Commit that lock.
 schema: 1
 name: youki
 version: "0.7.0"
@@ -11,7 +12,8 @@ base:
 
 sources:
   youki:
-    url: https://github.com/youki-dev/youki/releases/download/v{version}/youki-{version}-{arch}-musl.tar.gz
+    github: youki-dev/youki
+    asset: youki-{version}-{arch}-musl.tar.gz
     arch: {amd64: x86_64, arm64: aarch64}
     files:
       - {from: youki, to: /usr/bin/youki, mode: "0755"}
@@ -20,5 +22,3 @@ handlers:
   youki:
     type: runc
     binary: /usr/bin/youki
-
-allow: [unpinned-source]

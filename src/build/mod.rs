@@ -14,3 +14,4 @@ pub mod pipeline;
 pub mod project;
 pub mod rebuild;
 pub mod source;
+pub mod update;

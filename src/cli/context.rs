@@ -248,6 +248,7 @@ impl Context {
             offline,
             ca_files: self.options.ca_file.clone(),
             plain_http: self.options.plain_http,
+            github_token: net::GithubToken::from_environment(flags),
             timeout: Duration::from_secs(self.options.timeout.get().min(86_400)),
         }
     }

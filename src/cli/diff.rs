@@ -7,9 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::inspect::table;
+use super::markdown::{self, Block, Table};
 use super::selection::{self, Outputs};
 use super::{Context, subject};
 use crate::extension::audit::{self, Change, ChangeKind, Diff, Subject};
+use crate::support::digest::Sha256;
 use crate::support::error::{Result, error};
 use crate::support::names::ExtensionName;
 use crate::support::text;
@@ -26,6 +28,10 @@ pub struct Args {
     /// The newer one [default: the project's outputs]
     #[arg(value_name = "Y")]
     new: Option<PathBuf>,
+
+    /// Print the differences as Markdown, for the body of a pull request
+    #[arg(long)]
+    markdown: bool,
 }
 
 /// One pool of two sets. A pool that only one side has is added or removed, and has no `diff`.
@@ -44,12 +50,22 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     if let (Some(path), false) = (&args.new, old.is_set || new.is_set) {
         let open = |path| subject::open(path, true, cli);
         let diff = audit::diff(&open(&args.old)?, &open(path)?)?;
-        return cli.result(&diff, || describe(&diff));
+        return cli.result(&diff, || {
+            if args.markdown {
+                markdown::render(&blocks(&diff))
+            } else {
+                describe(&diff)
+            }
+        });
     }
     let pools = diff_pools(&old, &new, cli)?;
     let identical = pools.iter().all(|pool| pool.change.is_none());
     cli.result(&json!({"identical": identical, "outputs": pools}), || {
-        Vec::from_iter(pools.iter().map(describe_pool)).join("\n")
+        if args.markdown {
+            markdown::render(&Vec::from_iter(pools.iter().flat_map(pool_blocks)))
+        } else {
+            Vec::from_iter(pools.iter().map(describe_pool)).join("\n")
+        }
     })
 }
 
@@ -111,16 +127,61 @@ fn describe(diff: &Diff) -> String {
     if diff.identical {
         return "No differences\n".to_owned();
     }
-    let mut parts = Vec::new();
-    for (section, changes) in diff.sections() {
-        for changes in changes.chunk_by(|a, b| a.arch == b.arch) {
-            let arch = changes.first().and_then(|change| change.arch);
-            let arch = arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
-            let rows: Vec<_> = changes.iter().map(row).collect();
-            parts.push(format!("{section}{arch}\n{}", table("  ", &rows)));
-        }
+    let describe_part = |(title, changes): (String, &[Change])| {
+        let rows: Vec<_> = changes.iter().map(row).collect();
+        format!("{title}\n{}", table("  ", &rows))
+    };
+    Vec::from_iter(parts(diff).map(describe_part)).join("\n")
+}
+
+/// Each section that has changes, with its title. That of the files is divided by architecture.
+fn parts(diff: &Diff) -> impl Iterator<Item = (String, &[Change])> {
+    diff.sections().into_iter().flat_map(|(section, changes)| {
+        changes
+            .chunk_by(|a, b| a.arch == b.arch)
+            .map(move |changes| {
+                let arch = changes.first().and_then(|change| change.arch);
+                let arch = arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
+                (format!("{section}{arch}"), changes)
+            })
+    })
+}
+
+fn pool_blocks(PoolDiff { name, change, diff }: &PoolDiff) -> Vec<Block> {
+    let text = |text: &str| vec![Block::Markup(text.to_owned())];
+    let mut all = text(&format!("### {name}"));
+    all.extend(match (change, diff) {
+        (_, Some(diff)) => blocks(diff),
+        (Some(ChangeKind::Added), None) => text("This pool is new."),
+        (_, None) => text("This pool is removed."),
+    });
+    all
+}
+
+fn blocks(diff: &Diff) -> Vec<Block> {
+    if diff.identical {
+        return vec![Block::Markup("No differences.".to_owned())];
     }
-    parts.join("\n")
+    let cell = |value: &Option<Value>| {
+        let shown = value.as_ref().map(show);
+        shown.map(with_short_digest).unwrap_or_default()
+    };
+    let row = |change: &Change| [change.name.clone(), cell(&change.from), cell(&change.to)];
+    let block = |(title, changes): (String, &[Change])| {
+        let rows = changes.iter().map(row).collect();
+        Block::Table(Table { title, rows })
+    };
+    parts(diff).map(block).collect()
+}
+
+/// A source's input ends with its whole digest, which would crowd its version out of a table.
+fn with_short_digest(text: String) -> String {
+    match text.rsplit_once(" sha256:") {
+        Some((origin, digest)) if digest.parse::<Sha256>().is_ok() => {
+            format!("{origin} {digest:.SHORT_DIGEST$}")
+        }
+        _ => text,
+    }
 }
 
 fn row(change: &Change) -> Vec<String> {

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::context::parse_argument;
+use super::inspect::table;
+use super::update::change_row;
 use super::{Context, selection};
-use crate::build::lock::{Key, Pin};
+use crate::build::lock::{Key, Lock, Pin};
 use crate::build::pipeline::{self, LockPolicy, Locks, Plan, Resolution, Update};
+use crate::build::update::{VersionChange, changes, pins_of};
 use crate::support::arch::Arch;
 use crate::support::error::Result;
 use crate::support::names::{ExtensionName, SourceName};
@@ -43,6 +46,8 @@ struct Locked<'a> {
     name: ExtensionName,
     lock: &'a Path,
     resolution: Resolution,
+    /// The list is empty for a recipe that the lock did not have.
+    changes: Vec<VersionChange>,
 }
 
 pub fn run(args: Args, cli: &Context) -> Result<()> {
@@ -57,11 +62,15 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
         let load = |file| Plan::load(file, &args.arch, session);
         let plans = files.iter().map(load).collect::<Result<Vec<_>>>()?;
         pipeline::require_sound(&plans, session.progress)?;
-        update.require_known(&plans)?;
+        update.require_known(plans.iter())?;
         let mut locked = Vec::new();
         for (file, mut plan) in files.iter().zip(plans) {
+            let old = pins_of(Lock::read(&file.lock)?.as_ref(), &plan.recipe.name);
+            let resolution = plan.resolve(&mut locks, session)?;
+            let changes = (!old.is_empty()).then(|| changes(&old, &resolution.pins));
             locked.push(Locked {
-                resolution: plan.resolve(&mut locks, session)?,
+                resolution,
+                changes: changes.unwrap_or_default(),
                 name: plan.recipe.name,
                 lock: &file.lock,
             });
@@ -95,6 +104,7 @@ fn to_json(locked: &Locked<'_>, changed: bool) -> serde_json::Value {
         "name": locked.name,
         "lock": locked.lock.to_string_lossy(),
         "changed": changed,
+        "changes": locked.changes,
         "sources": Vec::from_iter(locked.resolution.pins.iter().map(source)),
     })
 }
@@ -113,7 +123,15 @@ fn describe(locked: &[Locked<'_>], is_written: impl Fn(&Path) -> bool) -> String
         } else {
             format!("{} is up to date\n", lock.display())
         };
+        let architectures = Vec::from_iter(BTreeSet::from_iter(pins.keys().map(|key| key.arch)));
         text.extend(pins.into_iter().map(line));
+        let recipes = locked.iter().filter(|one| one.lock == lock);
+        let changes = BTreeSet::from_iter(recipes.flat_map(|one| &one.changes));
+        if !changes.is_empty() {
+            let row = |change| change_row(change, &architectures);
+            let rows: Vec<_> = changes.into_iter().map(row).collect();
+            text += &format!("Changes\n{}", table("  ", &rows));
+        }
     }
     text
 }

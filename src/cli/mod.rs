@@ -12,6 +12,7 @@ mod init;
 mod inspect;
 mod lock;
 mod man;
+mod markdown;
 mod node;
 mod publish;
 mod pull;
@@ -23,6 +24,7 @@ mod rollout;
 mod selection;
 mod shipped;
 mod subject;
+mod update;
 mod verify;
 
 use std::process::ExitCode;
@@ -30,6 +32,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use context::Context;
 
+use crate::build::update::Mode;
 use crate::extension::manifest::to_pretty_json;
 use crate::support::error::Result;
 
@@ -54,6 +57,10 @@ enum Command {
     Check(check::Args),
     /// Resolve the recipes' remote sources, and write their lock
     Lock(lock::Args),
+    /// Show what is newer than the recipes and their lock, and which advisories apply
+    Outdated(update::Args),
+    /// Move the recipes and their lock to what is newer
+    Update(update::Args),
     /// Build the images, the RuntimeClasses and the node labels
     Build(build::Args),
     /// Write one file with the recipes, their locks and every input, for `build --bundle`
@@ -111,6 +118,8 @@ impl Command {
             Self::Init(args) => init::run(args, cli),
             Self::Check(args) => check::run(args, cli),
             Self::Lock(args) => lock::run(args, cli),
+            Self::Outdated(args) => update::run(args, Mode::Preview, cli),
+            Self::Update(args) => update::run(args, Mode::Write, cli),
             Self::Build(args) => build::run(args, cli),
             Self::Bundle(args) => bundle::run(args, cli),
             Self::Inspect(args) => inspect::run(args, cli),

@@ -13,7 +13,7 @@ const TEXT: Shape = Text(&[]);
 const TEXTS: Shape = List(&TEXT);
 const BY_ARCH: Shape = Map(arch_name, &TEXT);
 const DIGEST: Shape = Either(&TEXT, &BY_ARCH);
-const PINNED: Role = With(&["gvisor", "url", "path"]);
+const PINNED: Role = With(&["gvisor", "github", "url", "path"]);
 
 #[rustfmt::skip]
 pub const RECIPE: Shape = Table(&[
@@ -73,6 +73,8 @@ const BASE: &[Key] = &[
 const SOURCE: &[Key] = &[
     key("gvisor", Kind, Text(&["latest"]),
         "A gVisor release: `YYYYMMDD.N`, `release-YYYYMMDD.N` or `latest`."),
+    key("github", Kind, TEXT,
+        "A repository on GitHub, as `OWNER/NAME`. The source is one `asset` of the release that `version` names."),
     key("url", Kind, TEXT,
         "The `https`, `http` or `file` address of an archive or a plain file."),
     key("apt", Kind, TEXTS,
@@ -81,18 +83,22 @@ const SOURCE: &[Key] = &[
         "A local directory, archive or plain file."),
     key("image", Kind, TEXT,
         "A container image: `HOST/REPOSITORY[:TAG][@DIGEST]` in a registry, or a local OCI layout or saved archive as `oci:PATH[:TAG]` or `docker-archive:PATH[:TAG]`."),
+    key("asset", With(&["github"]), TEXT,
+        "The name of the release's asset, such as `crun-{version}-linux-{arch}`. It is required."),
+    key("tag", With(&["github"]), TEXT,
+        "The release's tag, such as `shim/v{version}`. Default: the version, with or without a leading `v`."),
     key("variant", With(&["image"]), Either(&TEXT, &BY_ARCH),
         "The CPU variant to take, such as `v3`, or a map from architecture to variant. Default: the one that every CPU runs."),
     Key { replaces: &["sha512", "checksums"], ..key("sha256", PINNED, DIGEST,
         "The file's SHA-256 digest, or a map from architecture to digest.") },
     Key { replaces: &["sha256", "checksums"], ..key("sha512", PINNED, DIGEST,
         "The file's SHA-512 digest, or a map from architecture to digest.") },
-    Key { replaces: &["sha256", "sha512"], ..key("checksums", With(&["url"]), TEXT,
-        "The address of a sums file that lists the file's digest.") },
+    Key { replaces: &["sha256", "sha512"], ..key("checksums", With(&["github", "url"]), TEXT,
+        "The address of a sums file that lists the file's digest. With `github` it may also be the name of another asset.") },
     key("prefix", With(&["gvisor"]), TEXT,
         "The directory for runsc, its shim and all else in the release. Default: `/usr/bin`, which on Talos becomes `/usr/local/bin`."),
     key("keyring", With(&["gvisor"]), TEXT,
-        "A local file with the keys that sign gVisor's apt index, for `latest`. Default: gVisor's key, held to a built-in fingerprint."),
+        "A local file with the keys that sign gVisor's apt index, for `latest`, `outdated` and `update`. Default: gVisor's key, verified against a built-in fingerprint."),
     key("repository", With(&["apt"]), Table(REPOSITORY),
         "Where the packages come from. Default: the base's own apt sources."),
     key("without", With(&["apt"]), TEXTS,
@@ -101,6 +107,8 @@ const SOURCE: &[Key] = &[
         "Whether a release's `-security` suite is added where the repositories lack it. Default: `true`."),
     key("version", Optional, TEXT,
         "This source's version, as typed. It fills `{version}` here in place of the recipe's."),
+    key("track", Optional, TEXT,
+        "[`update`](updating.md) keeps this source to the versions that start with these numbers, such as `1.29`."),
     key("arch", Optional, BY_ARCH,
         "How this source spells `{arch}`, such as `{amd64: x86_64}`."),
     key("unpack", Optional, Switch,

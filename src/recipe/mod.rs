@@ -1,18 +1,22 @@
 //! The recipe: YAML in, validated types with source positions out.
 //!
 //! Each file is parsed (`yaml`) and validated against the table of keys (`keys`, `conform`). The files
-//! are then merged (`extends`) and decoded into the model (`decode`).
+//! are then merged (`extends`) and decoded into the model (`decode`). To update a recipe, `outline` finds
+//! its versions and digests in the files, and a `draft` replaces them.
 
 mod conform;
 mod decode;
 mod digest;
+mod draft;
 mod extends;
 mod findings;
+mod github;
 mod host;
 mod keys;
 mod local;
 mod model;
 mod node;
+mod outline;
 mod redacted;
 #[cfg(test)]
 mod reference;
@@ -26,7 +30,9 @@ mod yaml;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use draft::{Draft, Edits, SpotId};
 pub use extends::MAX_FILE_SIZE;
+pub use github::{Checksums, GithubSource};
 pub use host::{Access, Etc, HostContent, HostFile};
 pub use model::{
     AptRepository, AptSource, BaseKind, CgroupDriver, Compression, ContainerRuntime, FileOrigin,
@@ -34,6 +40,7 @@ pub use model::{
     LocalPath, OciOutput, Original, PathSource, Recipe, RegistryHosts, Role, Source,
     SourceDefinition, SourceKind, SysextOutput, UrlSource, Waiver,
 };
+pub use outline::{Outline, StatedVersion, Versioned};
 pub use redacted::without_credentials;
 pub use schema::json_schema;
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::github::GithubSource;
 use super::host::HostSection;
 pub use super::local::{LocalPath, Original, PerArch};
 use crate::image::tree::{ImagePath, LinkTarget, Mode, PathPattern};
@@ -147,6 +148,8 @@ pub struct SourceDefinition {
     pub kind: SourceKind,
     /// The source's own `version`, which fills `{version}` in place of the recipe's.
     pub version: Option<String>,
+    /// `update` keeps to the versions that start so.
+    pub track: Option<String>,
     /// Whether an archive is opened. The default is true.
     pub unpack: bool,
     /// With no rules, the whole source lands at `/` as it is.
@@ -162,6 +165,7 @@ impl SourceDefinition {
         Self {
             kind: SourceKind::Image(image),
             version: None,
+            track: None,
             unpack: true,
             files: Vec::new(),
             exclude: Vec::new(),
@@ -191,6 +195,7 @@ pub struct Exclusion {
 #[derive(Clone, Debug)]
 pub enum SourceKind {
     Gvisor(GvisorSource),
+    Github(GithubSource),
     Url(UrlSource),
     Apt(AptSource),
     Path(PathSource),
@@ -204,6 +209,7 @@ impl SourceKind {
     pub fn key(&self) -> &'static str {
         match self {
             Self::Gvisor(_) => "gvisor",
+            Self::Github(_) => "github",
             Self::Url(_) => "url",
             Self::Apt(_) => "apt",
             Self::Path(_) => "path",

@@ -221,3 +221,46 @@ fn the_same_files_in_another_form_differ() {
         .succeeds()
         .prints(&changes);
 }
+
+#[test]
+fn markdown_has_a_table_for_each_part_of_each_pool() {
+    let project = upgrade();
+    let markdown = |old, new| project.run(&["diff", old, new, "--markdown"]).succeeds();
+    let page = markdown("old", "new").prints(&[
+        "### demo\n\n**extension**\n\n| | old | new |\n|---|---|---|\n",
+        "| `runsc` | `gvisor 20260810.0` | `gvisor 20260817.0` |\n",
+        "| `runsc.debug` | `true` |  |\n",
+        "| `/usr/share/new` |  | `link to text` |\n",
+    ]);
+    assert!(!page.stdout.contains("hunter"));
+    let one = markdown("old/demo", "new/demo").stdout;
+    assert_eq!(page.stdout, format!("### demo\n\n{one}"));
+    assert_eq!(
+        markdown("new", "new").stdout,
+        "### demo\n\nNo differences.\n"
+    );
+}
+
+#[test]
+fn markdown_fits_a_pull_request_and_keeps_names_as_text() {
+    let project = Project::new();
+    project.recipe("sources: {tree: {path: tree}}");
+    project.write("tree/usr/share/same", "");
+    project.build(&["-o", "old"]).succeeds();
+    project.write("tree/usr/share/`a|@b`<img>", "");
+    for number in 0..600 {
+        project.write(&format!("tree/usr/share/z{number:0>150}"), "");
+    }
+    project.build(&["-o", "new"]).succeeds();
+    let ended = project
+        .run(&["diff", "old", "new", "--markdown"])
+        .succeeds();
+    let page = ended
+        .prints(&[
+            "| `` /usr/share/`a\\|@b`<img> `` |  |",
+            "<details>",
+            " more | | |",
+        ])
+        .stdout;
+    assert!((40_000..65_536).contains(&page.len()), "{}", page.len());
+}

@@ -1,21 +1,24 @@
 //! Every shipped recipe builds, from stand-ins that have upstream's addresses and layouts.
 
+use std::sync::LazyLock;
+
+use testkit::github::GitHub;
 use testkit::mock_registry::Registry;
 use testkit::{
     ContainerImage, Image, Item, Project, Run, assert_contains, deb, gzip, sha256, static_elf, tar,
     zstd,
 };
 
+static GITHUB: LazyLock<GitHub> = LazyLock::new(releases);
+
 const KATA_CONFIG: &str =
     "share/defaults/kata-containers/runtime-rs/configuration-qemu-runtime-rs.toml";
 
-/// Fills `github/` with the releases that the recipes name.
-fn releases(project: &Project) {
+/// GitHub, with the releases that the recipes name.
+fn releases() -> GitHub {
+    let github = GitHub::start();
     let publish = |repository: &str, tag: &str, name: &str, bytes: &[u8]| {
-        project.write(
-            &format!("github/{repository}/releases/download/{tag}/{name}"),
-            bytes,
-        );
+        github.upload(repository, tag, name, bytes);
         format!("{}  {name}\n", sha256(bytes))
     };
     let (runwasi, wasmtime) = ("containerd/runwasi", "containerd-shim-wasmtime/v0.6.1");
@@ -127,6 +130,7 @@ fn releases(project: &Project) {
     publish(runwasi, wasmtime, "SHA256SUMS", wasmtime_sums.as_bytes());
     let name = "nvidia-container-toolkit_1.19.1_checksums.txt";
     publish(nvidia, "v1.19.1", name, nvidia_sums.as_bytes());
+    github
 }
 
 /// A project with a copy of `recipes/`, and their names. Those that need apt are built in the lab.
@@ -144,7 +148,6 @@ fn shipped() -> (Project, Vec<String>) {
             names.push(name.to_owned());
         }
     }
-    releases(&project);
     (project, names)
 }
 
@@ -152,11 +155,11 @@ fn shipped() -> (Project, Vec<String>) {
 fn build(project: &Project, name: &str) -> serde_json::Value {
     project.gvisor_mirror("20261109.0");
     let gvisor = project.gvisor_mirror("20261116.0");
-    let github = format!("https://github.com={}", project.path("github").display());
     let recipe = format!("{name}.yaml");
     let registry = Registry::with_pause_images(&ContainerImage::marked("pause"));
-    let mirrors = [gvisor, github, registry.as_kubernetes_mirror()];
+    let mirrors = [gvisor, registry.as_kubernetes_mirror()];
     let mut command = project.command(&["build", &recipe]);
+    command.args(GITHUB.mirrors());
     let built = Run::of(command.args(mirrors.map(|mirror| format!("--mirror={mirror}"))));
     let stderr = built.succeeds().stderr;
     assert!(!stderr.contains("warning"), "{name}: {stderr}");
@@ -172,6 +175,11 @@ fn every_recipe_builds_and_is_in_the_manual() {
     let (project, names) = shipped();
     assert!(names.len() > 20);
     for name in names {
+        assert!(
+            !project
+                .text(&format!("{name}.yaml"))
+                .contains("unpinned-source")
+        );
         let manifest = build(&project, &name);
         assert_eq!(
             manifest["architectures"],

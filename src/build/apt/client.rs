@@ -81,12 +81,25 @@ impl Client<'_> {
     /// The newest version of one package, without what it needs.
     pub fn newest(&self, repository: &Repository, name: &str) -> Result<Selected> {
         let opened = self.open(repository)?;
-        let candidates = Catalog(vec![&opened.suite]).candidates(&Relation::any_version(name))?;
-        let best = candidates.into_iter().next().ok_or_else(|| {
-            let place = repository.describe();
-            error!("{place} has no package `{name}` for {}", self.arch)
-        })?;
+        let best = self.candidates(&opened, name)?.remove(0);
         self.pin(&opened, best)
+    }
+
+    /// Every version of one package.
+    pub fn versions(&self, repository: &Repository, name: &str) -> Result<Vec<String>> {
+        let candidates = self.candidates(&self.open(repository)?, name)?;
+        let version = |candidate: &Candidate| candidate.package.identity.version.to_string();
+        Ok(candidates.iter().map(version).collect())
+    }
+
+    /// The best comes first, and there is at least one.
+    fn candidates(&self, opened: &Opened, name: &str) -> Result<Vec<Candidate>> {
+        let candidates = Catalog(vec![&opened.suite]).candidates(&Relation::any_version(name))?;
+        if candidates.is_empty() {
+            let place = opened.repository.describe();
+            return Err(error!("{place} has no package `{name}` for {}", self.arch));
+        }
+        Ok(candidates)
     }
 
     fn open_all(&self, repositories: &[Repository], plan: &Plan<'_>) -> Result<Vec<Opened>> {

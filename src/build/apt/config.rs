@@ -88,7 +88,10 @@ impl Config {
     /// An address with the proxy and the login that apply to it.
     pub fn request(&self, url: Url) -> Request {
         let (proxy, url) = (self.proxy(&url), self.with_login(url));
-        Request { url, proxy }
+        Request {
+            proxy,
+            ..url.into()
+        }
     }
 
     fn with_login(&self, mut url: Url) -> Url {
@@ -202,7 +205,7 @@ mod tests {
         let mut config = Config::default();
         config.add_settings(r#"Acquire::http::Proxy "http://cache:3142";"#);
         config.add_logins("machine http://cache:3142 login me password mine");
-        let Request { url, proxy } = config.request("http://far.test/".parse().unwrap());
+        let Request { url, proxy, .. } = config.request("http://far.test/".parse().unwrap());
         assert_eq!(url.password(), None);
         assert_eq!(
             proxy,

@@ -12,7 +12,7 @@ pub fn add_archive_for(repository: &mut Repository, profile: &Profile, arch: Arc
     let other = |address: &Request| {
         Some(Request {
             url: archive_for(&address.url, profile, arch)?,
-            proxy: address.proxy.clone(),
+            ..address.clone()
         })
     };
     let others: Vec<_> = repository.addresses.iter().filter_map(other).collect();

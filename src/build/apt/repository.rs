@@ -113,6 +113,6 @@ impl Repository {
 pub fn below(address: &Request, path: &str) -> Request {
     Request {
         url: net::append(&address.url, &path.replace('%', "%25")),
-        proxy: address.proxy.clone(),
+        ..address.clone()
     }
 }

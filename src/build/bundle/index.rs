@@ -84,7 +84,10 @@ pub fn local_paths<'r>(
                     .repository
                     .as_mut()
                     .and_then(|repository| repository.value.keyring.as_mut()),
-                SourceKind::Url(_) | SourceKind::Image(_) | SourceKind::Inline => None,
+                SourceKind::Github(_)
+                | SourceKind::Url(_)
+                | SourceKind::Image(_)
+                | SourceKind::Inline => None,
             };
             paths.extend(path.map(|path| (source_key(&source.name, *arch), path)));
         }

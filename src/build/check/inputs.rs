@@ -1,7 +1,7 @@
 //! Checks on what a recipe says to read.
 
 use super::{Findings, Subject};
-use crate::recipe::{ImagePlace, Source, SourceKind};
+use crate::recipe::{Checksums, ImagePlace, Source, SourceKind};
 use crate::remote::net;
 use crate::support::disk;
 use crate::support::error::{Result, error};
@@ -24,7 +24,7 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
             ImagePlace::Local(path, _) => Some(path),
             ImagePlace::Registry(_) => None,
         },
-        SourceKind::Url(_) | SourceKind::Inline => None,
+        SourceKind::Github(_) | SourceKind::Url(_) | SourceKind::Inline => None,
     });
     let of_host = subject.recipe.host.local_files(subject.base.arch);
     let of_sources = of_sources.chain(of_host.map(|(_, local)| local));
@@ -41,11 +41,17 @@ pub fn missing_local_file(subject: &Subject<'_>, findings: &mut Findings) -> Res
 
 pub fn unpinned_source(subject: &Subject<'_>, findings: &mut Findings) -> Result<()> {
     for (source, kind) in kinds(subject) {
-        let SourceKind::Url(url) = kind else {
-            continue;
+        let (digest, checksums) = match kind {
+            SourceKind::Url(url) => (url.digest, url.checksums.as_ref()),
+            // Whether GitHub has a digest shows only when the source is resolved.
+            SourceKind::Github(github) => match &github.checksums {
+                Some(Checksums::Address(address)) => (github.digest, Some(address)),
+                _ => continue,
+            },
+            _ => continue,
         };
         let (name, arch) = (&source.name, subject.base.arch);
-        let finding = match (&url.digest, &url.checksums) {
+        let finding = match (digest, checksums) {
             (None, None) => error!("source `{name}` has no digest for {arch}").hint(
                 "add `sha256`, `sha512` or `checksums`; \
                  or let the lock pin what is first seen, with `allow: [unpinned-source]`",

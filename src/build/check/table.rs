@@ -42,7 +42,8 @@ pub const CHECKS: &[Check] = &[
     Check {
         name: "unpinned-source",
         severity: Error,
-        description: "A `url` has no `sha256`, `sha512` or `checksums` for an architecture. \
+        description: "A `url` has no `sha256`, `sha512` or `checksums` for an architecture, or a \
+            `github` source has none and GitHub records no digest either. \
             Once this is waived, the lock pins whatever is downloaded first.",
         run: Run::Recipe(inputs::unpinned_source),
     },

@@ -11,7 +11,7 @@ use crate::support::error::{Context, Result, error};
 use crate::target::Base;
 
 /// The base's name in the lock and in `lock --update`.
-const NAME: &str = "base.image";
+pub const NAME: &str = "base.image";
 
 pub fn as_source(recipe: &Recipe) -> Result<Option<Source>> {
     let BaseKind::Image(images) = &recipe.base.kind.value else {

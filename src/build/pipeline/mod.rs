@@ -12,6 +12,7 @@ mod resolution;
 mod resolve;
 mod session;
 
+pub use base_image::NAME as BASE_IMAGE;
 pub use build::{BuildOptions, Built, BuiltPools, build};
 pub use locks::{LockPolicy, Locks, Update};
 pub use plan::{Pins, Plan, RecipeFile};

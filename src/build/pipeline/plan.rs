@@ -44,10 +44,19 @@ pub enum Pins {
 
 impl Plan {
     pub fn load(file: &RecipeFile, arch: &[Arch], session: Session<'_>) -> Result<Self> {
-        let recipe = recipe::load(&file.path, arch)?;
+        Self::of_recipe(recipe::load(&file.path, arch)?, &file.lock, arch, session)
+    }
+
+    /// Loads the bases of a recipe that has been read already.
+    pub fn of_recipe(
+        recipe: Recipe,
+        lock: &Path,
+        arch: &[Arch],
+        session: Session<'_>,
+    ) -> Result<Self> {
         let load_base = |&arch| Base::load(&recipe, arch, session.store, session.progress);
         let bases = recipe.arch.iter().map(load_base).collect::<Result<_>>()?;
-        Self::new(recipe, bases, arch, Pins::Lock(file.lock.clone()))
+        Self::new(recipe, bases, arch, Pins::Lock(lock.to_owned()))
     }
 
     /// `arch` narrows the recipe's architectures, unless it is empty.

@@ -198,11 +198,11 @@ impl Update {
     }
 
     /// Refuses the name of a source that none of the plans has.
-    pub fn require_known(&self, plans: &[Plan]) -> Result<()> {
+    pub fn require_known<'a>(&self, plans: impl ExactSizeIterator<Item = &'a Plan>) -> Result<()> {
         let Self::Sources(names) = self else {
             return Ok(());
         };
-        let mut known = BTreeSet::new();
+        let (mut known, count) = (BTreeSet::new(), plans.len());
         for Plan { recipe, .. } in plans {
             let base = base_image::as_source(recipe)?;
             let sources = recipe.sources.iter().chain(&base);
@@ -212,8 +212,8 @@ impl Update {
             return Ok(());
         };
         let known = text::list(known);
-        Err(match plans {
-            [_] => error!("the recipe has no source `{name}`")
+        Err(match count {
+            1 => error!("the recipe has no source `{name}`")
                 .hint(format!("its sources are: {known}")),
             _ => error!("no recipe has a source `{name}`")
                 .hint(format!("their sources are: {known}")),

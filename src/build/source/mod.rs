@@ -10,6 +10,7 @@ mod assembly;
 mod bulk;
 mod etc;
 mod filter;
+mod github;
 mod gvisor;
 mod host;
 mod image;
@@ -27,5 +28,6 @@ pub mod sums;
 mod url;
 
 pub use assembly::{Assembly, assemble, entries};
+pub use gvisor::releases as gvisor_releases;
 pub use pinned::{Pinned, fetch, remote_of};
 pub use remote::{Remote, SourceContext};

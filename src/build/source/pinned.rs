@@ -18,6 +18,7 @@ pub struct Pinned<'a> {
 pub fn remote_of(definition: &SourceDefinition) -> Option<&dyn Remote> {
     match &definition.kind {
         SourceKind::Gvisor(source) => Some(source),
+        SourceKind::Github(source) => Some(source),
         SourceKind::Url(source) => Some(source),
         SourceKind::Apt(source) => Some(source),
         SourceKind::Image(source) => Some(source),

@@ -42,6 +42,7 @@ fn is_vouched(definition: &SourceDefinition) -> bool {
     match &definition.kind {
         SourceKind::Path(source) => source.digest.is_some(),
         SourceKind::Url(source) => source.digest.is_some() || source.checksums.is_some(),
+        SourceKind::Github(source) => source.digest.is_some() || source.checksums.is_some(),
         _ => true,
     }
 }

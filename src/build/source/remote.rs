@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use url::Url;
-
 use crate::build::lock::{Pin, PinnedFile};
 use crate::image::store::{Blob, Store};
 use crate::recipe::Recipe;
@@ -32,12 +30,12 @@ pub struct SourceContext<'a> {
 
 impl SourceContext<'_> {
     /// Downloads a file into the store, verifies it against `digest` if there is one, and pins it.
-    pub fn pin(&self, url: &Url, digest: Option<Digest>) -> Result<PinnedFile> {
+    pub fn pin(&self, request: Request, digest: Option<Digest>) -> Result<PinnedFile> {
         let blob = match digest {
-            Some(digest) => self.obtain(url, digest)?,
+            Some(digest) => self.obtain(&request, digest)?,
             None => self
                 .fetcher
-                .download(&url.clone().into(), Expected { digest, size: None })?,
+                .download(&request, Expected { digest, size: None })?,
         };
         let sha512 = digest.and_then(|digest| match digest {
             Digest::Sha512(sha512) => Some(sha512),
@@ -45,23 +43,20 @@ impl SourceContext<'_> {
         });
         Ok(PinnedFile {
             sha512,
-            ..PinnedFile::new(net::public(url).into(), blob.checksum)
+            ..PinnedFile::new(net::public(&request.url).into(), blob.checksum)
         })
     }
 
     /// A recipe whose version changed and whose digest did not must fail with a warm cache too. So a
     /// file that was last seen at another address is fetched again.
-    fn obtain(&self, url: &Url, digest: Digest) -> Result<Blob> {
-        let (request, expected) = (
-            url.clone().into(),
-            Expected {
-                digest: Some(digest),
-                size: None,
-            },
-        );
+    fn obtain(&self, request: &Request, digest: Digest) -> Result<Blob> {
+        let expected = Expected {
+            digest: Some(digest),
+            size: None,
+        };
         let (question, address) = (
             format!("address of {digest}"),
-            Sha256::of(net::without_login(url).as_str()),
+            Sha256::of(net::without_login(&request.url).as_str()),
         );
         let is_online = !self.fetcher.settings.offline;
         let has_moved = is_online
@@ -75,8 +70,8 @@ impl SourceContext<'_> {
         };
         let blob = match cached {
             Some(blob) => blob,
-            None if has_moved => self.fetcher.download(&request, expected)?,
-            None => self.fetcher.blob(&request, expected)?,
+            None if has_moved => self.fetcher.download(request, expected)?,
+            None => self.fetcher.blob(request, expected)?,
         };
         if is_online {
             self.store.remember(&question, address)?;

@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::image::archive;
-use crate::remote::net::{self, Fetcher};
+use crate::remote::net::{self, Fetcher, Request};
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result, error};
 use crate::support::text;
@@ -30,14 +30,14 @@ impl Sum {
 }
 
 /// The digest that the sums file at `sums` gives for the file at `file`.
-pub fn fetch(fetcher: &Fetcher<'_>, sums: &Url, file: &Url) -> Result<Digest> {
-    let bytes = fetcher.get(&sums.clone().into(), SIZE_LIMIT)?;
+pub fn fetch(fetcher: &Fetcher<'_>, sums: Request, file: &Url) -> Result<Digest> {
+    let bytes = fetcher.get(&sums, SIZE_LIMIT)?;
     let read = || {
         // Object stores send a file that was uploaded with `Content-Encoding: gzip` as it is stored.
         let plain = text::read_limited(archive::decompress(&bytes[..])?, SIZE_LIMIT)?;
         find(&text::decode(&plain)?, &net::decoded_path(file))
     };
-    read().context(|| format!("cannot use the checksums at {}", net::public(sums)))
+    read().context(|| format!("cannot use the checksums at {}", net::public(&sums.url)))
 }
 
 /// Takes the name that matches the longest end of `path`, so `amd64/tool` beats `tool`.

@@ -47,10 +47,14 @@ impl Remote for UrlSource {
 
     fn resolve(&self, context: SourceContext<'_>) -> Result<Pin> {
         let digest = match (self.digest, &self.checksums) {
-            (None, Some(checksums)) => Some(sums::fetch(context.fetcher, checksums, &self.url)?),
+            (None, Some(checksums)) => Some(sums::fetch(
+                context.fetcher,
+                checksums.clone().into(),
+                &self.url,
+            )?),
             (digest, _) => digest,
         };
-        let files = vec![context.pin(&self.url, digest)?];
+        let files = vec![context.pin(self.url.clone().into(), digest)?];
         Ok(Pin {
             files,
             ..Pin::default()

@@ -3,6 +3,7 @@
 //! A function here returns `None`, or leaves a value out, only after it has added the fault to the findings.
 
 mod files;
+mod github;
 mod handler;
 mod host;
 mod image;
@@ -23,7 +24,8 @@ use super::findings::Findings;
 use super::keys::RECIPE;
 use super::local::local_path;
 use super::model::{
-    BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SysextOutput, Waiver,
+    BaseKind, BaseSpec, Containerd, OciOutput, Outputs, PerArch, Recipe, SourceDefinition,
+    SysextOutput, Waiver,
 };
 use super::node::{Value, YamlNode};
 use crate::support::arch::Arch;
@@ -97,6 +99,18 @@ fn decode(
         allow,
         outputs,
     })
+}
+
+/// Decodes one source of a valid recipe for an architecture that the recipe need not have.
+pub fn definition_for(root: &YamlNode, name: &str, arch: Arch) -> Result<SourceDefinition> {
+    let mut findings = Findings::default();
+    let table = root.get("sources").and_then(|sources| sources.get(name));
+    let definition = table.and_then(|table| {
+        let placeholders = Placeholders::new(root, arch).within(table);
+        source::definition(table, &placeholders, &mut findings)
+    });
+    findings.finish()?;
+    definition.ok_or_else(|| error!("the recipe has no source `{name}`"))
 }
 
 fn waiver(node: &YamlNode) -> Result<Located<Waiver>> {

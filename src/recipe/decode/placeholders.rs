@@ -13,7 +13,7 @@ use crate::support::secrets::redact;
 pub struct Placeholders<'a> {
     pub arch: Arch,
     spelling: &'a str,
-    version: Option<&'a str>,
+    pub version: Option<&'a str>,
 }
 
 impl<'a> Placeholders<'a> {
@@ -37,6 +37,12 @@ impl<'a> Placeholders<'a> {
 
     pub fn fill(&self, node: &YamlNode) -> Result<String> {
         self.fill_text(node.text())
+    }
+
+    /// Leaves `{version}` as it is.
+    pub fn fill_arch(&self, node: &YamlNode) -> Result<String> {
+        let version = Some("{version}");
+        Self { version, ..*self }.fill(node)
     }
 
     pub fn fill_text(&self, written: &str) -> Result<String> {

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::files;
+use super::github::github;
 use super::image::image;
 use super::placeholders::Placeholders;
 use super::values::{is_made_of, is_number, refuse_empty};
@@ -20,8 +21,12 @@ use crate::support::error::{Context, Error, Located, Result, error};
 
 type DecodeKind = fn(&YamlNode, &Placeholders, &mut Findings) -> Option<SourceKind>;
 
-const KINDS: [(&str, DecodeKind); 5] = [
+const KINDS: [(&str, DecodeKind); 6] = [
     ("gvisor", gvisor),
+    ("github", |table, placeholders, findings| {
+        let digest = optional_digest(table, placeholders.arch, findings);
+        github(table, digest, placeholders, findings).map(SourceKind::Github)
+    }),
     ("url", url),
     ("apt", apt),
     ("path", path),
@@ -51,16 +56,13 @@ pub fn source(
     })
 }
 
-fn definition(
+pub fn definition(
     table: &YamlNode,
     placeholders: &Placeholders,
     findings: &mut Findings,
 ) -> Option<SourceDefinition> {
-    let version = findings.field(table, "version", |node| match node.text() {
-        text if is_made_of(text, ".-_+~:") => Ok(text.to_owned()),
-        text => Err(error!("`{text}` is not a valid version")
-            .hint("use letters, digits, `.`, `-`, `_`, `+`, `~` and `:`")),
-    });
+    let track = findings.field(table, "track", track);
+    let version = findings.field(table, "version", version);
     let rules = table.items_of("files").iter();
     let files = rules
         .filter_map(|rule| files::rule(rule, placeholders, findings))
@@ -77,11 +79,30 @@ fn definition(
     Some(SourceDefinition {
         kind,
         version,
+        track,
         unpack: unpack?,
         files,
         exclude,
         modes,
     })
+}
+
+fn version(node: &YamlNode) -> Result<String> {
+    match node.text() {
+        text if is_made_of(text, ".-_+~:") => Ok(text.to_owned()),
+        text => Err(error!("`{text}` is not a valid version")
+            .hint("use letters, digits, `.`, `-`, `_`, `+`, `~` and `:`")),
+    }
+}
+
+fn track(node: &YamlNode) -> Result<String> {
+    let text = node.text();
+    let has_number = text.contains(|c: char| c.is_ascii_digit());
+    if !is_made_of(text, ".-_+~:") || !has_number || text.ends_with(".x") {
+        return Err(error!("`{text}` is not the start of a version")
+            .hint("write only the numbers that must stay, such as `1.29`"));
+    }
+    Ok(text.to_owned())
 }
 
 fn gvisor(

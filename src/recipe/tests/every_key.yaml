@@ -25,6 +25,11 @@ sources:
     unpack: false
     files:
       - {to: /usr/bin/crun, mode: 0755}
+  youki:
+    github: youki-dev/youki
+    tag: v{version}
+    asset: youki-{arch}.tar.gz
+    track: 1.10
   sums:
     url: https://example.org/{version}/tool.tgz
     checksums: https://example.org/{version}/SUMS-{arch}

@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io::{Read, Seek};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use reqwest::blocking::Client;
+use reqwest::header::HeaderMap;
+use reqwest::redirect::Policy;
 use tempfile::NamedTempFile;
 use url::Url;
 
 use super::address::{self, public};
+use super::github::{self, ApiForm};
 use super::transfer::{self, Resume};
 use super::{Settings, http};
 use crate::image::store::{Blob, Store};
@@ -20,6 +23,7 @@ use crate::support::{secrets, text};
 
 /// How many downloads run side by side.
 pub const CONNECTIONS: usize = 8;
+const PAGE_LIMIT: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Proxy {
@@ -35,13 +39,25 @@ pub enum Proxy {
 pub struct Request {
     pub url: Url,
     pub proxy: Proxy,
+    /// This is set for a request to GitHub's API, which is the only kind that carries the token.
+    pub github: Option<ApiForm>,
 }
 
 impl From<Url> for Request {
     fn from(url: Url) -> Self {
-        let proxy = Proxy::default();
-        Self { url, proxy }
+        Self {
+            url,
+            proxy: Proxy::default(),
+            github: None,
+        }
     }
+}
+
+/// One answer of GitHub's API.
+#[derive(Clone)]
+pub struct Page {
+    pub bytes: Arc<[u8]>,
+    pub next: Option<Url>,
 }
 
 /// What a download must turn out to be.
@@ -67,24 +83,41 @@ pub struct Fetcher<'a> {
     store: &'a Store,
     progress: &'a dyn Progress,
     clients: Mutex<HashMap<Proxy, Client>>,
+    pages: Mutex<HashMap<Url, Result<Page>>>,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(settings: Settings, store: &'a Store, progress: &'a dyn Progress) -> Self {
-        let clients = Mutex::default();
         Self {
             settings,
             store,
             progress,
-            clients,
+            clients: Mutex::default(),
+            pages: Mutex::default(),
         }
     }
 
     /// A small file that the caller verifies, such as a signature or a sums file. It is not cached.
     pub fn get(&self, request: &Request, limit: u64) -> Result<Vec<u8>> {
         self.fetch(request, limit, Resume::IfSameTag)
-            .and_then(|file| text::read_limited(file, limit))
+            .and_then(|(file, _)| text::read_limited(file, limit))
             .context(|| format!("cannot fetch {}", self.describe(&request.url)))
+    }
+
+    /// GitHub counts requests and wants them one at a time, so each address is asked once, under a lock.
+    pub fn github_page(&self, url: &Url) -> Result<Page> {
+        let request = Request {
+            github: Some(ApiForm::Json),
+            ..url.clone().into()
+        };
+        let ask = || -> Result<Page> {
+            let (file, next) = self.fetch(&request, PAGE_LIMIT, Resume::IfSameTag)?;
+            let bytes = text::read_limited(file, PAGE_LIMIT)?.into();
+            Ok(Page { bytes, next })
+        };
+        let mut pages = self.pages.lock().map_err(|_| crashed())?;
+        let page = pages.entry(url.clone()).or_insert_with(ask).clone();
+        page.context(|| format!("cannot fetch {}", self.describe(url)))
     }
 
     /// Whether there is a file at the address.
@@ -118,7 +151,7 @@ impl<'a> Fetcher<'a> {
             Some(_) => Resume::UnlessChanged,
             None => Resume::IfSameTag,
         };
-        let mut file = self.fetch(request, limit, resume).context(cannot_fetch)?;
+        let (mut file, _) = self.fetch(request, limit, resume).context(cannot_fetch)?;
         let checksum =
             verify(&mut file, expected, limit).context(|| format!("cannot use {shown}"))?;
         if let Some(digest @ Digest::Sha512(_)) = expected.digest {
@@ -166,7 +199,13 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    fn fetch(&self, request: &Request, limit: u64, resume: Resume) -> Result<NamedTempFile> {
+    /// Returns the file, and the address of its next page if the server names one.
+    fn fetch(
+        &self,
+        request: &Request,
+        limit: u64,
+        resume: Resume,
+    ) -> Result<(NamedTempFile, Option<Url>)> {
         if self.is_barred(&request.url) {
             return Err(offline());
         }
@@ -182,7 +221,7 @@ impl<'a> Fetcher<'a> {
         };
         let name = name.unwrap_or_default();
         // What a server gives only for a credential is not for the cache's other users.
-        let mut file = if secrets::has_credential(url.as_str()) {
+        let mut file = if secrets::has_credential(url.as_str()) || request.github.is_some() {
             self.store.scratch_file()?
         } else {
             self.store.download_file()?
@@ -196,33 +235,37 @@ impl<'a> Fetcher<'a> {
             write_failure: &|cause| self.store.write_failure(cause),
             progress: self.progress,
         };
+        let mut next_page = None;
         match url.scheme() {
             "file" => transfer.copy_from(&url),
             "http" | "https" => {
                 let client = self.client(proxy)?;
-                let get = |headers| {
-                    let request = client.get(url.clone()).headers(headers);
-                    request.send().map_err(http::Failure::of_request)
+                let token = self.settings.github_token.as_ref();
+                let mut get = |headers: HeaderMap| {
+                    let response = match request.github {
+                        Some(form) => github::get(&client, &url, form, headers, token),
+                        None => http::follow(&url, |next| {
+                            client.get(next.clone()).headers(headers.clone())
+                        }),
+                    };
+                    response.inspect(|response| next_page = http::next_page(response))
                 };
-                http::with_retries(name, self.progress, || transfer.download(get))
+                http::with_retries(name, self.progress, || transfer.download(&mut get))
             }
             scheme => Err(error!("nodegraft does not speak `{scheme}`")),
         }
         .hint("check the address and the network, or name another place with `--mirror FROM=TO`")?;
         file.rewind()?;
-        Ok(file)
+        Ok((file, next_page))
     }
 
     fn client(&self, proxy: &Proxy) -> Result<Client> {
-        let mut clients = self
-            .clients
-            .lock()
-            .map_err(|_| error!("a download thread crashed"))?;
+        let mut clients = self.clients.lock().map_err(|_| crashed())?;
         let slot = match clients.entry(proxy.clone()) {
             Entry::Occupied(known) => return Ok(known.get().clone()),
             Entry::Vacant(slot) => slot,
         };
-        let builder = http::client_builder(&self.settings)?.redirect(http::redirect_policy());
+        let builder = http::client_builder(&self.settings)?.redirect(Policy::none());
         let builder = match proxy {
             Proxy::Environment => builder,
             Proxy::Direct => builder.no_proxy(),
@@ -236,6 +279,10 @@ impl<'a> Fetcher<'a> {
             .insert(builder.build().context(|| "cannot set up HTTP")?)
             .clone())
     }
+}
+
+fn crashed() -> Error {
+    error!("a download thread crashed")
 }
 
 fn offline() -> Error {

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use reqwest::blocking::{ClientBuilder, Response};
-use reqwest::header::RETRY_AFTER;
-use reqwest::redirect::Policy;
+use reqwest::blocking::{ClientBuilder, RequestBuilder, Response};
+use reqwest::header::{LINK, LOCATION, RETRY_AFTER};
+use url::Url;
 
+use super::address::refuse_downgrade;
 use super::{Settings, tls};
 use crate::support::error::{Error, Result, error};
 use crate::support::progress::Progress;
 
 const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MOST_REDIRECTS: usize = 10;
 
 /// A client that trusts the system's CAs and honours the proxy variables.
 /// The timeout bounds each silence of the server, not the whole transfer.
@@ -28,13 +30,44 @@ pub fn client_builder(settings: &Settings) -> Result<ClientBuilder> {
         .timeout(settings.timeout))
 }
 
-pub fn redirect_policy() -> Policy {
-    Policy::custom(|attempt| {
-        let first = attempt.previous().first().unwrap_or(attempt.url());
-        match super::refuse_downgrade(first, attempt.url()) {
-            Ok(()) => Policy::default().redirect(attempt),
-            Err(refusal) => attempt.error(refusal.to_string()),
+/// Sends what `request` makes of `first`, and of each address to which a server redirects. A login in
+/// `first` goes to its own scheme, host and port alone. reqwest's redirects do not keep to that: they
+/// send credentials again when another host redirects to itself.
+pub fn follow(first: &Url, request: impl Fn(&Url) -> RequestBuilder) -> Result<Response, Failure> {
+    let mut url = first.clone();
+    for _ in 0..=MOST_REDIRECTS {
+        let response = request(&url).send().map_err(Failure::of_request)?;
+        let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+        let location = response.headers().get(LOCATION).filter(|_| is_redirect);
+        let Some(location) = location else {
+            return Ok(response);
+        };
+        url = response
+            .url()
+            .join(&String::from_utf8_lossy(location.as_bytes()))
+            .map_err(|cause| error!("the server redirects to no valid address: {cause}"))?;
+        refuse_downgrade(first, &url)?;
+        if url.origin() == first.origin() && url.username().is_empty() {
+            // These fail only for an address that cannot have credentials.
+            let _ = url.set_username(first.username());
+            let _ = url.set_password(first.password());
         }
+    }
+    Err(error!("the server redirects more than {MOST_REDIRECTS} times").into())
+}
+
+/// Reads `Link: <ADDRESS>; rel="next"`.
+pub fn next_page(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(LINK).iter();
+    let links = headers
+        .filter_map(|header| header.to_str().ok())
+        .flat_map(|header| header.split('<'));
+    let (address, _) = links
+        .filter_map(|link| link.split_once('>'))
+        .find(|(_, parameters)| parameters.contains("next"))?;
+    let next = response.url().join(address).ok();
+    next.filter(|next| {
+        matches!(next.scheme(), "http" | "https") && refuse_downgrade(response.url(), next).is_ok()
     })
 }
 
@@ -59,7 +92,7 @@ impl Failure {
                 error!("the server did not answer in time").hint("try again, or raise `--timeout`");
             return Self::Transient(error, None);
         }
-        let is_final = cause.is_builder() || cause.is_redirect();
+        let is_final = cause.is_builder();
         let is_untrusted = matches!(
             tls_fault(&cause),
             Some(rustls::Error::InvalidCertificate(_))
@@ -106,7 +139,7 @@ pub fn tls_fault(failure: &reqwest::Error) -> Option<&rustls::Error> {
     }
 }
 
-fn retry_after(response: &Response) -> Option<Duration> {
+pub fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
     value.parse().map(Duration::from_secs).ok().or_else(|| {
         let then = jiff::fmt::rfc2822::DateTimeParser::new()

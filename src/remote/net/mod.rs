@@ -5,9 +5,11 @@
 
 mod address;
 mod fetcher;
+mod github;
 pub mod http;
 mod settings;
 mod tls;
+mod token;
 pub mod transfer;
 
 pub use address::{
@@ -15,4 +17,6 @@ pub use address::{
     refuse_downgrade, without_login, without_named_secrets,
 };
 pub use fetcher::{CONNECTIONS, Expected, Fetcher, Proxy, Request};
+pub use github::ApiForm;
 pub use settings::Settings;
+pub use token::{GITHUB_API, GithubToken};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Mirror;
+use super::{GithubToken, Mirror};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -16,6 +16,7 @@ pub struct Settings {
     pub ca_files: Vec<PathBuf>,
     /// Registries are spoken to without TLS.
     pub plain_http: bool,
+    pub github_token: Option<GithubToken>,
 }
 
 impl Default for Settings {
@@ -26,6 +27,7 @@ impl Default for Settings {
             timeout: Duration::from_secs(20),
             ca_files: Vec::new(),
             plain_http: false,
+            github_token: None,
         }
     }
 }

@@ -17,6 +17,7 @@ mod reference;
 mod referrers;
 mod refusal;
 mod repository;
+mod tags;
 mod upload;
 mod wire;
 

@@ -4,17 +4,15 @@
 use std::collections::BTreeSet;
 
 use oci_spec::image::{Descriptor, ImageManifest, MediaType};
-use reqwest::blocking::Response;
-use reqwest::header::LINK;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
-use url::Url;
 
 use super::document::{Artifact, EMPTY_CONFIG, annotation};
 use super::reference::ManifestName;
 use super::repository::Repository;
 use super::wire::{self, Call};
 use crate::image::format::oci::{DOCUMENT_LIMIT, Document, checksum};
+use crate::remote::net::http::next_page;
 use crate::support::digest::Sha256;
 use crate::support::error::{Context, Result, error, optional};
 
@@ -223,16 +221,4 @@ fn has_entry(list: &[Descriptor], entry: &Descriptor) -> bool {
 
 fn fallback_tag(subject: Sha256) -> Result<ManifestName> {
     format!("sha256-{subject}").parse().map(ManifestName::Tag)
-}
-
-/// Reads `Link: <ADDRESS>; rel="next"`.
-fn next_page(response: &Response) -> Option<Url> {
-    let headers = response.headers().get_all(LINK).iter();
-    let links = headers
-        .filter_map(|header| header.to_str().ok())
-        .flat_map(|header| header.split('<'));
-    let (address, _) = links
-        .filter_map(|link| link.split_once('>'))
-        .find(|(_, parameters)| parameters.contains("next"))?;
-    response.url().join(address).ok()
 }

@@ -6,6 +6,7 @@ pub mod audited;
 mod container_image;
 pub mod elf;
 pub mod generated;
+pub mod github;
 mod image;
 pub mod mock_registry;
 mod project;

@@ -1,4 +1,4 @@
-//! Resolves `latest` through gVisor's signed apt index.
+//! gVisor's signed apt index, which resolves `latest` and tells of newer releases.
 
 use std::sync::Arc;
 
@@ -12,25 +12,19 @@ use crate::remote::net;
 use crate::support::error::{Context, Result, error};
 
 const REPOSITORY: &str = "https://storage.googleapis.com/gvisor/releases";
+const PACKAGE: &str = "runsc";
 const KEY: &str = "https://gvisor.dev/archive.key";
 const FINGERPRINT: &str = "6F1DF85E3A71C24918E727D56FC6D554E32BD943";
 
+/// The releases that the index has. Upstream's has only the newest, and a mirror's may have more.
+pub fn releases(source: &GvisorSource, context: SourceContext<'_>) -> Result<Vec<String>> {
+    apt::client(context).versions(&repository(source, context)?, PACKAGE)
+}
+
 /// Pins the package that the index signs: the signature does not cover the release's archives.
 pub fn resolve(source: &GvisorSource, context: SourceContext<'_>) -> Result<Pin> {
-    let keyring = match &source.keyring {
-        Some(file) => Keyring::read(&file.resolved).at(&file.at)?,
-        None => upstream_key(context)?,
-    };
     let root = Url::parse(REPOSITORY)?;
-    let repository = Repository {
-        addresses: vec![root.clone().into()],
-        suite: "release".to_owned(),
-        components: vec!["main".to_owned()],
-        keys: Arc::new(move || Ok(keyring.clone())),
-        dates: DateChecks::ALL,
-        marked_trusted: false,
-    };
-    let selected = apt::client(context).newest(&repository, "runsc")?;
+    let selected = apt::client(context).newest(&repository(source, context)?, PACKAGE)?;
     let version = Some(selected.package.version.clone());
     let file = PinnedFile {
         address: net::append(&root, &selected.path).into(),
@@ -41,6 +35,21 @@ pub fn resolve(source: &GvisorSource, context: SourceContext<'_>) -> Result<Pin>
         image: None,
         version,
         files: vec![file],
+    })
+}
+
+fn repository(source: &GvisorSource, context: SourceContext<'_>) -> Result<Repository> {
+    let keyring = match &source.keyring {
+        Some(file) => Keyring::read(&file.resolved).at(&file.at)?,
+        None => upstream_key(context)?,
+    };
+    Ok(Repository {
+        addresses: vec![Url::parse(REPOSITORY)?.into()],
+        suite: "release".to_owned(),
+        components: vec!["main".to_owned()],
+        keys: Arc::new(move || Ok(keyring.clone())),
+        dates: DateChecks::ALL,
+        marked_trusted: false,
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod latest;
 
+pub use latest::releases;
 use url::Url;
 
 use super::payload::{Part, Payload};
@@ -47,7 +48,7 @@ impl Remote for GvisorSource {
             let (Some(digest), [package]) = (self.digest, &*pin.files) else {
                 return Ok(pin);
             };
-            let file = context.pin(&package.address.parse()?, Some(digest))?;
+            let file = context.pin(package.address.parse::<Url>()?.into(), Some(digest))?;
             if file.sha256 != package.sha256 {
                 return Err(
                     error!("the latest package is not the one with the digest {digest}")
@@ -108,11 +109,11 @@ impl ReleaseDirectory<'_> {
     fn pin(&self, name: &str, digest: Option<Digest>) -> Result<PinnedFile> {
         let url = net::append(&self.url, name);
         if digest.is_some() {
-            return self.context.pin(&url, digest);
+            return self.context.pin(url.into(), digest);
         }
         let sums = net::append(&self.url, &format!("{name}.sha512"));
-        match optional(sums::fetch(self.context.fetcher, &sums, &url))? {
-            Some(digest) => self.context.pin(&url, Some(digest)),
+        match optional(sums::fetch(self.context.fetcher, sums.into(), &url))? {
+            Some(digest) => self.context.pin(url.into(), Some(digest)),
             None if self.context.fetcher.exists(&url.clone().into())? => Err(error!(
                 "{url} has no {name}.sha512 beside it"
             )
