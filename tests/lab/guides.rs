@@ -1,5 +1,6 @@
 //! The commands in the README and the guides, run as a reader would type them.
 
+mod ci;
 mod scanning;
 
 use std::fs;
@@ -102,15 +103,6 @@ fn an_ami_is_baked() {
         project
             .path("output/gvisor/install/packer.pkr.hcl")
             .is_file()
-    );
-}
-
-#[test]
-fn ci_is_reproducible() {
-    let (project, _) = follow("docs/guides/reproducible-ci.md", |_| ());
-    assert_eq!(
-        project.json("build.json")["builds"][0]["manifest"],
-        project.json("next/gvisor/manifest.json")
     );
 }
 
