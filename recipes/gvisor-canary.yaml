@@ -11,6 +11,8 @@ base:
 sources:
   stable:
     gvisor: 20261109.0
+    # `nodegraft update` moves only the canary. To promote a release, write it in both lines here.
+    track: 20261109
   canary:
     gvisor: 20261116.0
     prefix: /usr/lib/gvisor-canary

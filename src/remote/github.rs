@@ -8,8 +8,8 @@ use super::net::{self, ApiForm, Fetcher, GITHUB_API, Request};
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result, error, optional};
 
-/// GitHub lists no more than the 1,000 latest releases, 100 on a page.
-const MOST_PAGES: usize = 10;
+/// GitHub refuses to list more than this many of the latest releases.
+const MOST_RELEASES: usize = 1000;
 
 #[derive(Deserialize)]
 pub struct Release {
@@ -68,15 +68,15 @@ impl Repository<'_> {
         let mut first = self.address("releases")?;
         first.set_query(Some("per_page=100"));
         let (mut releases, mut next) = (Vec::new(), Some(first));
-        for _ in 0..MOST_PAGES {
-            let Some(url) = next else { break };
+        while let Some(url) = next.filter(|_| releases.len() < MOST_RELEASES) {
             let (page, link): (Vec<Release>, _) = optional(self.page(&url))?.ok_or_else(|| {
                 error!("GitHub does not list the releases of {}", self.name)
                     .hint(format!("check `github`; {}", self.private_hint()))
             })?;
-            releases.extend(page.into_iter().filter(|release| !release.draft));
-            next = link;
+            next = link.filter(|_| !page.is_empty());
+            releases.extend(page);
         }
+        releases.retain(|release| !release.draft);
         Ok(releases)
     }
 

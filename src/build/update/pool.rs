@@ -37,7 +37,7 @@ pub struct Pool {
     pub outline: Outline,
     pub lock: PathBuf,
     pub pins: BTreeMap<Key, Pin>,
-    /// Otherwise it only shares a file with a recipe that was named, and follows that file's changes.
+    /// Otherwise it only shares a file or a pin with a recipe that was named, and follows its changes.
     pub is_named: bool,
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::pool::{Pool, Scope, is_floating};
 use super::report::Report;
 use super::{digests, moves, tracks};
+use crate::build::lock::Lock;
 use crate::build::pipeline::{
     self, BASE_IMAGE, LockPolicy, Locks, Plan, RecipeFile, Session, Update,
 };
@@ -25,8 +26,8 @@ pub struct Outcome {
     pub written: Vec<PathBuf>,
 }
 
-/// Updates the `named` recipes. Those of `others` that share a file with them limit how far that file's
-/// versions move, and are locked again. All files are written together, or none is.
+/// Updates the `named` recipes. Those of `others` that share a file or a pin with them limit how far
+/// it moves, and are locked again. All files are written together, or none is.
 pub fn run(
     named: &[RecipeFile],
     others: &[RecipeFile],
@@ -91,12 +92,19 @@ fn load(
     let real = |path: &PathBuf| disk::through_links(path);
     let files = pools.iter().flat_map(|pool| &pool.plan.recipe.files);
     let files: BTreeSet<_> = files.map(real).collect();
+    let keys = pools.iter().flat_map(|pool| pool.pins.keys().cloned());
+    let keys: BTreeSet<_> = keys.collect();
     for other in others {
-        let is_named = named
+        if named
             .iter()
-            .any(|file| real(&file.path) == real(&other.path));
-        let own_files = recipe::load(&other.path, &[])?.files;
-        if !is_named && own_files.iter().any(|path| files.contains(&real(path))) {
+            .any(|file| real(&file.path) == real(&other.path))
+        {
+            continue;
+        }
+        let recipe = recipe::load(&other.path, &[])?;
+        let lock = Lock::read(&other.lock)?.unwrap_or_default();
+        let shares_a_file = recipe.files.iter().any(|path| files.contains(&real(path)));
+        if shares_a_file || lock.keys_of(&recipe.name).any(|key| keys.contains(&key)) {
             pools.push(Pool::load(other, false, draft, session)?);
         }
     }

@@ -112,6 +112,12 @@ impl<'a> Fetcher<'a> {
         };
         let ask = || -> Result<Page> {
             let (file, next) = self.fetch(&request, PAGE_LIMIT, Resume::IfSameTag)?;
+            if let Some(next) = &next {
+                if !matches!(next.scheme(), "http" | "https") {
+                    return Err(error!("its next page has no web address"));
+                }
+                address::refuse_downgrade(self.mirrored(url).as_ref().unwrap_or(url), next)?;
+            }
             let bytes = text::read_limited(file, PAGE_LIMIT)?.into();
             Ok(Page { bytes, next })
         };

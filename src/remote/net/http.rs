@@ -65,10 +65,7 @@ pub fn next_page(response: &Response) -> Option<Url> {
     let (address, _) = links
         .filter_map(|link| link.split_once('>'))
         .find(|(_, parameters)| parameters.contains("next"))?;
-    let next = response.url().join(address).ok();
-    next.filter(|next| {
-        matches!(next.scheme(), "http" | "https") && refuse_downgrade(response.url(), next).is_ok()
-    })
+    response.url().join(address).ok()
 }
 
 /// Why one attempt failed.

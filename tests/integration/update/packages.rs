@@ -128,6 +128,20 @@ fn a_track_holds_the_first_package() {
 }
 
 #[test]
+fn the_track_of_a_pool_that_is_not_named_holds_the_pin_that_it_shares() {
+    let world = locked("tool", "");
+    let project = &world.project;
+    let other = project.text("demo.yaml").replace("demo", "other") + "    track: 1.0\n";
+    project.write("other.yaml", other);
+    project.write("nodegraft.toml", "recipes = ['*.yaml']");
+    world.run("lock").succeeds();
+    publish(&world, "one-security", &["tool 1.1"]);
+    let report = world.update("demo.yaml");
+    assert_eq!(changes(&report), [""; 0]);
+    assert_eq!(held(&report), ["1.1: it has `track: 1.0`"]);
+}
+
+#[test]
 fn the_move_of_another_package_does_not_drag_the_first_off_its_track() {
     let world = locked("tool, same=1", "track: 1.0");
     publish(&world, "one-security", &["tool 1.1", "same 2"]);

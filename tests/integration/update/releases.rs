@@ -1,7 +1,7 @@
 //! Which release of gVisor, or on GitHub, is taken.
 
 use testkit::apt_repository::Key;
-use testkit::{Image, gvisor_items, sha256};
+use testkit::{Image, Reply, gvisor_items, sha256};
 
 use super::{TOOL, World, changes, held, listed};
 
@@ -146,6 +146,30 @@ fn releases_are_found_on_later_pages_and_by_the_form_of_their_tag() {
     world.github.api.take_paths();
     world.run("outdated").succeeds().prints(&["1 -> 2"]);
     assert_eq!(world.github.api.take_paths().len(), 10);
+}
+
+#[test]
+fn a_list_whose_next_page_cannot_be_had_is_an_error() {
+    let world = with_tool("version: 1", &["1", "2"]);
+    let local = format!(
+        "<file://{}>; rel=\"next\"",
+        world.project.path("key").display()
+    );
+    let page = Reply::ok(r#"[{"tag_name": "1"}]"#).header("Link", &local);
+    world.github.state().refusals.push(page);
+    world.assert_update_fails(&["its next page has no web address"]);
+}
+
+#[test]
+fn the_shipped_canary_moves_and_leaves_the_stable_release() {
+    let world = World::new();
+    let recipe = include_str!("../../../recipes/gvisor-canary.yaml");
+    let recipe = recipe.replace("    gvisor: 2", "    keyring: key\n    gvisor: 2");
+    world.project.write("canary.yaml", &recipe);
+    world.gvisor(&["20261109.0", "20261207.0"]);
+    world.run("update").succeeds();
+    let expected = recipe.replace("20261116.0", "20261207.0");
+    assert_eq!(world.project.text("canary.yaml"), expected);
 }
 
 #[test]
