@@ -76,7 +76,8 @@ fn compress(
     mut append: impl FnMut(&Packed) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut packing = Ordered::new();
-    for fragment in fragments.iter().cloned() {
+    for fragment in fragments {
+        let fragment = fragment.clone();
         if let Some(packed) = packing.submit(move || fragment.pack(compressor)) {
             append(&packed?)?;
         }
