@@ -15,6 +15,11 @@ sources:
     apt: [nfs-common, open-iscsi]
     # Only root mounts volumes on a node, so this needs no setuid bit.
     modes: {/usr/sbin/mount.nfs: "0755"}
+  # A node that has no initiator name gets one from its machine ID, which has to be unique.
+  iscsi-name:
+    files:
+      - to: /usr/lib/tmpfiles.d/iscsi-name.conf
+        content: 'f /etc/iscsi/initiatorname.iscsi 0600 - - - InitiatorName=iqn.1993-08.org.debian:01:%m\n'
 
 units: [iscsid.service, rpcbind.service]
 
@@ -23,9 +28,6 @@ host:
   sysctls:
     # A node with many volumes runs out of the default number of asynchronous requests.
     fs.aio-max-nr: 1048576
-  files:
-    # iscsid replaces this line with a name of the node's own, which then outlasts upgrades and removal.
-    /etc/iscsi/initiatorname.iscsi: {content: "GenerateName=yes\n"}
 
 nodes:
   labels: {node.kubernetes.io/storage-clients: "true"}

@@ -65,13 +65,25 @@ place_file() {
 		return
 	elif is_among "$1$tab$current$tab$2" "$others"; then
 		add_to_record "$1$tab$current$tab$2"
-	elif is_recorded "$1" "$current" "$others"; then
-		tell fault "another extension has put another version of $1 on this node"
-	elif is_recorded "$1" "$current" "$record"; then
+	elif ! is_recorded "$1" "$current" "$record$newline$others"; then
+		[ "${current#* }" = "$3" ] || tell warning "$1 stays as it is, since it was edited or is the node's own"
+	elif ! has_rival "$1" "$2"; then
 		write_host_file "$@"
-	elif [ "${current#* }" != "$3" ]; then
-		tell warning "$1 stays as it is, since it was edited or is the node's own"
+	elif is_recorded "$1" "$current" "$record"; then
+		tell warning "$1 stays as it is until the other extension that brings it is upgraded too"
+	else
+		tell fault "another extension has put another version of $1 on this node"
 	fi
+}
+
+# has_rival PATH VERSION: whether a merged extension asks for another version of the file.
+has_rival() {
+	for data in $(list_directory "${0%/*/*}"); do
+		for rival in $(below "file$tab$1$tab" "$(read_file "$data/host.steps")"); do
+			[ "${rival%%"$tab"*}" = "$2" ] || return 0
+		done
+	done
+	return 1
 }
 
 # The record names the new file before it is in place, so that no crash makes it look like the node's own.
@@ -81,7 +93,7 @@ write_host_file() {
 	if said=$(printf '%s\n' "$4" | run_systemd systemd-tmpfiles --create -) && stands "$draft"; then
 		placed=$1$tab$(fingerprint_of "$draft")$tab$2
 		# The draft has the image's time, which would hide the change from a program that watches the file.
-		if add_to_record "$placed" && touch -h "$draft" && flush "$draft" && said=$(mv -fT "$draft" "$1" 2>&1); then
+		if add_to_records "$1" "$placed" && touch -h "$draft" && flush "$draft" && said=$(mv -fT "$draft" "$1" 2>&1); then
 			! command -v restorecon >/dev/null || restorecon "$1"
 			note_change "$1"
 			save_record "$(record_without "$1")$newline$placed"
@@ -90,6 +102,16 @@ write_host_file() {
 	fi
 	delete "$draft"
 	tell fault "cannot write $1: $said"
+}
+
+# add_to_records PATH ROW: the extensions that share the file at the path share the new one too.
+add_to_records() {
+	for record_file in $(list_directory $host_records); do
+		[ "${record_file##*/}" != "$name" ] || continue
+		their_record=$(read_file "$record_file")
+		! is_recorded "$1" "$current" "$their_record" || write_file "$record_file" "$their_record$newline$2" || return
+	done
+	add_to_record "$2"
 }
 
 record_without() {

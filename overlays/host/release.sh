@@ -125,6 +125,12 @@ read_sysctl_tables() {
 	sysctls=$(read_file "$host_state/$name.sysctls") their_sysctls=$(rows_of_others $host_state .sysctls)
 }
 
+# carries_pod_traffic PATH: a network plug-in that has found forwarding on does not look at it again.
+carries_pod_traffic() {
+	case $1 in net/ipv4/ip_forward | net/ipv[46]/conf/*/forwarding) ;; *) return 1 ;; esac
+	has /var/lib/kubelet/pods || has /var/lib/k0s/kubelet/pods || [ -n "$(list_directory /run/netns)" ]
+}
+
 # release_sysctls LIST: restores all but these. One that somebody has set since keeps that value.
 release_sysctls() {
 	restored=''
@@ -133,6 +139,10 @@ release_sysctls() {
 		if is_among "$path" "$1" || [ ! -e "/proc/sys/$path" ]; then continue; fi
 		current=$(sysctl_value "$path")
 		! lookup "after $path" "$sysctls" || [ "$value" = "$current" ] || continue
+		if [ "$current" = 1 ] && [ "$before" = 0 ] && carries_pod_traffic "$path"; then
+			tell note "the sysctl $path stays on until the next boot, since the pods' network needs it"
+			continue
+		fi
 		restored=$restored$path$newline
 		if lookup "before $path" "$their_sysctls" || [ "$current" = "$before" ]; then continue; fi
 		printf '%s\n' "$before" 2>/dev/null >"/proc/sys/$path" || tell warning "the sysctl $path does not take its old value, $before"

@@ -106,11 +106,17 @@ fn build_demos(project: &Project) {
     let bare = json!({"sources": {"own": shipped(&[("demo/note", "")])}});
     build_settings(project, "demo", "bare", bare);
 
-    for (version, content, probes) in [("same", 1, 11), ("file", 2, 11), ("sysctl", 1, 12)] {
-        let host = json!({
-            "sysctls": {"net.ipv4.tcp_keepalive_probes": probes},
-            "files": {"/etc/demo/renewed": {"content": format!("version {content}\n")}},
-        });
+    let probes = |count: u32| json!({"net.ipv4.tcp_keepalive_probes": count});
+    let file = |text: &str| json!({"/etc/demo/renewed": {"content": text}});
+    for (version, host) in [
+        (
+            "same",
+            json!({"sysctls": probes(11), "files": file("version 1\n")}),
+        ),
+        ("file", json!({"files": file("version 2\n")})),
+        ("sysctl", json!({"sysctls": probes(12)})),
+        ("forwarding", json!({"sysctls": {"net.ipv4.ip_forward": 1}})),
+    ] {
         build_settings(project, "other", version, json!({"host": host}));
     }
 }

@@ -1,9 +1,9 @@
-//! Checks on what a node needs outside `/usr`: accounts, and the files that maintainer scripts write.
+//! Checks on what a node needs outside `/usr`: accounts, the files that maintainer scripts write, and its own `/etc`.
 
 use std::collections::BTreeSet;
 
 use super::units::{StartedUnit, started_units};
-use super::{Findings, Merged};
+use super::{Findings, Merged, hints};
 use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Location, Result, error};
 use crate::support::text::yaml_word;
@@ -13,9 +13,7 @@ const MAX_TEXT_SIZE: u64 = 16 << 20;
 /// Where distributions keep `passwd` and `group`.
 const ACCOUNT_DIRECTORIES: [&str; 3] = ["/etc", "/usr/lib", "/usr/share/baselayout"];
 const ON_EVERY_NODE: [&str; 3] = ["root", "nobody", "nogroup"];
-/// Texts that have a service generate what its package's script would.
-const KNOWN_CONTENTS: [(&str, &str); 1] =
-    [("/etc/iscsi/initiatorname.iscsi", "GenerateName=yes\n")];
+const INITIATOR_NAME: &str = "/etc/iscsi/initiatorname.iscsi";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum AccountKind {
@@ -147,11 +145,14 @@ fn known_accounts(merged: &Merged<'_>) -> Result<BTreeSet<(AccountKind, String)>
 /// A file counts as needed if the unit, or a script that it runs, names it.
 pub fn unit_needs_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
     let directories = &merged.image.manifest.host.directories;
+    let mut lines = setup::tmpfiles_lines(merged.tree())?;
+    lines.retain(|line| line.creates());
     for unit in started_units(merged, findings)? {
         for deb in merged.image.debs.owners(unit.file) {
             let mut written = deb.preparation().written;
             written.retain(|path| path.is_within("/etc") || path.is_within("/var"));
             written.retain(|path| !directories.iter().any(|own| own.path.is_within(path)));
+            written.retain(|path| !lines.iter().any(|line| line.path.is_within(path)));
             let named = named_paths(merged, &unit, findings);
             for path in written.iter().filter(|path| named.contains(path.as_str())) {
                 let found = findings.attempt(merged.locate(path));
@@ -194,10 +195,31 @@ fn named_paths(
 }
 
 fn lines_to_add(path: &ImagePath) -> String {
-    let known = KNOWN_CONTENTS
-        .iter()
-        .find(|(file, _)| *file == path.as_str());
-    let content = known.map_or("TEXT".to_owned(), |(_, content)| yaml_word(content));
+    // Two nodes with one initiator name would corrupt each other's sessions, so it comes from the machine ID.
+    if path.as_str() == INITIATOR_NAME {
+        let line = format!("f {path} 0600 - - - InitiatorName=iqn.1993-08.org.debian:01:%m\\n");
+        let entry = format!("{{to: /usr/lib/tmpfiles.d/iscsi-name.conf, content: '{line}'}}");
+        return format!(
+            "give each node a name of its own with the source `iscsi-name: {{files: [{entry}]}}`"
+        );
+    }
     let path = yaml_word(path.as_str());
-    format!("add `host: {{files: {{{path}: {{content: {content}}}}}}}`")
+    format!("add `host: {{files: {{{path}: {{content: TEXT}}}}}}`")
+}
+
+pub fn replaces_etc_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
+    for line in setup::tmpfiles_lines(merged.tree())? {
+        let (file, kind, path) = (&line.file, &line.kind, &line.path);
+        let Some(node) = merged.tree().get(file) else {
+            continue;
+        };
+        if line.destroys() && path.is_within("/etc") {
+            let finding = error!(
+                "the `{kind}` line of {file} would replace or delete the node's own {path}, for good"
+            );
+            let hint = format!("{}, and put the file in `host.files`", hints::exclude(file));
+            findings.add_for(path, merged.blame(&node.origin, finding.hint(hint)));
+        }
+    }
+    Ok(())
 }

@@ -336,6 +336,13 @@ pub const CHECKS: &[Check] = &[
         run: Run::Image(host::unknown_account),
     },
     Check {
+        name: "replaces-etc-file",
+        severity: Error,
+        description: "A tmpfiles.d line, such as `f+` or `L+`, would replace or delete what the node has \
+            in `/etc`. No removal could bring that back.",
+        run: Run::Image(host::replaces_etc_file),
+    },
+    Check {
         name: "dangling-link",
         severity: Error,
         description: "A link leads to nothing in the image or the base, or to a file that its source had \

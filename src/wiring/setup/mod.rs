@@ -9,7 +9,7 @@ mod shipped;
 mod steps;
 mod unit;
 
-pub use shipped::{Account, accounts};
+pub use shipped::{Account, accounts, tmpfiles_lines};
 
 use super::files::{put, put_with_mode};
 use crate::extension::host::{HostPath, HostSettings};

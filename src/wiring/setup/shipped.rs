@@ -19,7 +19,7 @@ pub enum Account {
 }
 
 struct ShippedFile {
-    name: String,
+    path: ImagePath,
     /// The lines that are neither blank nor comments.
     lines: Vec<String>,
 }
@@ -34,7 +34,7 @@ fn files(
     let mut found = Vec::new();
     for &top in tops {
         for path in root.list(&ImagePath::fixed(top).join(directory)?)? {
-            let name = path.name().to_owned();
+            let name = path.name();
             if !name.ends_with(suffix) || name.starts_with(['.', '-']) {
                 continue;
             }
@@ -43,10 +43,10 @@ fn files(
             let lines = text.lines().map(str::trim);
             let lines = lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
             let lines = lines.map(str::to_owned).collect();
-            found.push(ShippedFile { name, lines });
+            found.push(ShippedFile { path, lines });
         }
     }
-    found.sort_by(|one, other| one.name.cmp(&other.name));
+    found.sort_by(|one, other| one.path.name().cmp(other.path.name()));
     Ok(found)
 }
 
@@ -90,19 +90,19 @@ fn account(line: &str) -> Option<Account> {
 pub fn add_steps(tree: &Tree, steps: &mut Steps) -> Result<()> {
     // Files are put in /etc only once their owners exist, which is too late for one in sysusers.d.
     for file in files(tree, &SEARCHED[1..], "sysusers.d", ".conf")? {
-        steps.add("sysusers", &[&file.name]);
+        steps.add("sysusers", &[file.path.name()]);
         for line in &file.lines {
             add_account(line, steps);
         }
     }
     for file in files(tree, &SEARCHED, "tmpfiles.d", ".conf")? {
-        steps.add("tmpfiles", &[&file.name]);
-        for line in &file.lines {
-            add_created_path(line, steps);
-        }
+        steps.add("tmpfiles", &[file.path.name()]);
+    }
+    for line in tmpfiles_lines(tree)? {
+        add_created_path(&line, steps);
     }
     for file in files(tree, &SEARCHED, "modules-load.d", ".conf")? {
-        steps.add("modules-load", &[&file.name]);
+        steps.add("modules-load", &[file.path.name()]);
     }
     for file in files(tree, &SEARCHED, "sysctl.d", ".conf")? {
         for (name, _) in file.lines.iter().filter_map(|line| line.split_once('=')) {
@@ -110,7 +110,7 @@ pub fn add_steps(tree: &Tree, steps: &mut Steps) -> Result<()> {
         }
     }
     for file in files(tree, &SEARCHED, "udev/rules.d", ".rules")? {
-        steps.add("rules", &[&file.name]);
+        steps.add("rules", &[file.path.name()]);
         let rules = file.lines.iter();
         let mut matches: Vec<_> = rules.flat_map(|rule| device_matches(rule)).collect();
         if matches.is_empty() && !file.lines.is_empty() {
@@ -138,17 +138,52 @@ fn add_account(line: &str, steps: &mut Steps) {
     }
 }
 
+/// A line of a tmpfiles.d file.
+pub struct TmpfilesLine {
+    pub file: ImagePath,
+    /// The line's type, with its modifiers.
+    pub kind: String,
+    pub path: ImagePath,
+}
+
+impl TmpfilesLine {
+    fn is_one_of(&self, types: &str) -> bool {
+        self.kind.starts_with(|first| types.contains(first))
+    }
+
+    pub fn creates(&self) -> bool {
+        self.is_one_of(MAKE_A_DIRECTORY) || self.is_one_of(MAKE_A_FILE)
+    }
+
+    /// Whether the line writes over, or deletes, what is at its path.
+    pub fn destroys(&self) -> bool {
+        let is_forced = self.is_one_of("fLpcb") && self.kind.contains('+');
+        is_forced || self.is_one_of("DFRrw") || self.kind.contains('=')
+    }
+}
+
+pub fn tmpfiles_lines(tree: &Tree) -> Result<Vec<TmpfilesLine>> {
+    let mut found = Vec::new();
+    for file in files(tree, &SEARCHED, "tmpfiles.d", ".conf")? {
+        for [kind, path, _] in file.lines.iter().map(|line| fields(line)) {
+            if let Ok(path) = path.parse() {
+                let file = file.path.clone();
+                found.push(TmpfilesLine { file, kind, path });
+            }
+        }
+    }
+    Ok(found)
+}
+
 /// Only the node could fill in a specifier, so what a path with one creates is not followed.
-fn add_created_path(line: &str, steps: &mut Steps) {
-    let [kind, written, _] = fields(line);
-    let path = written.parse().ok().filter(is_in_etc);
-    let Some(path) = path.filter(|_| !written.contains('%')) else {
+fn add_created_path(line: &TmpfilesLine, steps: &mut Steps) {
+    let path = &line.path;
+    if !is_in_etc(path) || path.as_str().contains('%') {
         return;
-    };
-    let is_one_of = |types: &str| kind.starts_with(|first| types.contains(first));
-    if is_one_of(MAKE_A_DIRECTORY) {
+    }
+    if line.is_one_of(MAKE_A_DIRECTORY) {
         steps.add_parents(path.ancestors().chain([path.clone()]));
-    } else if is_one_of(MAKE_A_FILE) {
+    } else if line.is_one_of(MAKE_A_FILE) {
         steps.add_parents(path.ancestors());
         steps.add("creates", &[path.as_str()]);
     }

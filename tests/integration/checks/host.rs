@@ -19,12 +19,15 @@ fn package(base: &str, postinst: &str, items: &[Item]) -> Case {
 }
 
 pub fn hints(followed: &mut Followed) {
-    let mut add = |check, case: &Case, keys: &str| {
-        let pasted = format!("{STARTED}\n{keys}");
-        followed.edit(check, case, &format!("`{keys}`"), [STARTED, &pasted]);
-    };
     let case = package(ANY, "adduser --system \"$(choose)\"", &[unit("User=agent")]);
-    add("unknown-account", &case, "host: {users: {agent: {}}}");
+    let keys = "host: {users: {agent: {}}}";
+    let pasted = format!("{STARTED}\n{keys}");
+    followed.edit(
+        "unknown-account",
+        &case,
+        &format!("`{keys}`"),
+        [STARTED, &pasted],
+    );
 
     let name = "NAME=/etc/iscsi/initiatorname.iscsi";
     let items = [
@@ -39,9 +42,23 @@ pub fn hints(followed: &mut Followed) {
         &format!("{name}\nname >$NAME\nchmod 600 $NAME"),
         &items,
     );
-    let keys =
-        r#"host: {files: {/etc/iscsi/initiatorname.iscsi: {content: "GenerateName=yes\n"}}}"#;
-    add("unit-needs-file", &case, keys);
+    let source = r"iscsi-name: {files: [{to: /usr/lib/tmpfiles.d/iscsi-name.conf, content: 'f /etc/iscsi/initiatorname.iscsi 0600 - - - InitiatorName=iqn.1993-08.org.debian:01:%m\n'}]}";
+    let pasted = format!("  {source}\n{STARTED}");
+    followed.edit(
+        "unit-needs-file",
+        &case,
+        &format!("`{source}`"),
+        [STARTED, &pasted],
+    );
+
+    let lines = "L /etc/kept - - - - /usr/share\nL+ \"/etc/resolv.conf\" - - - - /run/a\n";
+    let case = Case::new(ANY, &[Item::file("usr/lib/tmpfiles.d/a.conf", lines)], "");
+    case.fails("replaces-etc-file", &["the node's own /etc/resolv.conf"]);
+    followed.paste(
+        "replaces-etc-file",
+        &case,
+        "exclude: [/usr/lib/tmpfiles.d/a.conf]",
+    );
 }
 
 #[test]

@@ -120,6 +120,28 @@ two_extensions_share_only_what_is_equal() {
   succeeds same/other remove
 }
 
+a_shared_file_is_renewed_with_the_last_upgrade() {
+  succeeds 1/demo
+  succeeds same/other
+  succeeds file/other
+  contains "$said" "/etc/demo/renewed stays as it is until"
+  equal "$(cat /etc/demo/renewed)" "version 1"
+  succeeds 2/demo
+  has_version 2
+  succeeds 2/demo remove
+  equal "$(cat /etc/demo/renewed)" "version 2"
+  succeeds file/other remove
+}
+
+forwarding_stays_on_under_pods() {
+  sysctl net.ipv4.ip_forward=0
+  mkdir -p /var/lib/kubelet/pods
+  succeeds forwarding/other
+  succeeds forwarding/other remove
+  rm -r /var/lib/kubelet
+  equal "$(sysctl -n net.ipv4.ip_forward)" 1
+}
+
 status_shows_a_failed_set_up_and_an_install_repairs_it() {
   succeeds 1/demo
   rm /etc/demo/renewed
@@ -145,6 +167,7 @@ for case in a_read_only_etc_is_refused odd_names_arrive_as_written an_upgrade_re
   the_next_boot_rewrites_no_file \
   a_setting_that_fails_is_undone an_upgrade_takes_back_what_it_drops a_sysctl_that_was_set_since_stays \
   two_extensions_share_only_what_is_equal status_shows_a_failed_set_up_and_an_install_repairs_it \
+  a_shared_file_is_renewed_with_the_last_upgrade forwarding_stays_on_under_pods \
   an_image_that_was_deleted_by_hand_is_still_taken_back; do
   check "${case//_/ }" leaves_no_trace $case
 done

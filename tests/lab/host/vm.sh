@@ -2,7 +2,7 @@
 # The storage pool on a node with a kernel of its own.
 the_pool_runs() {
   eventually 120 systemctl is-active iscsid.service
-  grep '^InitiatorName=iqn\.' /etc/iscsi/initiatorname.iscsi
+  equal "$(cat /etc/iscsi/initiatorname.iscsi)" "InitiatorName=iqn.1993-08.org.debian:01:$(cat /etc/machine-id)"
   nfs_runs
   [[ -d /sys/module/iscsi_tcp && -d /sys/module/br_netfilter ]]
   equal "$(sysctl -n fs.aio-max-nr net.bridge.bridge-nf-filter-vlan-tagged)" $'1048576\n1'
@@ -15,10 +15,9 @@ the_first_boot_is_in_order() {
   contains ",$(findmnt -no OPTIONS /)," ,ro,
 }
 
-# iscsid has written the node's name into our file, which is then the node's own.
-the_removal_keeps_the_nodes_name() {
+the_removal_takes_the_files_away() {
   succeeds boot/storage remove
-  equal "$(find /etc/iscsi -mindepth 1)" /etc/iscsi/initiatorname.iscsi
+  [[ ! -e /etc/iscsi ]]
   equal "$(sysctl -n fs.aio-max-nr)" 65536
 }
 
@@ -36,5 +35,5 @@ a_live_install_leaves_only_users() {
 }
 
 check "the first boot" the_first_boot_is_in_order
-check "a removal after a boot" the_removal_keeps_the_nodes_name
+check "a removal after a boot" the_removal_takes_the_files_away
 check "a live install and its removal" a_live_install_leaves_only_users
