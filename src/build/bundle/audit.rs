@@ -8,12 +8,13 @@ use serde::Serialize;
 use super::contents::Contents;
 use super::index::{Bundled, output_directory};
 use super::open::read_recipe;
-use super::write::BINARY;
+use super::write::{BINARY, is_as_written};
 use crate::extension::audit::{Trust, require_signed};
 use crate::image::archive;
 use crate::remote::sign::{PublicKey, Signer};
 use crate::support::arch::Arch;
 use crate::support::digest::{Checksum, Sha256};
+use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 use crate::support::names::{ExtensionName, SourceName, Version};
 use crate::support::progress::Progress;
@@ -74,6 +75,10 @@ pub fn audit(path: &Path, key: Option<&PublicKey>, progress: &dyn Progress) -> R
     let contents = Contents::of_file(path, None, progress)?;
     let trust = trust(&path.display().to_string(), &contents, key)?;
     let summarize = || -> Result<_> {
+        if key.is_some() && !is_as_written(archive::decompress(disk::open(path)?)?)? {
+            return Err(error!("its tar headers have changed since it was signed")
+                .hint("copy the bundle again, and do not unpack and repack it"));
+        }
         let index = contents.index()?;
         let recipes = index.recipes.iter();
         let recipes = recipes.map(|bundled| summarize_recipe(path, bundled, &contents));

@@ -25,6 +25,8 @@ const COPY_AGAIN: &str = "copy the bundle again, or make a new one with `nodegra
 #[derive(Default)]
 pub struct Contents {
     texts: BTreeMap<String, Vec<u8>>,
+    /// The size of the texts that have been read.
+    text_bytes: u64,
     /// Where the store has each input.
     inputs: BTreeMap<Sha256, PathBuf>,
     /// The size and digest of every member that has been read.
@@ -50,7 +52,7 @@ impl Contents {
             inputs: inputs
                 .map(|(sha256, (_, blob))| (*sha256, blob.path.clone()))
                 .collect(),
-            found: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
@@ -92,9 +94,10 @@ impl Contents {
         } else if input_digest.is_some() || name == BINARY {
             Checksum::of_reader(reader).context(damaged)?
         } else {
-            let held: usize = self.texts.values().map(Vec::len).sum();
-            let bytes = text::read_limited(reader, TEXT_LIMIT - held as u64).context(damaged)?;
+            let bytes =
+                text::read_limited(reader, TEXT_LIMIT - self.text_bytes).context(damaged)?;
             let checksum = Checksum::of(&bytes);
+            self.text_bytes += checksum.size;
             self.texts.insert(name.clone(), bytes);
             checksum
         };
@@ -139,7 +142,7 @@ impl Contents {
         }
     }
 
-    /// Tells a damaged signature, by the key that the bundle names. That does not say who signed it.
+    /// Detects a damaged signature with the key that the bundle carries, which proves nothing about the signer.
     fn verify_signature(&self, sums: &[u8]) -> Result<()> {
         let signer = self.named_signer()?;
         let Some(signature) = self.signature()? else {

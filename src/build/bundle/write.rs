@@ -46,14 +46,11 @@ impl Members {
         sha256
     }
 
-    /// Each member that is not held in memory, with its mode.
-    fn blobs(&self) -> impl Iterator<Item = (&str, Mode, &Blob)> {
-        let binary = self
-            .binary
-            .iter()
-            .map(|blob| (BINARY, Mode::EXECUTABLE, blob));
+    /// Each member that is not held in memory.
+    fn blobs(&self) -> impl Iterator<Item = (&str, &Blob)> {
+        let binary = self.binary.iter().map(|blob| (BINARY, blob));
         let inputs = self.inputs.values();
-        binary.chain(inputs.map(|(name, blob)| (name.as_str(), Mode::FILE, blob)))
+        binary.chain(inputs.map(|(name, blob)| (name.as_str(), blob)))
     }
 
     /// Writes the archive into `file`, which is to become `path`. With a key, the sums are signed.
@@ -65,7 +62,7 @@ impl Members {
         progress: &dyn Progress,
     ) -> Result<Checksum> {
         debug_assert!(self.texts.contains_key(INDEX));
-        let total = self.blobs().map(|(.., blob)| blob.checksum.size).sum();
+        let total = self.blobs().map(|(_, blob)| blob.checksum.size).sum();
         let task = progress.task(&format!("writing {}", path.display()), Some(total));
         let cannot_write = |cause| disk::failure("write", path, cause);
         let mut tar = tar::Builder::new(Hashing::new(BufWriter::with_capacity(128 << 10, file)));
@@ -78,10 +75,16 @@ impl Members {
             append_file(&mut tar, name, Mode::FILE, bytes.len() as u64, bytes)
                 .map_err(cannot_write)?;
         }
-        for (name, mode, blob) in self.blobs() {
+        for (name, blob) in self.blobs() {
             let mut input = Hashing::new(disk::open(&blob.path)?);
-            append_file(&mut tar, name, mode, blob.checksum.size, &mut input)
-                .map_err(cannot_write)?;
+            append_file(
+                &mut tar,
+                name,
+                mode_of(name),
+                blob.checksum.size,
+                &mut input,
+            )
+            .map_err(cannot_write)?;
             if input.checksum() != blob.checksum {
                 return Err(error!(
                     "the cache entry {} changed while it was read",
@@ -102,7 +105,7 @@ impl Members {
             .map(|(name, bytes)| sums_line(name, Sha256::of(bytes)));
         let blobs = self
             .blobs()
-            .map(|(name, _, blob)| sums_line(name, blob.checksum.sha256));
+            .map(|(name, blob)| sums_line(name, blob.checksum.sha256));
         texts.chain(blobs).collect()
     }
 }
@@ -110,6 +113,32 @@ impl Members {
 fn sign(sums: &str, key: &PrivateKey) -> Result<Vec<u8>> {
     let signature = Signature::new(Message::File(Sha256::of(sums)), key)?;
     Ok(signature.to_json(&key.public()?))
+}
+
+/// Whether a tar archive has nothing but its members' names and contents, as [`Members::write`] writes them.
+/// The sums cover only those, while `tar` also obeys modes, owners, directories and extended headers.
+pub fn is_as_written(archive: impl Read) -> io::Result<bool> {
+    let mut archive = tar::Archive::new(Hashing::new(archive));
+    let mut again = tar::Builder::new(Hashing::new(io::sink()));
+    for member in archive.entries()? {
+        let member = member?;
+        let name = member.path()?.to_string_lossy().into_owned();
+        if !member.header().entry_type().is_file() {
+            return Ok(false);
+        }
+        append_file(&mut again, &name, mode_of(&name), member.size(), member)?;
+    }
+    let mut read = archive.into_inner();
+    io::copy(&mut read, &mut io::sink())?;
+    Ok(read.checksum() == again.into_inner()?.checksum())
+}
+
+fn mode_of(member: &str) -> Mode {
+    if member == BINARY {
+        Mode::EXECUTABLE
+    } else {
+        Mode::FILE
+    }
 }
 
 /// A name that any tar and `sha256sum` take as it is.

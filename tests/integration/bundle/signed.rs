@@ -132,6 +132,34 @@ fn a_changed_member_is_refused_even_if_the_sums_are_written_again() {
 }
 
 #[test]
+fn what_tar_obeys_and_the_sums_do_not_cover_is_signed_too() {
+    let (_, far) = across_the_gap(&[]);
+    let bytes = far.bytes("b.tar");
+    let mut all = members(&bytes).into_iter();
+    let (.., start) = all.find(|(name, ..)| name == "nodegraft").unwrap();
+    let mut header = ::tar::Header::from_byte_slice(&bytes[start - 512..start]).clone();
+    header.set_mode(0o4777);
+    header.set_cksum();
+    let setuid = [&bytes[..start - 512], header.as_bytes(), &bytes[start..]].concat();
+    header.set_path("somewhere").unwrap();
+    header.set_entry_type(::tar::EntryType::Directory);
+    header.set_size(0);
+    header.set_cksum();
+    let with_directory = [
+        &bytes[..start - 512],
+        header.as_bytes(),
+        &bytes[start - 512..],
+    ]
+    .concat();
+    let appended = [&bytes[..], header.as_bytes(), &[0; 1024]].concat();
+    for altered in [setuid, with_directory, appended] {
+        far.write("bad.tar", altered);
+        far.run(&["verify", "bad.tar", "--key", "our.pub"])
+            .fails(&["tar headers have changed"]);
+    }
+}
+
+#[test]
 fn only_this_version_of_nodegraft_is_carried() {
     let project = sample("");
     project
