@@ -126,26 +126,41 @@ impl Inquiry<'_> {
         let files = free.resolve(self.context)?.files.into_iter();
         let current: debversion::Version = self.current().parse()?;
         let mut candidates = Vec::new();
-        for package in files.filter_map(|file| file.package) {
-            let is_wanted = |version: Version| self.takes_prereleases || !version.is_prerelease();
-            if package.name == name
-                && package.version.parse::<debversion::Version>()? > current
-                && Version::parse(&package.version).is_some_and(is_wanted)
-            {
-                candidates.push(unhindered(package.version));
-            }
+        let packages = files.filter_map(|file| file.package);
+        for package in packages.filter(|package| package.name == name) {
+            let version: debversion::Version = package.version.parse()?;
+            let parsed = Version::parse(&package.version);
+            let Some(parsed) = parsed.filter(|_| version > current) else {
+                continue;
+            };
+            // A new revision of the same upstream version is a fix, whatever that version is called.
+            let is_held = parsed.is_prerelease()
+                && version.upstream_version != current.upstream_version
+                && !self.takes_prereleases;
+            candidates.push(Candidate {
+                version: package.version,
+                obstacle: is_held.then(|| "takes a prerelease only with `--prerelease`".to_owned()),
+            });
         }
         Ok(Offer::Newer(candidates))
     }
 
+    fn parse(&self, text: &str) -> Option<Version> {
+        let version = Version::parse(text)?;
+        Some(match self.stated.of {
+            Versioned::Tag(_) => version.with_variant(),
+            _ => version,
+        })
+    }
+
     fn newer(&self, candidates: impl Iterator<Item = Candidate>) -> Offer {
-        let Some(current) = Version::parse(self.current()) else {
+        let Some(current) = self.parse(self.current()) else {
             return Offer::Nothing;
         };
         let mut seen = BTreeSet::new();
         let mut newer: Vec<_> = candidates
             .filter(|candidate| seen.insert(candidate.version.clone()))
-            .filter_map(|candidate| Some((Version::parse(&candidate.version)?, candidate)))
+            .filter_map(|candidate| Some((self.parse(&candidate.version)?, candidate)))
             .filter(|(version, _)| {
                 version.is_of_one_line_with(&current)
                     && version.compare(&current).is_gt()

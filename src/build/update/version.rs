@@ -17,6 +17,8 @@ const PRERELEASE_WORDS: [&str; 13] = [
     "snapshot",
     "test",
 ];
+/// These words name a stage before a release. The others may also name a variant of an image.
+const STAGES: [&str; 5] = ["alpha", "beta", "pre", "preview", "rc"];
 /// A version that starts with a number of this many digits is a date, or the number of a build.
 const DATE_DIGITS: usize = 6;
 
@@ -74,6 +76,14 @@ impl Version {
 
     pub fn is_prerelease(&self) -> bool {
         !self.prerelease.is_empty()
+    }
+
+    /// Reads a word such as the `dev` of an image's `1.2-dev` as its flavour, so that it moves to `1.3-dev`.
+    pub fn with_variant(mut self) -> Self {
+        if matches!(&self.prerelease[..], [Part::Word(word)] if !STAGES.contains(&word.as_str())) {
+            self.flavour.append(&mut self.prerelease);
+        }
+        self
     }
 
     /// Whether only numbers and the mark of a prerelease differ: `1.3-alpine` is not the next `1.2`.

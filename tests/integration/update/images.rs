@@ -44,6 +44,8 @@ fn a_tag_moves_to_the_newest_of_its_own_kind() {
         "latest",
         "1.9-alpine",
         "1.11-alpine",
+        "1.9-dev",
+        "1.10-dev",
         "v1.0-amd64",
         "v1.1-amd64",
         "v1.2-arm64",
@@ -53,6 +55,7 @@ fn a_tag_moves_to_the_newest_of_its_own_kind() {
     for (tag, keys, old, new, taken) in [
         ("@", "", "1.9", "1.10", "1.10"),
         ("@", "", "1.9-alpine", "1.11-alpine", "1.11-alpine"),
+        ("@", "", "1.9-dev", "1.10-dev", "1.10-dev"),
         ("@-{arch}", "", "v1.0", "v1.1", "v1.1-amd64"),
         (
             "{version}-alpine",

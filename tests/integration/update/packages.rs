@@ -117,6 +117,24 @@ fn an_exact_version_is_rewritten_although_the_repository_has_dropped_it() {
 }
 
 #[test]
+fn a_snapshots_security_fix_is_taken_and_a_new_prerelease_is_shown() {
+    let world = locked("tool", "");
+    publish(&world, "one", &["tool 1.0+git2025-1"]);
+    world
+        .project
+        .replace("demo.yaml", "[tool]", "[tool=1.0+git2025-1]");
+    world.run("lock").succeeds();
+    publish(&world, "one-security", &["tool 1.0+git2025-1+deb13u1"]);
+    let fix = "tool 1.0+git2025-1 1.0+git2025-1+deb13u1";
+    assert_eq!(changes(&world.update("")), [fix]);
+    publish(&world, "one", &["tool 2.0~rc1-1"]);
+    let report = world.update("");
+    assert_eq!(changes(&report), [""; 0]);
+    let reason = "2.0~rc1-1: it takes a prerelease only with `--prerelease`";
+    assert_eq!(held(&report), [reason]);
+}
+
+#[test]
 fn a_track_holds_the_first_package() {
     for packages in ["tool", "tool=1.0"] {
         let world = locked(packages, "track: 1.0");
