@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::project;
+use crate::extension::manifest::{self, Manifest};
 use crate::extension::own_files;
 use crate::extension::sums::SUMS_FILE;
 use crate::image::store;
@@ -15,6 +16,7 @@ use crate::support::{disk, text};
 pub const CLUSTER_CLASSES: &str = "runtimeclasses.yaml";
 const SUMS_LIMIT: u64 = 16 << 20;
 const CLASSES_LIMIT: u64 = 16 << 20;
+const MANIFEST_LIMIT: u64 = 128 << 20;
 
 /// Whether the path is an output, a published directory, a part of a cache, a lock, a bundle or an unfinished one of those.
 /// The project file counts too: its mirrors may have passwords, and must change no output.
@@ -32,6 +34,12 @@ pub fn is_ours(path: &Path, is_directory: bool) -> bool {
         || name == project::FILE_NAME
         || (name == CLUSTER_CLASSES && is_cluster_classes(path))
         || (has_whole_tar_blocks() && is_bundle(path))
+}
+
+/// The manifest of an output directory, if it has one that can be read. Nothing is verified.
+pub fn manifest_of(output: &Path) -> Option<Manifest> {
+    let file = open_regular(&output.join(manifest::FILE_NAME))?;
+    Manifest::parse(&text::read_limited(file, MANIFEST_LIMIT).ok()?).ok()
 }
 
 /// Every version in a published directory has a file of node labels, which its sums list.

@@ -96,13 +96,19 @@ impl Project {
             return Err(error!("{} lists no recipe", self.file.display())
                 .hint("add `recipes = [\"pools/*.yaml\"]` to it, or name a recipe"));
         }
-        let mut recipes = Vec::new();
         for pattern in &self.patterns {
-            let matches = self.matches(pattern)?;
-            if matches.is_empty() {
+            if self.matches(pattern)?.is_empty() {
                 return Err(self.unmatched(pattern));
             }
-            recipes.extend(matches);
+        }
+        self.listed()
+    }
+
+    /// Like [`Self::recipes`], for a command that was given its recipes and can do without any of these.
+    pub fn listed(&self) -> Result<Vec<PathBuf>> {
+        let mut recipes = Vec::new();
+        for pattern in &self.patterns {
+            recipes.extend(self.matches(pattern)?);
         }
         recipes.sort();
         let mut seen = BTreeSet::new();
@@ -113,13 +119,8 @@ impl Project {
     /// Whether `recipe` is one of the project's, however its path is spelled.
     pub fn lists(&self, recipe: &Path) -> Result<bool> {
         let recipe = disk::through_links(recipe);
-        for pattern in &self.patterns {
-            let mut matches = self.matches(pattern)?.into_iter();
-            if matches.any(|path| disk::through_links(&path) == recipe) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let mut listed = self.listed()?.into_iter();
+        Ok(listed.any(|path| disk::through_links(&path) == recipe))
     }
 
     fn matches(&self, pattern: &Located<String>) -> Result<Vec<PathBuf>> {

@@ -1,5 +1,6 @@
 //! Which recipes or outputs a command acts on: those that are named, or else the project's.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Context;
@@ -23,24 +24,58 @@ pub fn recipes(named: &[PathBuf], lock: Option<&Path>, cli: &Context) -> Result<
         _ => named.to_vec(),
     };
     let with_lock = |path: PathBuf| {
-        let lock = match (lock, cli.project()) {
-            (Some(lock), _) => lock.to_owned(),
+        let of_project = match (lock, cli.project()) {
+            (Some(_), _) => None,
             (None, Some(project)) if named.is_empty() || project.lists(&path)? => {
-                project.lock.clone()
+                Some(project.lock.clone())
             }
             (None, _) => lock_from_elsewhere(&path)?,
         };
-        Ok(RecipeFile { path, lock })
+        Ok(recipe_file(path, lock, of_project))
     };
     paths.into_iter().map(with_lock).collect()
 }
 
-/// A project's recipe uses the project's lock, wherever the command runs.
-fn lock_from_elsewhere(recipe: &Path) -> Result<PathBuf> {
-    match Project::find(disk::parent(recipe))? {
-        Some(project) if project.lists(recipe)? => Ok(project.lock),
-        _ => Ok(recipe.with_extension("lock")),
+fn recipe_file(path: PathBuf, flag: Option<&Path>, of_project: Option<PathBuf>) -> RecipeFile {
+    let beside = path.with_extension("lock");
+    let (lock, former_lock) = match (flag, of_project) {
+        (Some(flag), _) => (flag.to_owned(), None),
+        (None, Some(of_project)) => (of_project, Some(beside)),
+        (None, None) => (beside, None),
+    };
+    RecipeFile {
+        path,
+        lock,
+        former_lock,
     }
+}
+
+/// A project's recipe uses the project's lock, wherever the command runs.
+fn lock_from_elsewhere(recipe: &Path) -> Result<Option<PathBuf>> {
+    match Project::find(disk::parent(recipe))? {
+        Some(project) if project.lists(recipe)? => Ok(Some(project.lock)),
+        _ => Ok(None),
+    }
+}
+
+/// The recipes of the working directory's project, and of the projects that hold the `named` recipes.
+pub fn neighbours(
+    named: &[PathBuf],
+    lock: Option<&Path>,
+    cli: &Context,
+) -> Result<Vec<RecipeFile>> {
+    let mut homes = Vec::new();
+    for recipe in named {
+        homes.extend(Project::find(disk::parent(recipe))?);
+    }
+    let mut files = BTreeMap::new();
+    for project in homes.iter().chain(cli.project()) {
+        for path in project.listed()? {
+            let file = recipe_file(path, lock, Some(project.lock.clone()));
+            files.insert(disk::through_links(&file.path), file);
+        }
+    }
+    Ok(files.into_values().collect())
 }
 
 fn only_recipe() -> Result<PathBuf> {
@@ -85,41 +120,57 @@ pub struct Outputs {
     pub paths: Vec<PathBuf>,
     /// False for one output that was named itself, whose result and destination need no pool's name.
     pub is_set: bool,
+    /// The files with the RuntimeClasses of all pools, each of which lies beside some of the outputs.
+    pub classes: Vec<PathBuf>,
 }
 
 /// With none named, the output of each of [`recipes`]. A directory of pools stands for each of them,
 /// and anything else for itself.
 pub fn outputs(named: &[PathBuf], cli: &Context) -> Result<Outputs> {
-    let mut paths = Vec::new();
+    let (mut paths, mut classes) = (Vec::new(), Vec::new());
     for path in named {
         let pools = pools_in(path)?;
-        // A shell's `output/*` brings the pools' RuntimeClasses along.
-        let is_stray = named.len() > 1 && own::is_cluster_classes(path);
-        if pools.is_empty() && !is_stray {
+        if !pools.is_empty() {
+            paths.extend(pools);
+            classes.push(path.join(own::CLUSTER_CLASSES));
+        } else if named.len() > 1 && own::is_cluster_classes(path) {
+            // A shell's `output/*` brings the pools' RuntimeClasses along.
+            classes.push(path.clone());
+        } else {
             paths.push(path.clone());
         }
-        paths.extend(pools);
     }
     if named.is_empty() {
         paths = built_outputs(cli)?;
+        classes.push(output_directory(None, cli).join(own::CLUSTER_CLASSES));
     } else if paths.is_empty() {
         paths = named.to_vec();
     }
-    let is_set = named.len() != 1 || paths != named;
-    Ok(Outputs { paths, is_set })
+    classes.retain(|path| path.exists());
+    Ok(Outputs {
+        is_set: named.len() != 1 || paths != named,
+        paths,
+        classes,
+    })
 }
 
-/// What an earlier build has left of a pool that is gone is not among these.
+/// The output of each recipe. Those of pools that have left the project are not among them.
 fn built_outputs(cli: &Context) -> Result<Vec<PathBuf>> {
     let directory = output_directory(None, cli);
     let output_of = |file: &RecipeFile| {
-        let output = directory.join(&*recipe::load(&file.path, &[])?.name);
-        if !output.exists() {
-            let (recipe, output) = (file.path.display(), output.display());
-            return Err(error!("{recipe} has not been built: there is no {output}")
-                .hint("run `nodegraft build`, or name the outputs"));
-        }
-        Ok(output)
+        let name = recipe::load(&file.path, &[])?.name;
+        let output = directory.join(&*name);
+        let reason = match own::manifest_of(&output) {
+            _ if !output.exists() => format!("there is no {}", output.display()),
+            Some(other) if other.name != name => {
+                format!("{} holds `{}`", output.display(), other.name)
+            }
+            _ => return Ok(output),
+        };
+        Err(
+            error!("{} has not been built: {reason}", file.path.display())
+                .hint("run `nodegraft build`, or name the outputs"),
+        )
     };
     recipes(&[], None, cli)?.iter().map(output_of).collect()
 }

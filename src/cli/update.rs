@@ -34,10 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args, mode: Mode, cli: &Context) -> Result<()> {
     let named = selection::recipes(&args.recipes, args.lock.as_deref(), cli)?;
-    let mut others = Vec::new();
-    if cli.project().is_some() && !args.recipes.is_empty() {
-        others = selection::recipes(&[], args.lock.as_deref(), cli)?;
-    }
+    let others = selection::neighbours(&args.recipes, args.lock.as_deref(), cli)?;
     let scope = Scope {
         sources: args.source,
         takes_prereleases: args.prerelease,

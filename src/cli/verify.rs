@@ -15,6 +15,7 @@ use crate::extension::audit::{Depth, Subject, Trust, Verified};
 use crate::recipe;
 use crate::remote::sign::PublicKey;
 use crate::remote::sign::pkcs7::VeritySigner;
+use crate::support::disk;
 use crate::support::error::{Context as _, Result, error};
 use crate::support::names::{ExtensionName, Version};
 
@@ -72,6 +73,13 @@ pub fn run(args: Args, cli: &Context) -> Result<()> {
     let key = args.key.as_deref().map(PublicKey::load).transpose()?;
     let outputs = selection::outputs(&args.subjects, cli)?;
     let reports = outputs.try_each(|subject| verify_one(subject, key.as_ref(), &args, cli))?;
+    for classes in &outputs.classes {
+        let directory = disk::through_links(disk::parent(classes));
+        let pools = outputs.paths.iter().zip(&reports);
+        let beside = pools.filter(|(path, _)| disk::through_links(disk::parent(path)) == directory);
+        let manifests = beside.filter_map(|(_, report)| report.verified.manifest.as_ref());
+        pipeline::verify_classes(classes, manifests.collect())?;
+    }
     cli.results(outputs.is_set, &reports, describe)
 }
 

@@ -16,6 +16,6 @@ pub use base_image::NAME as BASE_IMAGE;
 pub use build::{BuildOptions, Built, BuiltPools, build};
 pub use locks::{LockPolicy, Locks, Update};
 pub use plan::{Pins, Plan, RecipeFile};
-pub use pools::{require_compatible, require_sound};
+pub use pools::{require_compatible, require_sound, verify_classes};
 pub use resolution::Resolution;
 pub use session::Session;

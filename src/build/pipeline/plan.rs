@@ -18,6 +18,8 @@ use crate::target::Base;
 pub struct RecipeFile {
     pub path: PathBuf,
     pub lock: PathBuf,
+    /// Where the recipe had its lock before a project listed it.
+    pub former_lock: Option<PathBuf>,
 }
 
 pub struct Plan {
@@ -27,6 +29,7 @@ pub struct Plan {
     /// The architectures that are asked for; all of the recipe's by default.
     pub wanted: Vec<Arch>,
     pub pins: Pins,
+    pub(super) former_lock: Option<PathBuf>,
     pub stamp: Stamp,
     /// The signatures that a bundle has for this recipe's output.
     pub signatures: Option<SignedElsewhere>,
@@ -44,7 +47,9 @@ pub enum Pins {
 
 impl Plan {
     pub fn load(file: &RecipeFile, arch: &[Arch], session: Session<'_>) -> Result<Self> {
-        Self::of_recipe(recipe::load(&file.path, arch)?, &file.lock, arch, session)
+        let mut plan = Self::of_recipe(recipe::load(&file.path, arch)?, &file.lock, arch, session)?;
+        plan.former_lock = file.former_lock.clone();
+        Ok(plan)
     }
 
     /// Loads the bases of a recipe that has been read already.
@@ -97,6 +102,7 @@ impl Plan {
             bases,
             wanted,
             pins,
+            former_lock: None,
             stamp: Stamp::default(),
             signatures: None,
             credentials,

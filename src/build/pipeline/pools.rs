@@ -6,7 +6,7 @@ use super::Plan;
 use crate::build::check;
 use crate::build::output::kubernetes::cluster_classes;
 use crate::build::own::{self, CLUSTER_CLASSES};
-use crate::extension::manifest::{self, Manifest};
+use crate::extension::manifest::Manifest;
 use crate::recipe::{Handler, Recipe};
 use crate::support::disk::{Readers, Replacement};
 use crate::support::error::{Result, error};
@@ -124,15 +124,30 @@ pub fn refuse_foreign_classes(output: &Path, directories: &[PathBuf]) -> Result<
 
 /// Version 0.1.0 did not mark the file, which is then known by matching the outputs beside it.
 fn is_unmarked_classes(path: &Path, directories: &[PathBuf]) -> bool {
-    let read = |directory: &PathBuf| {
-        Manifest::parse(&std::fs::read(directory.join(manifest::FILE_NAME)).ok()?).ok()
-    };
-    let earlier: Vec<_> = directories.iter().filter_map(read).collect();
-    let Ok(classes) = classes_of(earlier.iter().collect()) else {
+    let earlier = Vec::from_iter(directories.iter().filter_map(|path| own::manifest_of(path)));
+    has_classes_of(path, earlier.iter().collect())
+}
+
+/// No signature covers the pools' RuntimeClasses, so they are verified against the pools' manifests.
+pub fn verify_classes(path: &Path, pools: Vec<&Manifest>) -> Result<()> {
+    if has_classes_of(path, pools) {
+        return Ok(());
+    }
+    let path = path.display();
+    Err(error!("{path} does not match the pools beside it").hint(
+        "do not apply it: remove it and any output of a pool that is gone, and build all pools in one command",
+    ))
+}
+
+/// Whether the file has the RuntimeClasses of just these pools, with or without the mark.
+fn has_classes_of(path: &Path, pools: Vec<&Manifest>) -> bool {
+    let Ok(classes) = classes_of(pools) else {
         return false;
     };
+    let marked = own::marked_classes(&classes);
     path.is_file()
-        && text::read_file(path, classes.len() as u64).is_ok_and(|file| file.text == classes)
+        && text::read_file(path, marked.len() as u64)
+            .is_ok_and(|file| file.text == marked || file.text == classes)
 }
 
 fn classes_of(mut pools: Vec<&Manifest>) -> Result<String> {

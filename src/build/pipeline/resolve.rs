@@ -30,7 +30,7 @@ impl Plan {
             Pins::Lock(path) => path.clone(),
         };
         let policy = &locks.policy;
-        let lock = match (locks.read(&path)?, policy) {
+        let mut lock = match (locks.read(&path)?, policy) {
             (None, LockPolicy::Locked) => {
                 return Err(error!("the lock {} is missing", path.display()).hint(
                     "name it with `--lock FILE`, or write it with `nodegraft lock` and commit it",
@@ -38,6 +38,9 @@ impl Plan {
             }
             (lock, _) => lock.unwrap_or_default(),
         };
+        if matches!(policy, LockPolicy::Resolve(_)) {
+            self.take_former_pins(&mut lock, session)?;
+        }
         let resolver = Resolver {
             lock: &lock,
             path: &path,
@@ -76,6 +79,26 @@ impl Plan {
         }
         locks.set(&path, &self.recipe.name, &resolution.pins, settled);
         Ok(resolution)
+    }
+
+    /// A recipe that joins a project brings its pins along, so that joining upgrades nothing.
+    /// A pin that the project has already stays, since other pools use it.
+    fn take_former_pins(&self, lock: &mut Lock, session: Session<'_>) -> Result<()> {
+        let name = &self.recipe.name;
+        let is_new = lock.keys_of(name).next().is_none();
+        let Some(path) = self.former_lock.as_ref().filter(|_| is_new) else {
+            return Ok(());
+        };
+        let former = Lock::read(path)?.unwrap_or_default();
+        let with_pin = |key| lock.pin(&key).or(former.pin(&key)).map(|pin| (key, pin));
+        let pins: BTreeMap<_, _> = former.keys_of(name).filter_map(with_pin).collect();
+        if !pins.is_empty() {
+            let path = path.display();
+            let note = format!("taking the pins of `{name}` from {path} into the project's lock");
+            session.progress.note(&note);
+            lock.set(name, &pins);
+        }
+        Ok(())
     }
 
     /// Whether the recipe has anything that a lock pins.

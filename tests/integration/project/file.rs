@@ -68,6 +68,21 @@ fn a_listed_recipe_uses_the_projects_lock_from_anywhere() {
 }
 
 #[test]
+fn a_recipe_that_joins_a_project_keeps_its_pins() {
+    let (project, _server) = repository();
+    project.replace("nodegraft.toml", "*.yaml", "web.yaml");
+    run(&project, "build pools/storage.yaml -o alone").succeeds();
+    publish_package(&project, "2.0");
+    project.replace("nodegraft.toml", "web.yaml", "*.yaml");
+    run(&project, "lock")
+        .succeeds()
+        .says(&["pools/storage.lock"]);
+    run(&project, "verify alone --rebuild").succeeds();
+    run(&project, "lock --update").succeeds();
+    run(&project, "lock").succeeds().prints(&["tools 2.0"]);
+}
+
+#[test]
 fn flags_win_over_the_file() {
     let (project, server) = repository();
     let settings = "lock = 'pins.lock'\noutput = 'dist'\n[mirrors]";

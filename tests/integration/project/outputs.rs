@@ -35,6 +35,33 @@ fn verify_takes_every_pool_and_names_each_that_is_damaged() {
 }
 
 #[test]
+fn verify_refuses_other_runtime_classes_and_a_pool_in_anothers_place() {
+    let (project, _server) = built();
+    let (file, words) = ("output/runtimeclasses.yaml", ["does not match the pools"]);
+    project.replace(file, "handler: runsc", "handler: runc");
+    run(&project, "verify").fails(&words);
+    run(&project, "verify output").fails(&words);
+    run(&project, "verify output/batch output/web").succeeds();
+
+    // The file of another build has a sound mark, which anyone can compute.
+    project.replace(
+        "common.yaml",
+        "type: gvisor",
+        "type: gvisor, runtime_class: b",
+    );
+    run(&project, "build -o other").succeeds();
+    project.write(file, project.bytes("other/runtimeclasses.yaml"));
+    let by_glob = format!("verify output/batch {file} output/storage output/web");
+    run(&project, &by_glob).fails(&words);
+    fs::remove_file(project.path(file)).unwrap();
+    run(&project, "verify").succeeds();
+
+    fs::remove_dir_all(project.path("output/web")).unwrap();
+    fs::rename(project.path("other/batch"), project.path("output/web")).unwrap();
+    run(&project, "verify").fails(&["output/web holds `batch`"]);
+}
+
+#[test]
 fn diff_pairs_the_pools_by_name() {
     let (project, _server) = built();
     let same = run(&project, "diff output output --json").succeeds();

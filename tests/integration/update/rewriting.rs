@@ -1,6 +1,6 @@
 //! `update` changes versions and digests, and no other byte.
 
-use testkit::{HEAD, sha256, sha512};
+use testkit::{HEAD, Project, Run, sha256, sha512};
 
 use super::{TOOL, World, changes, held};
 
@@ -151,6 +151,19 @@ fn a_pool_that_is_not_named_limits_a_shared_version_and_is_locked_again() {
     assert!(world.project.text("pools/b.yaml").contains(&digest("1.2")));
     assert!(world.project.text("pools/c.yaml").contains("version: 1.1"));
     world.run("build --locked").succeeds();
+}
+
+#[test]
+fn the_other_pools_count_from_outside_the_project_too() {
+    let world = pools("sources: {tool: {track: 1}}");
+    let (outside, recipe) = (Project::new(), world.project.path("pools/a.yaml"));
+    let mut update = outside.command(&["update", "--json"]);
+    let updated = Run::of(update.arg(recipe).args(world.github.mirrors())).succeeds();
+    assert_eq!(changes(&updated.json()), ["tool 1.0 1.2", "tool 1.0 1.2"]);
+
+    world.project.write("nodegraft.toml", "[mirrors]");
+    let alone = world.run("outdated pools/c.yaml --json").succeeds();
+    assert_eq!(changes(&alone.json()), ["tool 1.1 2.0"]);
 }
 
 #[test]
