@@ -3,7 +3,7 @@
 ports=/dev/virtio-ports
 # After this many seconds, the test no longer waits for the jobs of the disk's own units.
 patience=60
-# A unit of an extension may wait for a network that never comes, and systemd gives that up sooner.
+# The extensions' units get longer, since they may first wait until systemd gives the network up.
 unit_time_limit=300
 
 # report_case KIND NAME RESULT [REASON]
@@ -39,7 +39,7 @@ finish() {
 is_any_awaited() {
 	needed=$(values_below '' "$runtime_units"; for extension in $extensions; do units_of "$extension"; done)
 	for unit in $1; do
-		! is_among "$unit" "$needed" || return 0
+		! is_among "$unit" "$needed${newline}nodegraft-images.service" || return 0
 	done
 	return 1
 }
@@ -69,10 +69,14 @@ boot_fault() {
 	journalctl --quiet --boot --output cat --priority warning _PID=1 | tail -n 8 | sed 's/^/  /'
 }
 
+needs_runtime() {
+	is_wired "$data_root/$name" || carries_images "$data_root/$name"
+}
+
 # Some images leave the start of their runtime to what joins the node to a cluster. One that is
 # enabled has to start by itself.
 start_disabled_runtime() {
-	is_wired "$data_root/$name" || return 0
+	needs_runtime || return 0
 	states=$(runtime_states) first=''
 	for unit in $(below "$(kind_of_runtime "$(active_manifest "$name" | read_manifest)")$tab" "$runtime_units"); do
 		lookup "$unit" "$states" || continue
@@ -90,7 +94,7 @@ test_unit() {
 	why=$(unit_fault "$1")
 	[ -n "$why" ] || why=$(restart_fault "$1")
 	if [ -n "$why" ]; then
-		report_case unit "$1" failed "$why"
+		report_case unit "$1" failed "it ${why#"the unit $1 "}"
 	elif [ -n "$(property Job "$1")" ]; then
 		report_case unit "$1" unproven "it has not started, and the boot still waits for $(joined "$busy")"
 	elif [ "$(property InactiveExitTimestampMonotonic "$1")" = 0 ]; then
@@ -100,10 +104,12 @@ test_unit() {
 	fi
 }
 
-# Prints why the runtime cannot be asked for a proof.
+# Prints why the runtime has not taken the extension up.
 runtime_fault() {
 	if [ -n "$runtime" ]; then
-		extension_fault "$name"
+		! is_wired "$data_root/$name" || extension_fault "$name"
+		missing=$(image_faults "$name")
+		[ -z "$missing" ] || printf '%s%s\n' "$missing" "$(last_lines nodegraft-images.service)"
 	elif [ -n "$failed_runtime" ]; then
 		echo "$failed_runtime has failed: $(last_lines "$failed_runtime")"
 	else
@@ -115,7 +121,11 @@ test_handlers() {
 	candidates=''
 	for handler in $(handlers_in "$manifest"); do
 		why=$(handler_fault "$handler" "$manifest")
-		if [ -n "$why" ]; then report_case handler "$handler" failed "$why"; else candidates=$candidates$newline$handler; fi
+		if [ -n "$why" ]; then
+			report_case handler "$handler" failed "it ${why#"the handler $handler "}"
+		else
+			candidates=$candidates$newline$handler
+		fi
 	done
 	provide_pause_image
 	provide_pod_network "$candidates"
@@ -136,12 +146,14 @@ test_extension() {
 	# systemd takes a simple service for started before its program has had the time to fail.
 	[ -z "$(units_of "$name")" ] || { say step "checking the units of $name" && sleep 3; }
 	for tested in $(units_of "$name"); do test_unit "$tested"; done
-	if is_wired "$data_root/$name"; then
+	if needs_runtime; then
 		say step "waiting for the container runtime"
 		find_runtime "$manifest"
-		[ -z "$runtime" ] || { [ "$cri_code" = 0 ] && is_among "status${tab}composed" "$state"; } || await_runtime
+		[ -z "$runtime" ] || await_runtime
 		why=$(runtime_fault)
 		[ -z "$why" ] || { judge extension "$name" "$why" && return; }
+	fi
+	if is_wired "$data_root/$name"; then
 		test_handlers
 		# An extension that has only settings for the runtime is proven by the default handler.
 		if [ -n "$is_flawless" ] && [ "$(proof_of '')" != proven ]; then
@@ -150,7 +162,11 @@ test_extension() {
 		fi
 	fi
 	# The installer's verdict covers more than the cases above, and would repeat their faults.
-	if [ -n "$is_flawless" ]; then judge extension "$name" "$(fault "$name" "$manifest")"; else report_case extension "$name" unproven; fi
+	if [ -n "$is_flawless" ]; then
+		judge extension "$name" "$(fault "$name" "$manifest")"
+	else
+		report_case extension "$name" unproven
+	fi
 }
 
 run_test() {
@@ -169,5 +185,5 @@ run_test() {
 
 open_ports
 # The subshell lets `finish` run after a `die` too.
-(run_test)
+(run_test) || say error "the test's program has stopped early; --verbose shows what it said"
 finish

@@ -21,16 +21,16 @@ pause_image_name() {
 	}'
 }
 
-images() {
-	"$ctr" --address "$socket" --namespace k8s.io images "$@"
-}
-
-# Only the composer says which ctr belongs to the runtime, so other runtimes have to bring their pause image.
+# Runtimes other than containerd itself have to bring their pause image.
 provide_pause_image() {
-	ctr=$(value_of ctr "$state") && pause_image=$(pause_image_name) && [ -n "$ctr" ] && [ -n "$pause_image" ] || return 0
-	! is_among "$pause_image" "$(images list --quiet)" || return 0
+	[ "$runtime_kind" = containerd ] || return 0
+	find_store
+	pause_image=$(pause_image_name)
+	stored=$(ctr_images list --quiet) || return 0
+	if [ -z "$pause_image" ] || is_among "$pause_image" "$stored"; then return; fi
 	say stand-in "the pause image $pause_image"
-	images import "${0%/*}/pause.tar" >&2 && images tag $stand_in_image "$pause_image" >&2
+	trouble=$(change_store import --no-unpack "${0%/*}/pause.tar" && change_store tag $stand_in_image "$pause_image") ||
+		say warning "$trouble"
 }
 
 # provide_pod_network HANDLERS: a cluster's network comes with a DaemonSet, but most disks have CNI's own plugins.

@@ -12,7 +12,7 @@ use testkit::{ContainerImage, GVISOR_BUCKET, Item, Project, Run, nodegraft};
 
 const GUIDE: &str = "docs/guides/air-gap.md";
 
-fn busybox() -> ContainerImage {
+pub fn busybox() -> ContainerImage {
     let program = fs::read(Suite::Trixie.root().join("usr/bin/busybox")).unwrap();
     let mut files = vec![Item::executable("bin/busybox", program)];
     files.extend(["bin/sh", "bin/sleep", "bin/dmesg"].map(|name| Item::symlink(name, "busybox")));

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::air_gap::busybox;
+use crate::guides::blocks;
 use crate::harness::{GVISOR_RELEASE, build, cache, repository, shell, tool};
 use testkit::{Project, Run, nodegraft};
 
@@ -33,8 +35,10 @@ pub fn run(project: &Project, script: &str) -> Run {
 }
 
 /// A project that has built `output/gvisor`, with a unit that needs what the `host` section sets up.
-pub fn project_with_gvisor() -> Project {
+/// It carries these `host.images`, among which `pause.tar` may be.
+pub fn project_with_gvisor(images: &[&str]) -> Project {
     let project = Project::new();
+    project.write("pause.tar", busybox().saved(&["registry.k8s.io/pause:3.8"]));
     project.write(
         "agent.service",
         "[Service]\nType=oneshot\nUser=agent\nExecStart=/bin/cat /etc/agent.conf\n",
@@ -49,6 +53,7 @@ units: [agent.service]
 host:
   users: {{agent: {{}}}}
   files: {{/etc/agent.conf: {{content: hello}}}}
+  images: {images:?}
 "
     );
     project.write("gvisor.yaml", recipe);
@@ -67,8 +72,7 @@ pub fn results(report: &Value) -> Vec<String> {
 
 /// The blocks of the AMI guide that have this word.
 pub fn guide(word: &str) -> String {
-    let page = include_str!("../../docs/guides/ami.md").split("```bash\n");
-    let mut commands = Vec::from_iter(page.skip(1).filter_map(|rest| rest.split("```").next()));
+    let mut commands = blocks("docs/guides/ami.md", "sh");
     commands.retain(|block| block.contains(word));
     assert!(!commands.is_empty(), "{word}");
     commands.concat()
@@ -76,7 +80,7 @@ pub fn guide(word: &str) -> String {
 
 #[test]
 fn a_disk_that_is_baked_with_gvisor_passes_its_test() {
-    let project = project_with_gvisor();
+    let project = project_with_gvisor(&[]);
     project.symlink("base.qcow2", disk("cloud").to_str().unwrap());
     let script = format!(
         "sha256sum base.qcow2 >sums\n{}sha256sum --check --quiet sums",

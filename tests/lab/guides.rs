@@ -37,6 +37,8 @@ fn follow(page: &str, prepare: impl FnOnce(&Project)) -> (Project, String) {
     let mut commands = blocks(page, "sh");
     // `.ci/run` and the packaging test run those.
     commands.retain(|block| !block.contains("cargo "));
+    // These need a real gVisor and a disk, so the tests of baking run them.
+    commands.retain(|block| !block.contains("--disk ") && !block.starts_with("aws "));
     assert!(!commands.is_empty(), "{page}");
     let script = format!(
         "export NODEGRAFT_CACHE_DIR=cache\nnodegraft() {{ '{binary}' \"$@\" {mirrors}; }}\n{}",

@@ -68,6 +68,7 @@ impl Installation {
         let footprint = self.footprint(arch)?;
         if !self.subjects.is_empty() {
             self.check_space(&disk, footprint.size)?;
+            overlay.check_room(footprint.size)?;
             progress.note("installing the extensions");
         }
         let install = |subject| {

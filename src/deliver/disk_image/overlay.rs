@@ -15,6 +15,7 @@ use crate::image::archive::Codec;
 use crate::support::disk;
 use crate::support::error::{Context, Result, error};
 use crate::support::interrupt::Unfinished;
+use crate::support::text;
 
 /// The overlay's name in its directory.
 pub const FILE_NAME: &str = "disk.qcow2";
@@ -72,6 +73,19 @@ impl Overlay {
             directory,
             _directory: unfinished,
         })
+    }
+
+    /// Fails unless the overlay can grow by `bytes`. QEMU would wait for the space, and say nothing.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        let space = rustix::fs::statvfs(&self.directory)?;
+        if space.f_bavail.saturating_mul(space.f_frsize) >= bytes {
+            return Ok(());
+        }
+        let (parent, size) = (disk::parent(&self.directory).display(), text::size(bytes));
+        Err(
+            error!("{parent} has no room for {size} of changes to the disk")
+                .hint("free some space there, or name another directory in `TMPDIR`"),
+        )
     }
 
     /// Whether the disk has an EFI system partition.

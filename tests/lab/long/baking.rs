@@ -3,17 +3,26 @@
 mod failures;
 mod guest;
 
+use serde_json::json;
+
 use crate::baking::{HEAD, ROOT_OFFSET, disk, guide, project_with_gvisor, results, run};
-use crate::harness::{Suite, build, debian_repository, repository};
+use crate::harness::{GVISOR_RELEASE, Suite, build, debian_repository, repository, shell};
 use testkit::Project;
 
-const ALL_PROVEN: [&str; 5] = [
-    "proven boot",
-    "proven nodegraft-gvisor.setup.service",
-    "proven agent.service",
-    "proven runsc",
-    "proven gvisor",
-];
+/// The disk passes with the pause image that its extension carries.
+fn assert_passes(project: &Project, disk: &str) {
+    let report = run(project, &format!("nodegraft test --disk {disk} --json"));
+    let report = report.succeeds().json();
+    let expected = [
+        "proven boot",
+        "proven nodegraft-gvisor.setup.service",
+        "proven agent.service",
+        "proven runsc",
+        "proven gvisor",
+    ];
+    assert_eq!(results(&report), expected);
+    assert_eq!(report["stand_ins"], json!([]));
+}
 
 /// Builds `output/NAME`, a small extension with one runc handler.
 fn add_extension(project: &Project, name: &str, head: &str) {
@@ -34,7 +43,7 @@ fn alter_cloud_disk(project: &Project, commands: &str) {
 
 #[test]
 fn a_copy_of_gvisor_is_labelled_for_selinux_and_passes() {
-    let project = project_with_gvisor();
+    let project = project_with_gvisor(&["pause.tar"]);
     let labels = [("/", "root_t"), ("/etc", "etc_t"), ("/usr/bin", "bin_t")].map(|(path, kind)| {
         format!("ea_set {path} security.selinux system_u:object_r:{kind}:s0\n")
     });
@@ -49,13 +58,12 @@ fn a_copy_of_gvisor_is_labelled_for_selinux_and_passes() {
     run(&project, &script)
         .succeeds()
         .prints(&["object_r:bin_t:s0\"", "object_r:root_t:s0\""]);
-    let report = run(&project, "nodegraft test --disk node.raw --json").succeeds();
-    assert_eq!(results(&report.json()), ALL_PROVEN);
+    assert_passes(&project, "node.raw");
 }
 
 #[test]
 fn a_bios_disk_with_its_own_usr_and_var_passes_and_usr_is_not_written() {
-    let project = project_with_gvisor();
+    let project = project_with_gvisor(&["pause.tar"]);
     let script = format!(
         "nodegraft bake output/gvisor --disk {split:?} -o node.vhd
         qemu-img info node.vhd
@@ -67,54 +75,65 @@ fn a_bios_disk_with_its_own_usr_and_var_passes_and_usr_is_not_written() {
     );
     let expected = ["format: vpc", "(2147483648 bytes)", "gvisor.raw"];
     run(&project, &script).succeeds().prints(&expected);
-    let report = run(&project, "nodegraft test --disk node.vhd --json").succeeds();
-    assert_eq!(results(&report.json()), ALL_PROVEN);
+    assert_passes(&project, "node.vhd");
 }
 
 #[test]
-fn a_user_who_is_not_root_bakes_files_that_are_roots() {
+fn a_user_who_is_not_root_upgrades_what_root_has_baked() {
     let project = Project::new();
-    add_extension(&project, "extra", HEAD);
-    let (cloud, as_user) = (disk("cloud"), repository("tests/lab/long/baking/as-user"));
+    add_extension(&project, "extra", &format!("{HEAD}version: 1\n"));
+    let first = format!(
+        "nodegraft bake output --disk {:?} -o base.qcow2",
+        disk("cloud")
+    );
+    run(&project, &first).succeeds();
+    add_extension(&project, "extra", &format!("{HEAD}version: 2\n"));
+    let as_user = repository("tests/lab/long/baking/as-user");
     let script = format!(
-        "cp {cloud:?} base.qcow2
-        {as_user:?} nodegraft bake output/extra --disk base.qcow2 -o node.qcow2 --json >baked.json
+        "{as_user:?} nodegraft bake output/extra --disk base.qcow2 -o node.qcow2 --json >baked.json
         stat -c %U node.qcow2
         qemu-img check node.qcow2
         qemu-img convert node.qcow2 node.raw
+        e2fsck -fn 'node.raw{ROOT_OFFSET}'
+        debugfs -R 'cat /var/lib/extensions/extra.raw' 'node.raw{ROOT_OFFSET}' | cmp - output/extra/amd64/extra.raw
         debugfs -R 'ls -p /var/lib/extensions' 'node.raw{ROOT_OFFSET}'"
     );
     let expected = ["nobody\n", "/100600/0/0/extra.raw/"];
     run(&project, &script).succeeds().prints(&expected);
     let baked = project.json("baked.json");
     assert_eq!(baked["format"], "qcow2");
-    assert_eq!(baked["extensions"][0]["action"], "installed");
+    assert_eq!(baked["extensions"][0]["action"], "upgraded");
+    assert_eq!(baked["extensions"][0]["previous_version"], "1");
 }
 
 #[test]
-fn crun_is_proven_on_arm64() {
+fn gvisor_and_crun_are_proven_on_arm64() {
     let project = Project::new();
+    shell(&repository("tests/lab/scripts"), "./make-gvisor arm64").succeeds();
     let recipe = format!(
-        "{head}name: crun
+        "{head}name: runtimes
 sources:
   crun: {{apt: [crun], repository: {repository}}}
-handlers: {{crun: {{type: runc, binary: /usr/bin/crun}}}}
+  runsc: {{gvisor: {GVISOR_RELEASE}}}
+handlers:
+  crun: {{type: runc, binary: /usr/bin/crun}}
+  runsc: {{type: gvisor}}
 ",
         head = HEAD.replace("amd64", "arm64"),
         repository = debian_repository(Suite::Trixie)
     );
-    project.write("crun.yaml", recipe);
-    build(&project, &["crun.yaml"]).succeeds();
-    let test = format!(
-        "nodegraft test output/crun --disk {:?} --json",
-        disk("arm64")
-    );
+    project.write("runtimes.yaml", recipe);
+    build(&project, &["runtimes.yaml"]).succeeds();
+    let test = format!("nodegraft test output --disk {:?} --json", disk("arm64"));
     let report = run(&project, &test).succeeds().json();
     assert_eq!(report["architecture"], "arm64");
-    assert_eq!(
-        results(&report),
-        ["proven boot", "proven crun", "proven crun"]
-    );
+    let expected = [
+        "proven boot",
+        "proven crun",
+        "proven runsc",
+        "proven runtimes",
+    ];
+    assert_eq!(results(&report), expected);
 }
 
 /// With these two options, the real client checks a command's arguments and sends nothing.

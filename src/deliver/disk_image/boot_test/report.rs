@@ -161,9 +161,9 @@ impl Report {
         }
         let finding = |case: &Case| {
             let (title, reason) = (case.title(), case.reason.as_ref()?);
-            Some(match case.result {
-                Proof::Failed => error!("the {title} has failed: {reason}"),
-                _ => error!("the {title} is unproven: {reason}"),
+            Some(match case.kind {
+                Kind::Boot => error!("the boot has failed: {reason}"),
+                _ => error!("the {title} is not proven: {reason}"),
             })
         };
         let error = Error::new("the disk has not passed its test")

@@ -49,6 +49,10 @@ fn an_image_that_does_not_fit_the_disk_leaves_the_last_output() {
     bake("large", disk("split").to_str().unwrap())
         .fails(&["need 61.", "MiB in /var/lib/extensions, and the disk has"]);
 
+    let cramped = "unshare --mount sh -ec 'mount -t tmpfs -o size=8M tmpfs tmp
+        nodegraft bake output/large --disk cloud.qcow2 -o node.raw'";
+    run(&project, cramped).fails(&["/tmp has no room for 61."]);
+
     assert_eq!(project.text("node.raw"), "the last output");
     run(&project, "rmdir tmp; ! ls -A | grep partial").succeeds();
 }
@@ -78,7 +82,7 @@ units: [agent.service]
     project.run(&["build", "broken.yaml"]).succeeds();
     let test = "nodegraft test output --disk cloud.qcow2 --json --junit junit.xml";
     let ended = run(&project, test).fails(&[
-        "the handler broken has failed: ",
+        "the handler broken is not proven: ",
         "/usr/bin/broken did not terminate successfully",
         "no licence",
     ]);
