@@ -160,7 +160,7 @@ fn container_job(project: &Project, suite: Suite, cases: &str) -> Job {
         )
 }
 
-fn settings_and_services_come_and_go(suite: Suite) {
+pub fn settings_and_services_come_and_go(suite: Suite) {
     let project = Project::new();
     build_demos(&project);
     let cases = concat!(
@@ -175,11 +175,6 @@ fn settings_and_services_come_and_go(suite: Suite) {
 #[test]
 fn settings_and_services_come_and_go_on_systemd_252() {
     settings_and_services_come_and_go(Suite::Bookworm);
-}
-
-#[test]
-fn settings_and_services_come_and_go_on_systemd_262() {
-    settings_and_services_come_and_go(Suite::Forky);
 }
 
 /// A copy's units are among the boot's first jobs, where a wrong order would be a cycle.
