@@ -107,6 +107,7 @@ BEGIN {
 	drop_remains_of_handlers()
 	check_registry()
 	check_default_handler()
+	keep_image_verifiers(node_pulls_locally)
 	apply_registries(node_pulls_locally)
 	keep_mirrors(node_pulls_locally)
 	if (ENVIRON["CTR"] == "") append(SUBSEP "required_plugins", CRI_PLUGIN)

@@ -42,12 +42,19 @@ function check_default_handler(    path) {
 }
 
 # From 2.1, any of these settings makes containerd pull images itself, and not through its transfer service.
-function pulls_locally(    registry) {
-	registry = images SUBSEP "registry"
-	return get(images SUBSEP "use_local_image_pull") == "true" || get(images SUBSEP "discard_unpacked_layers") == "true" ||
-		get(images SUBSEP "disable_snapshot_annotations") == "false" || get(images SUBSEP "image_pull_with_sync_fs") == "true" ||
-		get(images SUBSEP "max_concurrent_downloads") != "3" || find_value(registry, "mirrors") != "" ||
-		find_value(registry, "configs") != "" || find_value(registry, "auths") != ""
+# Gives the first that is set, or "".
+function local_pull_cause(    causes, count, i, key) {
+	count = split("use_local_image_pull true discard_unpacked_layers true disable_snapshot_annotations false image_pull_with_sync_fs true", causes, " ")
+	for (i = 1; i < count; i += 2)
+		if (get(images SUBSEP causes[i]) == causes[i + 1]) return images SUBSEP causes[i]
+	if (get(images SUBSEP "max_concurrent_downloads") != "3") return images SUBSEP "max_concurrent_downloads"
+	count = split("mirrors configs auths", causes, " ")
+	for (i = 1; i <= count && key == ""; i++) key = find_value(images SUBSEP "registry", causes[i])
+	return key
+}
+
+function pulls_locally() {
+	return local_pull_cause() != ""
 }
 
 # Whether the extensions would make containerd pass mirrors by. Its transfer service takes a list of
@@ -62,6 +69,15 @@ function loses_mirrors(config_path, node_pulled_locally) {
 function has_image_verifiers(    directory, names) {
 	directory = get(path_of("plugins.'io.containerd.image-verifier.v1.bindir'.bin_dir"))
 	return directory != "" && list_directory(directory, names) > 0
+}
+
+# A drop-in that sets use_local_image_pull itself means to do without the transfer service.
+function keep_image_verifiers(node_pulled_locally,    local_pull, cause) {
+	local_pull = images SUBSEP "use_local_image_pull"
+	if (node_pulled_locally || !has(local_pull, "value")) return
+	cause = local_pull_cause()
+	if (cause != local_pull && (cause in set_by) && has_image_verifiers())
+		leave_out(set_by[cause], "its key " dotted(cause) " would switch the node's image verifiers off")
 }
 
 function keep_mirrors(node_pulled_locally,    local_pull, config_path) {

@@ -11,6 +11,7 @@ describe_node() {
 		invocation "$invocation" restarts "$restarts" swaps_containerd "$swaps_containerd" proves "$proves" baseline "$baseline" \
 		expects_cri "$([ "$cri_code" != 0 ] || [ -n "$force" ] || echo yes)"
 	for row in $(below "left_out$tab" "$state"); do printf 'left_out\t%s\n' "${row%% *}"; done
+	dependent_units | sed "s/^/dependent$tab/"
 }
 
 # Starts `journal` for `action`.
@@ -65,6 +66,7 @@ activate() {
 		must stranded_pods
 	fi
 	must merge_fault
+	must hidden_containerds
 	must set_up_host
 	stop_lost_containerd
 	start_units
@@ -76,9 +78,11 @@ activate() {
 		runtime=$failed_runtime
 		if restart_runtime >/dev/null; then await_runtime; else runtime=''; fi
 	fi
+	must start_dependents
 	if [ "$action" = remove ]; then
 		settle_images "$name"
 		[ -z "$runtime" ] || [ -z "$(value_of expects_cri "$journal")" ] || [ "$cri_code" = 0 ] || abandon "$cri_error"
+		[ -z "$runtime" ] || [ "$baseline" != proven ] || must prove '' proven
 		return
 	fi
 	manifest=$(active_manifest "$name" | read_manifest)
@@ -142,6 +146,7 @@ go_back() {
 	set_up_host
 	stop_lost_containerd
 	start_units
+	start_dependents
 	# What kept the change from merging, such as another's bad image, leaves the old merge standing.
 	if lookup merged "$journal" && [ "$value" != "$(merged_digest)" ]; then
 		echo "${trouble:-the version that was merged is no longer on disk}"
@@ -169,7 +174,7 @@ settle() {
 	if (resume); then
 		settled="$(value_of action "$journal") $(value_of name "$journal")"
 	elif stands $journal_file; then
-		die $failed "cannot settle the interrupted change"
+		die $failed "cannot settle the interrupted change" "mend what the warning names; if that is pods, drain the node or use --force"
 	else
 		settled="undone $(value_of name "$journal")"
 	fi
@@ -202,6 +207,15 @@ resume() {
 		fi
 		complete_change
 		;;
-	*) abandon "it was interrupted" ;;
+	*)
+		# A reboot may have merged the new version, and pods may have come to depend on it since.
+		[ -n "$baking" ] || [ "$(merged_digest)" = "$(value_of merged "$journal")" ] || refuse_for_pods "$(undoing_obstacle)"
+		abandon "it was interrupted"
+		;;
 	esac
+}
+
+undoing_obstacle() {
+	pod_obstacle yes
+	[ -z "$swaps_containerd" ] || [ -z "$(running_shims)" ] || echo "pods run under the containerd of $name"
 }

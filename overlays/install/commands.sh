@@ -30,6 +30,12 @@ note_runtime_change() {
 	! brings_containerd "$1" || swaps_containerd=yes
 }
 
+# The runtime also stops with the old version's units, if it requires one of them.
+note_old_version() {
+	note_runtime_change "$data_root/$name"
+	! is_among "${runtime:-?}" "$(dependent_units)" || restarts=yes
+}
+
 # The checks that a version of any age has to pass. They set `restarts` and `proves`.
 check_node() {
 	check_system
@@ -37,7 +43,7 @@ check_node() {
 	if [ -z "$baking" ]; then
 		check_mountable
 		find_runtime "$manifest"
-		note_runtime_change "$data_root/$name"
+		note_old_version
 		note_runtime_change "$work/new$data_root/$name"
 		if concerns_runtime "$work/new$data_root/$name" || carries_images "$work/new$data_root/$name"; then
 			proves=yes
@@ -113,7 +119,11 @@ run_install() {
 
 run_check() {
 	run_checks
-	[ -n "$baking" ] || refuse_for_pods "$(kill_mode_obstacle)"
+	# The DaemonSet asks before it evicts the handlers' pods, which would clear neither of these obstacles.
+	[ -n "$baking" ] || refuse_for_pods "$(
+		kill_mode_obstacle
+		is_this_version_merged || snapshotter_obstacle "$name" "$(handlers_in "$old_manifest")"
+	)"
 	echo "$title suits this node"
 }
 
@@ -156,9 +166,11 @@ run_remove() {
 	check_builder "remove it yourself"
 	if [ -z "$baking" ]; then
 		find_runtime "$old_manifest"
-		note_runtime_change "$data_root/$name"
+		note_old_version
 	fi
 	check_pods yes
+	# The node's own containerd may want another pause image, and its own snapshotter needs all of that image's layers.
+	if [ -z "$baking$force" ] && [ -n "$swaps_containerd$(snapshotters_of "$name")" ]; then baseline=$(prove_default); fi
 	action=remove
 	new_journal
 	plan_removal

@@ -10,7 +10,7 @@ concerns_runtime() {
 	is_wired "$1" || brings_containerd "$1"
 }
 
-# Prints the containerd that the unit names. That of a wrapper is not known.
+# Prints the containerd that the unit names, or nothing if the unit runs a wrapper.
 containerd_of_unit() {
 	systemctl cat containerd.service 2>/dev/null |
 		sed -En 's,^ExecStart=[-@:+!]*(/[^ ]*/containerd)( .*)?$,\1,p' | tail -n 1
@@ -92,12 +92,29 @@ find_started_containerd() {
 	[ -z "$runtime" ] || await_runtime
 }
 
-# unit_runs PROGRAM: each refresh gives a file another inode, so the contents are compared.
+# read_containerd_of NAME: sets `own_program` and `own_sha256`, and fails if the extension has no such program.
+read_containerd_of() {
+	own_program=$(read_file "$data_root/$1/daemon")
+	own_sha256=${own_program#*"$tab"} own_program=${own_program%"$tab"*}
+	[ -n "$own_program" ]
+}
+
+# hidden_containerd NAME: where two extensions have a file, systemd shows that of the one whose name sorts last.
+hidden_containerd() {
+	read_containerd_of "$1" && [ "$(sha256_of "$own_program")" != "$own_sha256" ] || return 0
+	echo "another extension hides the $own_program of $1 behind its own, and a node can run only one of them"
+}
+
+hidden_containerds() {
+	brings_containerd "$data_root/$name" || return 0
+	for data in $(list_directory $data_root); do hidden_containerd "${data##*/}"; done
+}
+
+# unit_runs SHA256: each refresh gives a file another inode, so the contents are compared.
 unit_runs() {
-	program_sha256=$(sha256_of "$1")
 	for process in $(processes_named containerd); do
 		grep -Eqs '/containerd\.service(/|$)' "$process/cgroup" || continue
-		[ "$(sha256_of "$process/exe")" != "$program_sha256" ] || return 0
+		[ "$(sha256_of "$process/exe")" != "$1" ] || return 0
 	done
 	return 1
 }
@@ -119,8 +136,8 @@ containerd_fault() {
 		echo "neither the image nor the node has a containerd.service"
 	fi
 	[ -n "$runtime" ] || return 0
-	own_program=$(read_file "$data_root/$1/daemon")
-	if [ -n "$own_program" ] && ! unit_runs "$own_program"; then
+	if read_containerd_of "$1" && ! unit_runs "$own_sha256"; then
+		hidden_containerd "$1"
 		echo "containerd.service runs $(readlink "/proc/$runtime_pid/exe"), which is not the image's $own_program"
 	fi
 	case $cri_code in 0 | "$cannot_ask") ;; *) echo "$cri_error" ;; esac

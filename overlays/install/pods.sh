@@ -48,19 +48,31 @@ pod_obstacle() {
 	kill_mode_obstacle
 	# A copy's files cannot be put back once it is known which containerd comes next.
 	if [ -n "$swaps_containerd" ] && is_copied; then echo "pods run under the containerd of $name"; fi
-	# A refresh also brings in whatever has happened to other extensions' images.
+	users=$([ -z "$1" ] || $find_users "$name" | sort)
+	if [ -n "$users" ]; then
+		echo "pods use the handlers of $name: $(joined "$users")"
+	else
+		# Repairing a version stops its units too.
+		snapshotter_obstacle "$name"
+	fi
 	for data in $(list_directory $data_root); do
-		other=${data##*/}
-		[ "$other" != "$name" ] || [ -n "$1" ] || continue
-		users=$(joined "$($find_users "$other" | sort)")
-		if [ -z "$users" ]; then
-			continue
-		elif [ "$other" = "$name" ]; then
-			echo "pods use the handlers of $name: $users"
-		elif is_stale "$other"; then
-			echo "pods use the handlers of $other, which has changed on disk: $users"
-		fi
+		[ "${data##*/}" = "$name" ] || stale_obstacle "${data##*/}"
 	done
+}
+
+# stale_obstacle NAME: a refresh also brings in whatever has happened to another extension's image.
+stale_obstacle() {
+	users=$(joined "$($find_users "$1" | sort)")
+	[ -n "$users$(snapshotters_of "$1")" ] || brings_containerd "$data_root/$1" || return 0
+	is_stale "$1" || return 0
+	if [ -n "$users" ]; then
+		echo "pods use the handlers of $1, which has changed on disk: $users"
+	elif brings_containerd "$data_root/$1"; then
+		echo "pods run under the containerd of $1, which has changed on disk"
+	else
+		users=$(joined "$(snapshotter_users_of "$1")")
+		[ -z "$users" ] || echo "pods use the snapshotter of $1, which has changed on disk: $users"
+	fi
 }
 
 # CRI-O keeps pods outside its unit.

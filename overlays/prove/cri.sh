@@ -70,6 +70,11 @@ answer() {
 	od -An -v -tu1 $work/answer | awk -v messages="$1" -v texts="$2" "$protobuf_reader"
 }
 
+# read_info KEY: turns that JSON document of a verbose answer, whose table is on standard input, into a table.
+read_info() {
+	sed -n "/^2\.1$tab$1\$/{n;s/^2\.2$tab//p;}" | read_json
+}
+
 # Sets `cri_status`, `cri_config` (containerd's configuration, as a table) and `containerd_version`.
 ask_status() {
 	call Version '' || return
@@ -77,7 +82,7 @@ ask_status() {
 	! is_among "2${tab}containerd" "$version_answer" || containerd_version=$(value_of 3 "$version_answer")
 	call Status "$(small 1 1)" || return
 	cri_status=$(answer '1 1.1 2 3 3.2' '1.1.1 2.1 2.2 3.1')
-	cri_config=$(printf '%s\n' "$cri_status" | sed -n "/^2\.1${tab}config\$/{n;s/^2\.2$tab//p;}" | read_json)
+	cri_config=$(printf '%s\n' "$cri_status" | read_info config)
 }
 
 # features_of HANDLER: prints a table, which is empty unless the runtime reports the features.
@@ -106,7 +111,23 @@ list_sandboxes() {
 		END { show() }'
 }
 
+# Of the sandboxes on standard input, prints ID, NAMESPACE/NAME and HANDLER of each pod that runs.
+only_ready_pods() {
+	awk -F '\t' '$2 == "0" && $3 !~ /^nodegraft\/probe-/ { print $1 "\t" $3 "\t" $4 }'
+}
+
 # Prints NAMESPACE/NAME<tab>HANDLER of each pod that runs. The default handler has no name.
 list_ready_pods() {
-	sandboxes=$(list_sandboxes) && printf '%s\n' "$sandboxes" | awk -F '\t' '$2 == "0" && $3 !~ /^nodegraft\/probe-/ { print $3 "\t" $4 }'
+	sandboxes=$(list_sandboxes) && printf '%s\n' "$sandboxes" | only_ready_pods | cut -f 2-
+}
+
+# Prints SANDBOX<tab>CONTAINER, as IDs. The request asks for the state 1, which is running.
+list_running_containers() {
+	call ListContainers "$(nested 1 "$(nested 2 "$(small 1 1)")")" &&
+		answer 1 '1.1 1.2' | awk -F '\t' '$1 == "1.1" { container = $2 } $1 == "1.2" { print $2 "\t" container }'
+}
+
+# snapshotter_of PodSandbox|Container ID
+snapshotter_of() {
+	call "${1}Status" "$(text 1 "$2")$(small 2 1)" && answer 2 '2.1 2.2' | read_info info | sed -n "s/^snapshotter$tab//p"
 }

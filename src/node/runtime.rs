@@ -155,16 +155,21 @@ impl Runtime {
 
     /// Why the containerd that an extension brings is not the one that runs.
     pub fn ignores_containerd_of(data: &Data) -> Option<String> {
-        let program = String::from_utf8_lossy(data.files.get(daemon::FILE_NAME)?);
-        let (program, unit) = (program.trim_end(), daemon::UNIT);
+        let description = String::from_utf8_lossy(data.files.get(daemon::FILE_NAME)?);
+        let unit = daemon::UNIT;
         let running: Vec<_> = Process::named("containerd")
             .filter(|process| process.is("containerd", unit))
             .collect();
         if running.is_empty() {
             return Some(format!("{unit} is not running"));
         }
-        let wanted = Checksum::of_reader(fs::File::open(program).ok()?).ok()?;
-        let is_another = |process: &Process| process.program().is_some_and(|own| own != wanted);
+        let (program, digest) = description.trim_end().split_once('\t')?;
+        let differs = |found: Checksum| found.sha256.to_string() != digest;
+        let merged = Checksum::of_reader(fs::File::open(program).ok()?).ok()?;
+        if differs(merged) {
+            return Some(format!("another extension hides the image's {program}"));
+        }
+        let is_another = |process: &Process| process.program().is_some_and(differs);
         running.iter().all(is_another).then(|| {
             format!("the containerd that runs is not the image's {program}: restart {unit}")
         })

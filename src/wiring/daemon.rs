@@ -2,9 +2,11 @@
 
 use crate::image::tree::{ImagePath, Origin, Tree, TreeNode, View};
 use crate::recipe::{Recipe, SourceKind};
+use crate::support::digest::Sha256;
 use crate::target::{Base, Mechanism};
 
-/// The file of a data directory that marks such an image. It holds the program's path, or an empty line.
+/// The file of a data directory that marks such an image. It holds the program's path and SHA-256,
+/// with a tab between them, or an empty line.
 pub const FILE_NAME: &str = "daemon";
 pub const UNIT: &str = "containerd.service";
 
@@ -22,7 +24,7 @@ const UNIT_FILES: [&str; 2] = [
 
 pub struct Daemon {
     /// A script of this name is not recorded, because it cannot be recognised in a running process.
-    program: Option<ImagePath>,
+    program: Option<(ImagePath, Sha256)>,
     has_unit: bool,
     /// The sources that bring containerd because the recipe asks for it, and not as a dependency.
     asked_for: Vec<Origin>,
@@ -47,9 +49,7 @@ impl Daemon {
             .collect();
         let has_unit = unit.is_some();
         (has_unit || program.is_some()).then(|| Self {
-            program: program
-                .filter(|(_, node)| is_elf(node))
-                .map(|(path, _)| path),
+            program: program.and_then(|(path, node)| Some((path, elf_digest(node)?))),
             has_unit,
             asked_for,
         })
@@ -68,7 +68,10 @@ impl Daemon {
 
     /// The text of [`FILE_NAME`].
     pub fn describe(&self) -> String {
-        format!("{}\n", self.program.as_ref().map_or("", ImagePath::as_str))
+        match &self.program {
+            Some((path, digest)) => format!("{path}\t{digest}\n"),
+            None => "\n".to_owned(),
+        }
     }
 }
 
@@ -85,9 +88,9 @@ fn first_file<'t>(tree: &'t Tree, paths: &[&'static str]) -> Option<(ImagePath, 
         })
 }
 
-fn is_elf(node: &TreeNode) -> bool {
-    node.content()
-        .is_some_and(|content| content.magic() == *b"\x7fELF")
+fn elf_digest(node: &TreeNode) -> Option<Sha256> {
+    let content = node.content()?;
+    (content.magic() == *b"\x7fELF").then(|| content.sha256())
 }
 
 /// Vendors name the package `containerd`, `containerd.io` or `moby-containerd`.

@@ -46,7 +46,7 @@ pub const RUNTIME_KINDS: [(&str, Kubernetes, ContainerRuntime); 5] = [
 macro_rules! overlays {
     ($($name:literal),*) => { [$(include_str!(concat!("../../overlays/", $name))),*] };
 }
-const PROGRAM: [&str; 28] = overlays![
+const PROGRAM: [&str; 30] = overlays![
     "install/text.sh",
     "install/arguments.sh",
     "install/root.sh",
@@ -63,6 +63,8 @@ const PROGRAM: [&str; 28] = overlays![
     "install/units.sh",
     "host/release.sh",
     "install/host.sh",
+    "install/dependents.sh",
+    "install/snapshotter.sh",
     "install/pods.sh",
     "install/daemon.sh",
     "install/journal.sh",

@@ -86,6 +86,7 @@ fn what_containerd_would_pass_over_is_refused() {
             "docker.io/library: {ca: site.pem}",
             "as an image's name has them",
         ),
+        ("dockerhub: {ca: site.pem}", "as an image's name has them"),
         ("'..': {ca: site.pem}", "as an image's name has them"),
         (
             "'example.org:99999': {ca: site.pem}",

@@ -42,7 +42,12 @@ fn pulls_go_through_the_recipes_mirrors_and_the_nodes_own() {
     project.recipe(
         "containerd: {registries: {_default: {mirrors: 'https://mirror.example.org', ca: site.pem}}}",
     );
-    for recipe in ["mirrors.yaml", "demo.yaml"] {
+    let lazy = format!(
+        "schema: 1\nname: lazy\nbase: {{distro: any}}\ncontainerd: {{dropins: {}}}\n",
+        repository("recipes/soci.toml").display()
+    );
+    project.write("lazy.yaml", lazy);
+    for recipe in ["mirrors.yaml", "demo.yaml", "lazy.yaml"] {
         project.run(&["build", recipe, "--strict"]).succeeds();
     }
     let job = job(&project, include_str!("containerd/mirrors.sh"))
@@ -63,9 +68,54 @@ fn debians_snapshotter_is_ready_before_containerd_on_the_first_boot() {
     );
     project.write("soci.yaml", recipe);
     build(&project, &["soci.yaml", "--strict"]).succeeds();
+
+    // This unit's name does not tell that it is a snapshotter.
+    let everywhere = include_str!("../../recipes/soci.yaml")
+        .replace("name: soci", "name: everywhere")
+        .replace("soci-snapshotter.service", "lazy-layers.service");
+    let (everywhere, _) = everywhere.split_once("handlers:").unwrap();
+    project.write("default.yaml", everywhere);
+    let default = "snapshotter = 'soci'\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'lab.test/busybox:1'\n";
+    project.write(
+        "soci.toml",
+        include_str!("../../recipes/soci.toml").to_owned() + default,
+    );
+    let shipped = repository("recipes/soci.yaml").display().to_string();
+    project.write(
+        "everywhere.yaml",
+        project.text("soci.yaml").replace(&shipped, "default.yaml"),
+    );
+    for version in ["1", "2"] {
+        let output = format!("output/{version}");
+        build(
+            &project,
+            &["everywhere.yaml", "--set-version", version, "-o", &output],
+        )
+        .succeeds();
+    }
     job(&project, include_str!("containerd/snapshotter.sh"))
         .extension(project.path("output/soci/amd64/soci.raw"))
         .passes_on(Tier::Container, Suite::Trixie);
+}
+
+#[test]
+fn what_depends_on_an_extensions_unit_outlasts_an_upgrade() {
+    let project = Project::new();
+    project.write(
+        "files/usr/lib/systemd/system/native-snapshotter.service",
+        "[Service]\nExecStart=/bin/sleep 3600\n",
+    );
+    project.recipe("sources: {files: {path: files}}\nunits: [native-snapshotter.service]");
+    for version in ["1", "2"] {
+        let output = format!("output/{version}");
+        project
+            .build(&["--set-version", version, "-o", &output])
+            .succeeds();
+    }
+    let job = job(&project, include_str!("containerd/dependents.sh"));
+    for suite in [Suite::Bookworm, Suite::Forky] {
+        job.passes_on(Tier::Container, suite);
+    }
 }
 
 #[test]
@@ -92,7 +142,16 @@ fn containerd_2_comes_and_goes_around_running_pods() {
         "needy.yaml",
         "extends: containerd.yaml\nname: needy\nsources: {spin: {path: spin}}\nhandlers: {spin: {type: io.containerd.spin.v2}}\n",
     );
-    for recipe in ["containerd.yaml", "listed.yaml", "needy.yaml"] {
+    project.write(
+        "handler.yaml",
+        "schema: 1\nname: handler\nbase: {distro: any}\nhandlers: {extra: {type: runc}}\n",
+    );
+    for recipe in [
+        "containerd.yaml",
+        "listed.yaml",
+        "needy.yaml",
+        "handler.yaml",
+    ] {
         let mirror = "--mirror=https://github.com=github";
         project.run(&["build", recipe, mirror]).succeeds();
     }
@@ -153,6 +212,6 @@ exit 1
 #[test]
 fn the_scripts_pass_shellcheck() {
     let check = "cd tests/lab/containerd
-        for job in daemon mirrors snapshotter; do cat common.sh $job.sh | shellcheck -x -; done";
+        for job in daemon dependents mirrors snapshotter; do cat common.sh $job.sh | shellcheck -x -; done";
     shell(&repository(""), check).succeeds();
 }

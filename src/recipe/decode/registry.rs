@@ -45,11 +45,13 @@ fn validate_name(name: &str) -> Result<()> {
             .is_ok_and(|number| number.to_string() == port)
     };
     let is_host = host.split('.').all(|label| is_made_of(label, "-")) && !host.starts_with('-');
+    // In an image's name, a first part without a dot or a port belongs to a repository of docker.io.
+    let is_repository = !name.contains(['.', ':']) && name != "localhost";
     let hint = match name {
         DEFAULT => return Ok(()),
         "*" | "default" => "write `_default` for every registry that has no settings of its own",
-        "index.docker.io" | "registry-1.docker.io" => "write `docker.io`",
-        _ if is_host && port.is_none_or(is_port) => return Ok(()),
+        "hub.docker.com" | "index.docker.io" | "registry-1.docker.io" => "write `docker.io`",
+        _ if is_host && !is_repository && port.is_none_or(is_port) => return Ok(()),
         _ => {
             "give the host and any port as an image's name has them, such as `registry.example.org:5000`"
         }

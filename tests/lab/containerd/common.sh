@@ -8,9 +8,12 @@ refused() {
   local output status=0
   output=$("${@:2}" 2>&1) || status=$?
   echo "$output"
-  equal "$status" 1
+  equal "$status" "${expected_status:-1}"
   contains "$output" "$1"
 }
+
+# waits_for_pods WORDS COMMAND...: the same for the installer's exit status 6.
+waits_for_pods() { expected_status=6 refused "$@"; }
 
 running_version() { "/proc/$(systemctl show --value --property MainPID containerd)/exe" --version; }
 

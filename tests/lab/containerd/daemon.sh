@@ -54,6 +54,54 @@ status_sees_a_merge_without_a_restart() {
   installer remove
 }
 
+# Flatcar has its containerd in such an extension.
+another_extensions_containerd_is_not_taken_for_ours() {
+  local other=/var/lib/extensions/containerd-vendor before
+  install -D /usr/bin/containerd $other/usr/bin/containerd
+  install -D <(echo ID=_any) $other/usr/lib/extension-release.d/extension-release.containerd-vendor
+  before=$(invocation)
+  refused 'another extension hides the /usr/bin/containerd of containerd' installer
+  equal "$(invocation)" "$before"
+  cp /job/out/containerd/amd64/containerd.raw /var/lib/extensions/
+  systemd-sysext refresh
+  refused 'another extension hides' nodegraft node status
+  refused 'another extension hides' installer status
+  rm -r $other /var/lib/extensions/containerd.raw
+  systemd-sysext refresh
+}
+
+another_install_does_not_swap_containerd_under_pods() {
+  installer
+  start_pod second runc
+  mv /var/lib/extensions/containerd.raw /run/
+  refused 'pods run under the containerd of containerd, which has changed on disk' nodegraft node install /job/out/handler
+  mv /run/containerd.raw /var/lib/extensions/
+  lives second
+  cri rm second
+  installer remove
+}
+
+# The install is killed with its image in place, and then the node merges and restarts as at a boot.
+undoing_a_killed_install_waits_for_the_pods_that_have_come_since() {
+  install -D /dev/stdin /run/killer/mv <<'END'
+#!/bin/sh
+! grep -qs activating '/var/lib/nodegraft/.#nodegraft-draft' || kill -KILL 0
+exec /usr/bin/mv "$@"
+END
+  PATH=/run/killer:$PATH fails setsid -w sh /job/out/containerd/install/install.sh
+  grep placing /var/lib/nodegraft/journal
+  systemd-sysext refresh
+  systemctl daemon-reload
+  restart_containerd
+  start_pod third runc
+  refused 'pods run under the containerd of containerd' installer
+  lives third
+  cri rm third
+  installer remove --force
+  contains "$(running_version)" ' 1.7'
+  lives early
+}
+
 a_unit_that_runs_another_program_is_refused() {
   local drop_in=/etc/systemd/system/containerd.service.d
   cp /usr/bin/containerd /usr/local/bin/
@@ -101,6 +149,8 @@ sed -i '/io.containerd.grpc.v1.cri"\]$/a sandbox_image = "lab.test/busybox:1"' /
 allow_pods
 for case in the_newer_containerd_takes_over_the_pods a_removal_waits_for_the_pods_that_the_older_one_would_kill \
   a_forced_removal_costs_those_pods_and_no_others a_listed_unit_runs_on_after_the_removal status_sees_a_merge_without_a_restart \
+  another_extensions_containerd_is_not_taken_for_ours another_install_does_not_swap_containerd_under_pods \
+  undoing_a_killed_install_waits_for_the_pods_that_have_come_since \
   a_unit_that_runs_another_program_is_refused take_containerd_away a_node_without_runc_stays_as_it_was \
   a_node_with_none_gets_it_and_loses_it_only_when_empty; do
   check "${case//_/ }" $case

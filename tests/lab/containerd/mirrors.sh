@@ -127,6 +127,7 @@ image_verifiers_stay_in_force() {
   chmod +x $verifiers/refuse
   configure ''
   refused 'the verifier says no' cri pull docker.io/site/app:1
+  refused "disable_snapshot_annotations would switch the node's image verifiers off" nodegraft node install /job/out/lazy
   use_node_hosts
   refused 'image verifiers' nodegraft node status
   rm -r $verifiers
