@@ -27,7 +27,7 @@ fn write_recipe(project: &Project, url: &str, suite: &str, packages: &str) {
 /// A project that takes `tool` from `suite`, signed by `key`, which it trusts.
 fn project_with(suite: &Suite, key: &Key) -> (Project, Server) {
     let project = Project::new();
-    let server = Server::folder(project.path("repo"));
+    let server = Server::directory(project.path("repo"));
     suite.publish(&project, key);
     project.write("key", key.armoured());
     write_recipe(&project, &server.url, &suite.name, "tool");
@@ -277,7 +277,7 @@ fn a_filename_may_lead_out_of_the_repository_on_the_same_server() {
         .write(&index, after)
         .write(IN_RELEASE, Key::clear_sign(&[&key], &release))
         .write("key", key.armoured());
-    let server = Server::folder(project.root().to_owned());
+    let server = Server::directory(project.root().to_owned());
     write_recipe(&project, &format!("{}/repo", server.url), "one", "tool");
     assert_builds(&project);
     assert!(
@@ -318,7 +318,7 @@ fn the_lock_knows_no_mirror_and_a_locked_build_reads_no_index() {
     let lock = project.text("demo.lock");
     assert_contains(&lock, &["pool/tool_2.0_all.deb", "Example"]);
 
-    let mirror = Server::folder(project.path("repo"));
+    let mirror = Server::directory(project.path("repo"));
     let url = mirror.url.replace("://", "://me:secret@");
     write_recipe(&project, &url, "one", "tool");
     project

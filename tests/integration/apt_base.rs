@@ -42,7 +42,7 @@ fn status(packages: &[&str]) -> String {
 impl Fixture {
     fn new() -> Self {
         let (project, key) = (Project::new(), Key::new());
-        let server = Server::folder(project.root().to_owned());
+        let server = Server::directory(project.root().to_owned());
         suite().publish(&project, &key);
         project
             .write(

@@ -28,7 +28,7 @@ impl Scene {
             ];
             project.write(&format!("served/{version}.tar"), tar(&items));
         }
-        let server = Server::folder(project.path("served"));
+        let server = Server::directory(project.path("served"));
         Self { project, server }
     }
 

@@ -116,7 +116,7 @@ fn thousands_of_bare_digests_that_agree_verify_the_file() {
             format!("{}\n", sha256(&archive)).repeat(4000),
         )
         .write("served/a.tar", archive);
-    let url = Server::folder(project.path("served")).url;
+    let url = Server::directory(project.path("served")).url;
     project.recipe(&format!(
         "sources: {{a: {{url: '{url}/a.tar', checksums: '{url}/sums'}}}}"
     ));

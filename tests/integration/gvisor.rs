@@ -18,7 +18,7 @@ fn bucket(files: &[(&str, Vec<u8>)], extra: &str) -> (Project, String) {
     project.recipe(&format!(
         "sources:\n  runsc: {{gvisor: {RELEASE}, {extra}}}\nhandlers:\n  runsc: {{type: gvisor}}"
     ));
-    let server = Server::folder(project.path("bucket"));
+    let server = Server::directory(project.path("bucket"));
     (project, format!("{GVISOR_BUCKET}={}", server.url))
 }
 

@@ -12,7 +12,7 @@ struct Upstream {
 impl Upstream {
     fn new() -> Self {
         let project = Project::new();
-        let server = Server::folder(project.path("upstream"));
+        let server = Server::directory(project.path("upstream"));
         let mirror = format!("https://example.org={}", server.url);
         let upstream = Self {
             project,

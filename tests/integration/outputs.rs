@@ -110,7 +110,7 @@ fn the_same_inputs_give_the_same_bytes_and_only_the_epoch_is_a_time() {
     second.gvisor_mirror("20261116.0");
     let mirror = format!(
         "{GVISOR_BUCKET}={}",
-        Server::folder(second.path("bucket")).url
+        Server::directory(second.path("bucket")).url
     );
     let build = |epoch: &str| {
         let mut command = second.recipe(RECIPE).command(&[

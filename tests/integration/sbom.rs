@@ -142,7 +142,7 @@ fn both_name_each_input_and_no_mirror() {
     let project = Project::new();
     let gvisor = project.gvisor_mirror("20260817.0");
     project.write("served/a+b", "text");
-    let server = Server::folder(project.path("served"));
+    let server = Server::directory(project.path("served"));
     let (url, digest) = ("https://example.org/a+b", sha256("text"));
     project.recipe(&format!(
         "sources:

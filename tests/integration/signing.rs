@@ -107,7 +107,7 @@ fn an_rsa_key_signs_too() {
 #[test]
 fn a_bad_key_stops_the_build_before_any_download() {
     let project = sample("");
-    let server = Server::folder(project.path("served"));
+    let server = Server::directory(project.path("served"));
     let source = format!("{{url: '{}/a', sha256: '{}'}}", server.url, "0".repeat(64));
     project.recipe(&format!("sources: {{a: {source}}}"));
     let ours = project.text("our.key");

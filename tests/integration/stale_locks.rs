@@ -9,7 +9,7 @@ const LIST: &str = "root/etc/apt/sources.list.d/tool.list";
 /// A recipe that takes `tool` from the repository `v1.33`, beside which the server has `v1.34`.
 fn with_repositories() -> (Project, Server, Key) {
     let (project, key) = (Project::new(), Key::new());
-    let server = Server::folder(project.root().to_owned());
+    let server = Server::directory(project.root().to_owned());
     for version in ["1.33", "1.34"] {
         let suite = Suite::new(&format!("v{version}"), "one").with(&[&format!("tool {version}")]);
         suite.publish(&project, &key);
@@ -79,7 +79,7 @@ fn with_an_outdated_pin_of_schema_1() -> Project {
 #[test]
 fn another_path_of_a_repository_is_stale_and_another_host_is_a_mirror() {
     let (project, server, _) = with_repositories();
-    let mirror = Server::folder(project.root().to_owned());
+    let mirror = Server::directory(project.root().to_owned());
     project
         .replace("demo.yaml", &server.url, &mirror.url)
         .replace("demo.yaml", "v1.33", "v1.33/");

@@ -157,7 +157,7 @@ fn one_file_may_hold_both_and_its_key_reaches_no_output() {
 #[test]
 fn a_bad_pair_stops_the_build_before_any_download() {
     let project = Project::new();
-    let server = Server::folder(project.path("served"));
+    let server = Server::directory(project.path("served"));
     let (url, digest) = (&server.url, sha256(""));
     project.recipe(&format!(
         "sources: {{a: {{url: {url}/a.tar, sha256: '{digest}'}}}}"

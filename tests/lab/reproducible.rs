@@ -75,8 +75,8 @@ fn two_builds_with_nothing_but_their_inputs_in_common_give_the_same_bytes() {
     let disguise = "chmod +x */site/usr/bin/hello; chmod -R go= .; chown -R nobody:nogroup .
         find . -exec touch -d 2001-02-03 {} +";
     shell(second.root(), disguise).succeeds();
-    let gvisor = Server::folder(cache("gvisor"));
-    let plugin = Server::folder(second.path("some where/mirror"));
+    let gvisor = Server::directory(cache("gvisor"));
+    let plugin = Server::directory(second.path("some where/mirror"));
     let mut command = tool("setpriv");
     command
         .current_dir(second.root())

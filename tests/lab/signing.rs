@@ -235,7 +235,7 @@ fn the_commands_in_the_docs_work() {
 fn the_validator_accepts_the_sbom_and_it_has_a_real_programs_modules() {
     let project = Project::new();
     let crane = std::fs::canonicalize(cache("bin/crane")).unwrap();
-    let server = Server::folder(project.path("served"));
+    let server = Server::directory(project.path("served"));
     project.write("served/note", "text");
     let recipe = format!(
         "schema: 1\nname: demo\nversion: 1.0+a~b\narch: amd64\nbase: {{distro: debian, release: 13}}

@@ -202,7 +202,7 @@ fn read_only_opt() {
 #[test]
 fn a_named_package_may_replace_the_bases_and_a_dependency_may_not() {
     let case = Case::new(ROOTFS, &[], "  tools: {apt: [tool]}");
-    let server = Server::folder(case.root().to_owned());
+    let server = Server::directory(case.root().to_owned());
     let key = testkit::apt_repository::Key::new();
     testkit::apt_repository::Suite::new("repo", "bookworm")
         .with_files(

@@ -317,7 +317,7 @@ fn packages(followed: &mut Followed) {
     let key = apt_repository::Key::new();
     let with_packages = |base, packages: &str| {
         let case = Case::new(base, &[], "  b: {apt: @}");
-        let server = Server::folder(case.path("repo"));
+        let server = Server::directory(case.path("repo"));
         let script = "update-alternatives --install /usr/bin/nc nc $(which ncat) 1";
         let ncat = [
             Item::file("usr/bin/ncat", ""),

@@ -122,7 +122,7 @@ fn whiteouts_act_on_lower_layers_only() {
             file("emptied/a"),
             file("kept"),
             file("was-file"),
-            file("was-folder/a"),
+            file("was-directory/a"),
             file("real/a"),
             Item::symlink("usr/share/link", "real"),
         ],
@@ -135,7 +135,7 @@ fn whiteouts_act_on_lower_layers_only() {
             file("own"),
             file(".wh.own"),
             file("was-file/a"),
-            file("was-folder"),
+            file("was-directory"),
             file("link/b"),
         ],
     ]);
@@ -148,7 +148,7 @@ fn whiteouts_act_on_lower_layers_only() {
         "real/a",
         "real/b",
         "was-file/a",
-        "was-folder",
+        "was-directory",
     ];
     assert_eq!(
         project.image().payload(),

@@ -16,7 +16,7 @@ const POOLS: [&str; 3] = ["batch", "storage", "web"];
 fn repository() -> (Project, Server) {
     let project = Project::new();
     project.gvisor_mirror(RELEASE);
-    let server = Server::folder(project.root().to_owned());
+    let server = Server::directory(project.root().to_owned());
     publish_package(&project, "1.0");
     let url = &server.url;
     project.write(

@@ -28,7 +28,7 @@ impl World {
         let (project, key) = (Project::new(), Key::new());
         project.write("key", key.armoured());
         Self {
-            bucket: Server::folder(project.path("bucket")),
+            bucket: Server::directory(project.path("bucket")),
             github: GitHub::start(),
             project,
             key,

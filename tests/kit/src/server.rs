@@ -73,7 +73,7 @@ impl Server {
     }
 
     /// Serves the files below a directory.
-    pub fn folder(root: PathBuf) -> Self {
+    pub fn directory(root: PathBuf) -> Self {
         Self::new(move |request| {
             let name = request
                 .path

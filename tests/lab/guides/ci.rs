@@ -30,7 +30,7 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let project = Project::new();
-        let url = Server::folder(project.root().to_owned()).url;
+        let url = Server::directory(project.root().to_owned()).url;
         let registry = Registry::guarded(&project);
         let path = |name| project.path(name).display().to_string();
         let variables = [
