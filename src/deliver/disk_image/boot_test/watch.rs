@@ -22,7 +22,7 @@ const DEAD_ENDS: [(&str, &str); 7] = [
     ),
     ("Entering rescue mode", "GRUB cannot load its files"),
     ("Kernel panic - not syncing", "the kernel has panicked"),
-    ("Dropping to a shell", "the initrd has given up"),
+    ("built-in shell (ash)", "the initrd has given up"),
     ("Entering emergency mode", "the initrd has given up"),
 ];
 
