@@ -147,8 +147,8 @@ fn whiteouts_act_on_lower_layers_only() {
         "own",
         "real/a",
         "real/b",
-        "was-file/a",
         "was-directory",
+        "was-file/a",
     ];
     assert_eq!(
         project.image().payload(),
