@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::mounted::MountedDisk;
-use crate::image::tree::{Entry, ImagePath};
+use crate::image::tree::{Entry, ImagePath, View};
 use crate::support::error::{Context, Result, error};
 use crate::support::progress::Progress;
 
@@ -22,25 +22,29 @@ pub fn remove(disk: &MountedDisk, progress: &dyn Progress) -> Result<()> {
         ));
         fs::write(&id, "").context(|| format!("cannot empty {MACHINE_ID}"))?;
     }
-    for seed in SEEDS {
-        let file = disk.file(seed)?;
+    let mut files = SEEDS.map(ImagePath::fixed).to_vec();
+    files.extend(replaceable_host_keys(disk.view(), progress)?);
+    for path in files {
+        let file = disk.file(path.as_str())?;
         // D-Bus's file is often a link to systemd's.
         if file != id && file.is_file() {
-            progress.note(&format!("removing {seed}"));
-            fs::remove_file(file).context(|| format!("cannot remove {seed}"))?;
+            progress.note(&format!("removing {path}"));
+            fs::remove_file(file).context(|| format!("cannot remove {path}"))?;
         }
     }
-    // Removing these keys would lock the operator out of a node that does not make new ones.
-    let view = disk.view();
-    let files = view.list(&ImagePath::fixed("/etc/ssh"))?;
-    let has_keys = files
-        .iter()
-        .any(|file| file.name().starts_with("ssh_host_"));
-    let (_, cloud_init) = view.locate(&ImagePath::fixed("/etc/cloud/cloud.cfg"))?;
-    if has_keys && cloud_init == Entry::Absent {
-        let warning = error!("the disk has SSH host keys, and no cloud-init to replace them");
-        progress
-            .warn(&warning.hint("unless each node makes its own, all of them will share these"));
-    }
     Ok(())
+}
+
+/// The SSH host keys, unless the node makes no new ones, since the operator would then be locked out.
+fn replaceable_host_keys(view: &dyn View, progress: &dyn Progress) -> Result<Vec<ImagePath>> {
+    let mut keys = view.list(&ImagePath::fixed("/etc/ssh"))?;
+    keys.retain(|file| file.name().starts_with("ssh_host_"));
+    let has = |path| -> Result<_> { Ok(view.locate(&ImagePath::fixed(path))?.1 != Entry::Absent) };
+    let runs_cloud_init = has("/etc/cloud/cloud.cfg")? && !has("/etc/cloud/cloud-init.disabled")?;
+    if keys.is_empty() || runs_cloud_init || has("/usr/lib/systemd/system/sshd-keygen@.service")? {
+        return Ok(keys);
+    }
+    let warning = error!("the disk has SSH host keys, and nothing that would make new ones");
+    progress.warn(&warning.hint("all nodes will share these: give the disk cloud-init"));
+    Ok(Vec::new())
 }

@@ -62,6 +62,34 @@ fn a_copy_of_gvisor_is_labelled_for_selinux_and_passes() {
 }
 
 #[test]
+fn a_disk_that_has_been_booted_loses_its_identity() {
+    let project = Project::new();
+    add_extension(&project, "extra", HEAD);
+    project.write("secret", "the same on every node");
+    let identity =
+        "mkdir /etc/ssh\ncd /etc/ssh\nwrite secret ssh_host_ed25519_key\nwrite secret sshd_config
+cd /var/lib/systemd\nwrite secret random-seed\n";
+    let bake = format!(
+        "nodegraft bake output/extra --disk disk.raw -o node.raw
+        for directory in /etc /etc/ssh /var/lib/systemd; do
+          debugfs -R \"ls -p $directory\" 'node.raw{ROOT_OFFSET}'
+        done"
+    );
+    alter_cloud_disk(&project, identity);
+    let removed = ["/ssh_host_ed25519_key", "/random-seed"];
+    let baked = run(&project, &bake).succeeds().says(&removed);
+    let listing = baked.prints(&["/machine-id/0/", "/sshd_config/"]).stdout;
+    assert!(!removed.iter().any(|file| listing.contains(file)));
+
+    let disabling = "cd /etc/cloud\nwrite secret cloud-init.disabled\n";
+    alter_cloud_disk(&project, &format!("{identity}{disabling}"));
+    run(&project, &bake)
+        .succeeds()
+        .says(&["nothing that would make new ones"])
+        .prints(&["/ssh_host_ed25519_key/"]);
+}
+
+#[test]
 fn a_bios_disk_with_its_own_usr_and_var_passes_and_usr_is_not_written() {
     let project = project_with_gvisor(&["pause.tar"]);
     let script = format!(
