@@ -1,6 +1,7 @@
 //! What users stored with an earlier release still opens.
 //!
-//! `golden/v1.tar.zst` was written by the first release, and never changes. A new format gets a new archive.
+//! `golden/v1.tar.zst` was written by the first release. `golden/v2.tar.zst` adds a project file, and the lock and
+//! the signed bundle of the same recipe in schema 2. Neither ever changes: a new format gets a new archive.
 
 use testkit::{GVISOR_BUCKET, Project, golden};
 
@@ -57,6 +58,21 @@ fn the_bundle_builds() {
         .run(&["build", "--bundle", "demo.bundle"])
         .succeeds();
     assert_same_meaning(&project, "output/demo");
+}
+
+#[test]
+fn the_lock_and_the_bundle_of_schema_2_build() {
+    let project = golden();
+    let archive = zstd::Decoder::new(&include_bytes!("../golden/v2.tar.zst")[..]).unwrap();
+    tar::Archive::new(archive).unpack(project.root()).unwrap();
+    project.run(&["build", "--locked"]).succeeds();
+    assert_same_meaning(&project, "output/demo");
+
+    let verify = ["verify", "signed.bundle", "--key", "signer.pub"];
+    project.run(&verify).succeeds();
+    let build = ["build", "--bundle", "signed.bundle", "-o", "far"];
+    project.run(&build).succeeds();
+    assert_same_meaning(&project, "far/demo");
 }
 
 #[test]
