@@ -65,7 +65,7 @@ enum Command {
     Build(build::Args),
     /// Write one file with the recipes, their locks and every input, for `build --bundle`
     Bundle(bundle::Args),
-    /// Show what an output directory or an image holds
+    /// Show what an output directory, an image or a bundle holds
     Inspect(inspect::Args),
     /// Install, prove or remove an extension, on a node or in an image being baked
     Node(node::Args),

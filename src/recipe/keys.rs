@@ -237,7 +237,7 @@ const HOST_FILE: &[Key] = &[
     OWNER,
     GROUP,
     key("mode", Optional, TEXT,
-        "The permissions, in octal. Default: `0644`."),
+        "The permissions, in octal. Default: `0644`, or `0600` for a key or a login."),
 ];
 
 #[rustfmt::skip]

@@ -48,7 +48,11 @@ pub fn unpinned_source(subject: &Subject<'_>, findings: &mut Findings) -> Result
                 Some(Checksums::Address(address)) => (github.digest, Some(address)),
                 _ => continue,
             },
-            _ => continue,
+            SourceKind::Gvisor(_)
+            | SourceKind::Apt(_)
+            | SourceKind::Path(_)
+            | SourceKind::Image(_)
+            | SourceKind::Inline => continue,
         };
         let (name, arch) = (&source.name, subject.base.arch);
         let finding = match (digest, checksums) {

@@ -43,6 +43,8 @@ fn is_vouched(definition: &SourceDefinition) -> bool {
         SourceKind::Path(source) => source.digest.is_some(),
         SourceKind::Url(source) => source.digest.is_some() || source.checksums.is_some(),
         SourceKind::Github(source) => source.digest.is_some() || source.checksums.is_some(),
-        _ => true,
+        SourceKind::Gvisor(_) | SourceKind::Apt(_) | SourceKind::Image(_) | SourceKind::Inline => {
+            true
+        }
     }
 }
