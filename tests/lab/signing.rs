@@ -6,7 +6,8 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::harness::{self, GVISOR_RELEASE, Suite, cache, debian_repository, repository, shell};
+use crate::guides::blocks;
+use crate::harness::{self, GVISOR_RELEASE, Suite, cache, debian_repository, shell};
 use crate::registry::Registry;
 use testkit::{Project, Run, Server, nodegraft, sha256};
 
@@ -200,11 +201,10 @@ fn we_accept_what_cosign_signs() {
 fn the_commands_in_the_docs_work() {
     let project = project();
     let registry = Registry::plain(&project);
-    let page = std::fs::read_to_string(repository("docs/supply-chain.md")).unwrap();
-    let blocks = page.split("```sh\n").skip(1);
-    let script: String = blocks
-        .map(|block| block.split_once("```").unwrap().0)
-        .collect();
+    let mut commands = blocks("docs/supply-chain.md", "sh");
+    // `guides/scanning.rs` runs the scanners, with no network.
+    commands.retain(|block| !block.contains("syft "));
+    let script = commands.concat();
     run(
         &project,
         &script.replace("registry.example.org", &registry.host),
