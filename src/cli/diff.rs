@@ -206,6 +206,7 @@ fn show(value: &Value) -> String {
 fn show_file(file: &Value) -> Option<String> {
     let field = |key| file.get(key)?.as_str();
     Some(match field("type")? {
+        "file" if field("sha256").is_none() => format!("{} (hidden)", field("mode")?),
         "file" => {
             let size = text::size(file.get("size")?.as_u64()?);
             let digest = field("sha256")?.get(..SHORT_DIGEST)?;

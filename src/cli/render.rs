@@ -1,5 +1,7 @@
 //! Errors as text with a snippet, and never with a credential.
 
+use std::ops::Range;
+
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::support::error::{Error, Location};
@@ -39,7 +41,8 @@ fn snippet(location: &Location) -> Snippet<'static, annotate_snippets::Annotatio
     let start = text.floor_char_boundary(location.span.start);
     let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
-    let line = redact(line);
+    let marked = start - line_start..location.span.end.saturating_sub(line_start);
+    let line = redact(&without_content(line, marked));
     // A very long line is cut down to the part around the range.
     let from = line.floor_char_boundary((start - line_start).saturating_sub(SNIPPET_WIDTH / 2));
     let shown = line[from..line.floor_char_boundary(from + SNIPPET_WIDTH)].to_owned();
@@ -50,4 +53,20 @@ fn snippet(location: &Location) -> Snippet<'static, annotate_snippets::Annotatio
         .line_start(location.line())
         .path(location.file.path.display().to_string())
         .annotation(AnnotationKind::Primary.span(span))
+}
+
+/// A file's `content` may be a secret, so all that follows the key is starred, but for the marked range.
+fn without_content(line: &str, marked: Range<usize>) -> String {
+    let Some((_, rest)) = line.split_once("content:") else {
+        return line.to_owned();
+    };
+    let value_start = line.len() - rest.trim_start().len();
+    let show = |(at, letter): (usize, char)| {
+        if at < value_start || marked.contains(&at) {
+            letter.to_string()
+        } else {
+            "*".repeat(letter.len_utf8())
+        }
+    };
+    line.char_indices().map(show).collect()
 }

@@ -386,6 +386,43 @@ fn drop_in_data_is_for_root_and_no_command_prints_a_password_in_it() {
 }
 
 #[test]
+fn a_diff_names_a_changed_secret_without_its_digest() {
+    let project = Project::new();
+    project.recipe(
+        "sources:
+  token: {path: token, files: [{to: /usr/lib/demo/token, mode: '0600'}]}
+host: {files: {/etc/token: {path: token, mode: '0640'}}}",
+    );
+    let secrets = ["hunter1", PASSWORD];
+    for (output, secret) in ["old", "new"].into_iter().zip(secrets) {
+        project.write("token", secret);
+        project.build(&["-o", output]).succeeds();
+    }
+    let diff = |form| project.run(&["diff", "old", "new", form]).succeeds();
+    for form in ["-v", "--markdown", "--json"] {
+        let changed = ["token: input", "/usr/lib/demo/token", "/host/etc/token"];
+        let shown = diff(form).prints(&changed).stdout;
+        for secret in secrets {
+            assert!(!shown.contains(&sha256(secret)[..12]), "{shown}");
+        }
+    }
+    diff("--markdown").prints(&["| `0600 (hidden)` | `0600 (hidden)` |"]);
+}
+
+#[test]
+fn a_message_does_not_quote_the_content_of_a_file() {
+    let project = Project::new();
+    for entry in [
+        format!("owner: a b, content: {PASSWORD}"),
+        format!("content: 'é {PASSWORD}', owner: a b"),
+    ] {
+        project.recipe(&format!("host: {{files: {{/etc/token: {{{entry}}}}}}}"));
+        let refused = project.build(&[]).fails(&["/etc/token", "content: ***"]);
+        assert!(!refused.stderr.contains(PASSWORD), "{}", refused.stderr);
+    }
+}
+
+#[test]
 fn no_value_of_a_query_is_recorded_anywhere() {
     let server = Server::new(|request| match request.path.split_once('?') {
         Some(("/tool", query)) if query.contains(PASSWORD) => Reply::ok("tool"),

@@ -46,6 +46,13 @@ impl Change {
         }
     }
 
+    /// Keeps that the value has changed, but not what it is.
+    pub(super) fn hide(&mut self) {
+        for value in self.from.iter_mut().chain(&mut self.to) {
+            *value = "(hidden)".into();
+        }
+    }
+
     pub fn summary(&self) -> String {
         let arch = self.arch.map(|arch| format!(" for {arch}"));
         let verb = match self.change {

@@ -2,6 +2,7 @@
 
 mod change;
 mod facts;
+mod secrets;
 mod settings;
 
 use std::collections::BTreeSet;
@@ -9,9 +10,9 @@ use std::collections::BTreeSet;
 pub use change::{Change, ChangeKind};
 use change::{Facts, changes};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::files::Listing;
+use super::files::{FileKind, Listing};
 use super::subject::Subject;
 use crate::support::arch::Arch;
 use crate::support::error::Result;
@@ -63,6 +64,11 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         host: of(facts::host),
         ..Diff::default()
     };
+    let has_secrets = secrets::holds_any(old) || secrets::holds_any(new);
+    if has_secrets {
+        secrets::hide_local_inputs(&mut diff.sources, old);
+        secrets::hide_local_inputs(&mut diff.sources, new);
+    }
     if let (Subject::Directory(old), Subject::Directory(new)) = (old, new) {
         let [old, new] = [old, new].map(|directory| facts::outputs(&directory.manifest));
         diff.extension.extend(changes(&old, &new));
@@ -80,8 +86,9 @@ pub fn diff(old: &Subject, new: &Subject) -> Result<Diff> {
         if diff.settings.is_empty() {
             diff.settings = settings::changes(&old, &new);
         }
+        let arch = new_arch.or(old_arch);
         diff.files
-            .extend(file_changes(&old, &new, new_arch.or(old_arch)));
+            .extend(file_changes(&old, &new, arch, has_secrets));
     }
     diff.identical = diff.sections().iter().all(|(_, all)| all.is_empty());
     Ok(diff)
@@ -99,11 +106,20 @@ fn image_pairs(old: &Subject, new: &Subject) -> Vec<(Option<Arch>, Option<Arch>)
     }
 }
 
-fn file_changes(old: &Listing, new: &Listing, arch: Option<Arch>) -> Vec<Change> {
+fn file_changes(
+    old: &Listing,
+    new: &Listing,
+    arch: Option<Arch>,
+    has_secrets: bool,
+) -> Vec<Change> {
     let describe = |listing: &Listing, path| {
         let (mode, kind) = listing.files.get(path)?;
         let mut file = json!(kind);
         file["mode"] = mode.to_string().into();
+        if has_secrets && matches!(kind, FileKind::File(_)) && secrets::is_private(listing, path) {
+            file["size"] = Value::Null;
+            file["sha256"] = Value::Null;
+        }
         Some(file)
     };
     let paths = BTreeSet::from_iter(old.files.keys().chain(new.files.keys())).into_iter();

@@ -24,9 +24,7 @@ pub fn changes(old: &Listing, new: &Listing) -> Vec<Change> {
         all.extend(changes);
     }
     for change in all.iter_mut().filter(|change| is_secret(change)) {
-        for value in change.from.iter_mut().chain(&mut change.to) {
-            *value = "(hidden)".into();
-        }
+        change.hide();
     }
     all
 }
