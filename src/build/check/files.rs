@@ -84,7 +84,11 @@ pub fn setuid_file(merged: &Merged<'_>, findings: &mut Findings) -> Result<()> {
             bits if bits & 0o2000 != 0 => "setgid",
             _ => continue,
         };
-        let mut hint = hints::mode(path, Mode::new(u32::from(node.mode.bits()) & 0o777));
+        let plain = Mode::new(u32::from(node.mode.bits()) & 0o777);
+        let mut hint = match node.origin {
+            Origin::Source(_) => hints::mode(path, plain),
+            Origin::Wiring => format!("give its entry in `host.files` the mode \"{plain}\""),
+        };
         // A copy without the bit would hide the node's own `passwd`, so `without` comes first.
         if let Some(package) = hints::dependency_at(merged.image.debs, path) {
             hint = format!(
