@@ -8,6 +8,8 @@ mod air_gap;
 mod baking;
 mod composer;
 mod containerd;
+// Tests start in the order of their names, and this module has the longest, which must not be left for last.
+mod daemonset;
 mod debian;
 mod delivery;
 mod disks;
@@ -23,7 +25,6 @@ mod own_checks;
 mod pods;
 mod registry;
 mod reproducible;
-mod rollout;
 mod runsc;
 mod scarcity;
 mod signing;

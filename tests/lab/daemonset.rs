@@ -36,7 +36,7 @@ fn job(project: &Project, script: &str) -> Job {
     kustomize(project);
     Job::new(script)
         .kubernetes()
-        .file("common.sh", include_str!("rollout/common.sh"))
+        .file("common.sh", include_str!("daemonset/common.sh"))
         .copy("site", project.path("site"))
         .copy("kustomized", project.path("kustomized"))
 }
@@ -55,8 +55,8 @@ fn a_cluster_gets_upgrades_and_loses_gvisor_and_survives_a_broken_version() {
     let broken = gvisor("no-such-flag: 'true'") + "\nallow: [unknown-runsc-flag]";
     publish(&project, "2", &broken);
     publish(&project, "3", &gvisor(""));
-    job(&project, include_str!("rollout/job.sh"))
-        .file("beside.sh", include_str!("rollout/beside.sh"))
+    job(&project, include_str!("daemonset/job.sh"))
+        .file("beside.sh", include_str!("daemonset/beside.sh"))
         .passes_on(Tier::Vm, Suite::Trixie);
 }
 
@@ -64,8 +64,8 @@ fn a_cluster_gets_upgrades_and_loses_gvisor_and_survives_a_broken_version() {
 fn nodes_take_turns_drain_with_care_and_keep_to_their_own() {
     let project = Project::new();
     publish(&project, "1", "handlers: {runsc: {type: runc}}");
-    job(&project, include_str!("rollout/fleet.sh"))
-        .file("fleet-nodes.sh", include_str!("rollout/fleet-nodes.sh"))
+    job(&project, include_str!("daemonset/fleet.sh"))
+        .file("fleet-nodes.sh", include_str!("daemonset/fleet-nodes.sh"))
         .file(
             "v1.daemonset.yaml",
             include_str!("../golden/v1.daemonset.yaml"),
@@ -92,6 +92,6 @@ fn skopeo_keeps_the_digest_and_the_scripts_pass_shellcheck() {
         shellcheck nodegraft/rollout.sh
     "#;
     shell(project.root(), script).succeeds();
-    let jobs = "shellcheck -x -P SCRIPTDIR tests/lab/rollout/*.sh";
+    let jobs = "shellcheck -x -P SCRIPTDIR tests/lab/daemonset/*.sh";
     shell(&repository(""), jobs).succeeds();
 }
