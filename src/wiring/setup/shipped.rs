@@ -155,8 +155,12 @@ impl TmpfilesLine {
         self.is_one_of(MAKE_A_DIRECTORY) || self.is_one_of(MAKE_A_FILE)
     }
 
-    /// Whether the line writes over, or deletes, what is at its path.
+    /// Whether the line writes over, or deletes, what is at its path. A stale lock file, such as those
+    /// that Debian's `passwd` clears at boot, is no loss.
     pub fn destroys(&self) -> bool {
+        if self.is_one_of("r") && self.path.name().ends_with(".lock") {
+            return false;
+        }
         let is_forced = self.is_one_of("fLpcb") && self.kind.contains('+');
         is_forced || self.is_one_of("DFRrw") || self.kind.contains('=')
     }

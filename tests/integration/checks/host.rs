@@ -62,6 +62,13 @@ pub fn hints(followed: &mut Followed) {
 }
 
 #[test]
+fn a_tmpfiles_line_may_delete_a_lock_file_in_etc_and_no_other() {
+    let with = |line| Case::new(ANY, &[Item::file("usr/lib/tmpfiles.d/a.conf", line)], "");
+    with("r! /etc/passwd.lock\n").passes("replaces-etc-file");
+    with("r! /etc/passwd\n").fails("replaces-etc-file", &["the node's own /etc/passwd"]);
+}
+
+#[test]
 fn an_account_may_come_from_the_base_the_image_or_the_recipe() {
     let with = |base, items: &[Item], rest: &str| {
         let case = Case::new(base, items, rest);
