@@ -23,7 +23,7 @@ pub fn remove(disk: &MountedDisk, progress: &dyn Progress) -> Result<()> {
         fs::write(&id, "").context(|| format!("cannot empty {MACHINE_ID}"))?;
     }
     let mut files = SEEDS.map(ImagePath::fixed).to_vec();
-    files.extend(replaceable_host_keys(disk.view(), progress)?);
+    files.extend(host_keys(disk.view())?);
     for path in files {
         let file = disk.file(path.as_str())?;
         // D-Bus's file is often a link to systemd's.
@@ -35,8 +35,8 @@ pub fn remove(disk: &MountedDisk, progress: &dyn Progress) -> Result<()> {
     Ok(())
 }
 
-/// The SSH host keys, unless the node makes no new ones, since the operator would then be locked out.
-fn replaceable_host_keys(view: &dyn View, progress: &dyn Progress) -> Result<Vec<ImagePath>> {
+/// Refuses a disk that makes no new keys: its nodes would share these, or lock the operator out without them.
+fn host_keys(view: &dyn View) -> Result<Vec<ImagePath>> {
     let mut keys = view.list(&ImagePath::fixed("/etc/ssh"))?;
     keys.retain(|file| file.name().starts_with("ssh_host_"));
     let has = |path| -> Result<_> { Ok(view.locate(&ImagePath::fixed(path))?.1 != Entry::Absent) };
@@ -44,7 +44,7 @@ fn replaceable_host_keys(view: &dyn View, progress: &dyn Progress) -> Result<Vec
     if keys.is_empty() || runs_cloud_init || has("/usr/lib/systemd/system/sshd-keygen@.service")? {
         return Ok(keys);
     }
-    let warning = error!("the disk has SSH host keys, and nothing that would make new ones");
-    progress.warn(&warning.hint("all nodes will share these: give the disk cloud-init"));
-    Ok(Vec::new())
+    Err(error!("the disk has SSH host keys in /etc/ssh, and nothing that would make new ones").hint(
+        "all nodes would share them: give the disk cloud-init, or delete them and have each node run `ssh-keygen -A`",
+    ))
 }

@@ -83,10 +83,9 @@ cd /var/lib/systemd\nwrite secret random-seed\n";
 
     let disabling = "cd /etc/cloud\nwrite secret cloud-init.disabled\n";
     alter_cloud_disk(&project, &format!("{identity}{disabling}"));
-    run(&project, &bake)
-        .succeeds()
-        .says(&["nothing that would make new ones"])
-        .prints(&["/ssh_host_ed25519_key/"]);
+    project.write("node.raw", "the last output");
+    run(&project, &bake).fails(&["nothing that would make new ones"]);
+    assert_eq!(project.text("node.raw"), "the last output");
 }
 
 #[test]
