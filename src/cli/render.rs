@@ -42,7 +42,7 @@ fn snippet(location: &Location) -> Snippet<'static, annotate_snippets::Annotatio
     let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
     let marked = start - line_start..location.span.end.saturating_sub(line_start);
-    let line = redact(&without_content(line, marked));
+    let line = without_content(&redact(line), marked);
     // A very long line is cut down to the part around the range.
     let from = line.floor_char_boundary((start - line_start).saturating_sub(SNIPPET_WIDTH / 2));
     let shown = line[from..line.floor_char_boundary(from + SNIPPET_WIDTH)].to_owned();
