@@ -182,6 +182,7 @@ fn bad_settings_are_refused_where_they_are_written() {
         ),
         ("files: {/etc/a: {path: absent}}", "missing-local-file"),
         ("files: {/etc/a: {path: .}}", "not a regular file"),
+        ("files: {/etc/a: {content: a, mode: '4755'}}", "setuid-file"),
         (
             "files: {/etc/a: {content: a, mode: '4755'}}",
             "in `host.files` the mode \"0755\"",
